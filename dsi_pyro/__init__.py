@@ -1,0 +1,1 @@
+"""Dialogue state induction with Pyro."""

@@ -1,0 +1,148 @@
+"""Whole dialogues as flat tensors: what every model takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+UNSEEN = 0
+"""The index of a value or word that the vocabulary lacks."""
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The sizes that the features fix.
+
+    Attributes
+    ----------
+    values : int
+        V, the number of candidate values, `UNSEEN` included.
+    embedding : int
+        E, the width of a candidate's embedding.
+    words : int
+        The number of words, `UNSEEN` included. Only DSI-HMM uses it.
+    """
+
+    values: int
+    embedding: int
+    words: int = 1
+
+
+@dataclass(frozen=True)
+class Batch:
+    """N whole dialogues with T user turns, C candidates and W content words.
+
+    The index tensors are sorted. They give the counts, which no model generates. An observation that is
+    ``None`` is simulated.
+
+    Attributes
+    ----------
+    dialogues : int
+        N.
+    total_dialogues : int
+        The size of the corpus that the batch was drawn from.
+    turn_dialogue : Tensor, shape (T,)
+        Each turn's dialogue.
+    candidate_turn : Tensor, shape (C,)
+        Each candidate's turn.
+    value : Tensor, shape (C,), optional
+        Each candidate's index in the vocabulary of values.
+    embedding : Tensor, shape (C, E), optional
+    left, right : Tensor, shape (C,), optional
+        The word on each side of the candidate.
+    word_turn : Tensor, shape (W,), optional
+        The turn of each content word of the exchange.
+    word : Tensor, shape (W,), optional
+    """
+
+    dialogues: int
+    total_dialogues: int
+    turn_dialogue: Tensor
+    candidate_turn: Tensor
+    value: Tensor | None = None
+    embedding: Tensor | None = None
+    left: Tensor | None = None
+    right: Tensor | None = None
+    word_turn: Tensor | None = None
+    word: Tensor | None = None
+
+    @property
+    def turns(self) -> int:
+        """T."""
+        return len(self.turn_dialogue)
+
+    @property
+    def candidates(self) -> int:
+        """C."""
+        return len(self.candidate_turn)
+
+    @property
+    def scale(self) -> float:
+        """The weight that makes every local term an unbiased estimate of the corpus's."""
+        return self.total_dialogues / self.dialogues
+
+    def unobserved(self) -> Batch:
+        """Return the counts alone, from which a model simulates."""
+        return replace(self, value=None, embedding=None, left=None, right=None, word=None)
+
+    def as_corpus(self) -> Batch:
+        """Return these dialogues as a corpus of their own, with a scale of 1."""
+        return replace(self, total_dialogues=self.dialogues)
+
+    def select(self, dialogues: Tensor) -> Batch:
+        """Return a mini-batch that remembers the size of the corpus.
+
+        Parameters
+        ----------
+        dialogues : Tensor, shape (n,)
+            Which dialogues to take, in order.
+        """
+        turns, turn_dialogue = members(self.turn_dialogue, dialogues)
+        candidates, candidate_turn = members(self.candidate_turn, turns)
+        words, word_turn = (None, None) if self.word_turn is None else members(self.word_turn, turns)
+        return Batch(
+            dialogues=len(dialogues),
+            total_dialogues=self.total_dialogues,
+            turn_dialogue=turn_dialogue,
+            candidate_turn=candidate_turn,
+            value=_rows(self.value, candidates),
+            embedding=_rows(self.embedding, candidates),
+            left=_rows(self.left, candidates),
+            right=_rows(self.right, candidates),
+            word_turn=word_turn,
+            word=_rows(self.word, words),
+        )
+
+    def chunks(self, dialogues: int = 256) -> Iterator[Batch]:
+        """Yield the dialogues in order, a few at a time, so that no array covers all candidates and slots."""
+        for chosen in torch.arange(self.dialogues).split(dialogues):
+            yield self.select(chosen)
+
+
+def members(group: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
+    """Find the rows that belong to some groups.
+
+    Parameters
+    ----------
+    group : Tensor, shape (R,)
+        Each row's group, sorted.
+    chosen : Tensor, shape (n,)
+
+    Returns
+    -------
+    rows : Tensor, shape (r,)
+    position : Tensor, shape (r,)
+        Where each row's group stands in `chosen`.
+    """
+    first = torch.searchsorted(group, chosen)
+    counts = torch.searchsorted(group, chosen, right=True) - first
+    position = torch.repeat_interleave(counts)
+    offset = first - (counts.cumsum(0) - counts)
+    return torch.arange(len(position), device=group.device) + offset[position], position
+
+
+def _rows(tensor: Tensor | None, rows: Tensor | None) -> Tensor | None:
+    return None if tensor is None else tensor[rows]
