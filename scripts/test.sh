@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Set everything up, then run the tests. Arguments go to pytest.
+#
+# Tests on the real corpora run when DSI_PYRO_CORPORA names their folder.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+python=${VENV:-$PWD/.venv}/bin/python
+
+bash scripts/setup.sh test,lint
+
+if ! "$python" -m pip show --quiet en_core_web_sm 2>/dev/null; then
+    if command -v micromamba >/dev/null; then
+        # The pipeline is only data, so it needs none of conda's Python packages.
+        scratch=$(mktemp -d)
+        trap 'rm -rf "$scratch"' EXIT
+        series=$("$python" -c 'from importlib.metadata import version; print(version("spacy").rsplit(".", 1)[0])')
+        micromamba create --yes --quiet --no-deps --prefix "$scratch/env" \
+            --override-channels --channel conda-forge "spacy-model-en_core_web_sm=$series"
+        record=$(find "$scratch/env" -name 'en_core_web_sm-*.dist-info')
+        cp -R "$record" "$(dirname "$record")/en_core_web_sm" \
+            "$("$python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')"
+    else
+        "$python" -m spacy download en_core_web_sm
+    fi
+fi
+
+"$python" -m pytest "$@"
