@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal, NamedTuple, overload
+
+from dsi_pyro.corpus.report import ReadReport
 
 Speaker = Literal["user", "system"]
 GoldState = Mapping[str, tuple[str, ...]]
@@ -68,6 +71,11 @@ class Dialogue:
                 said = []
         return exchanges
 
+    def closing(self) -> str:
+        """Return all that the system said after the user's last turn."""
+        said = takewhile(lambda turn: turn.speaker == "system", reversed(self.turns))
+        return "\n".join(reversed([turn.text for turn in said]))
+
 
 class Corpus(Sequence[Dialogue]):
     """An immutable sequence of dialogues.
@@ -75,10 +83,13 @@ class Corpus(Sequence[Dialogue]):
     Parameters
     ----------
     dialogues : iterable of Dialogue
+    report : ReadReport, optional
+        What `read` found and skipped, kept as the attribute ``report``. It plays no part in equality.
     """
 
-    def __init__(self, dialogues: Iterable[Dialogue]) -> None:
+    def __init__(self, dialogues: Iterable[Dialogue], report: ReadReport | None = None) -> None:
         self._dialogues = tuple(dialogues)
+        self.report = report
 
     @overload
     def __getitem__(self, index: int) -> Dialogue: ...

@@ -1,0 +1,89 @@
+"""Fetching the public corpora from their publishers."""
+
+import json
+import os
+import zipfile
+from pathlib import Path
+
+from dsi_pyro.errors import DSIError
+from dsi_pyro.files import atomic_file
+
+_GITHUB = "https://raw.githubusercontent.com"
+_SGD_FILES = {"train": 127, "dev": 20, "test": 34}
+
+# Each corpus's address, fixed at one commit, and its files.
+CORPORA = {
+    "multiwoz": (
+        f"{_GITHUB}/budzianowski/multiwoz/fe0c8e65cfcd8462bd33c86e35f21addc84ca82b/data",
+        ["MultiWOZ_2.1.zip"],
+    ),
+    "sgd": (
+        f"{_GITHUB}/google-research-datasets/dstc8-schema-guided-dialogue"
+        "/e852981ae34990f4358979625854259302feaa78",
+        [f"{split}/dialogues_{n + 1:03}.json" for split, files in _SGD_FILES.items() for n in range(files)]
+        + [f"{split}/schema.json" for split in _SGD_FILES],
+    ),
+    "woz": (
+        f"{_GITHUB}/nmrksic/neural-belief-tracker/63b5933d867fd9dacc2bfadcc5f6be3a3ef8ee77/data/woz",
+        [f"woz_{split}_en.json" for split in ("train", "validate", "test")],
+    ),
+}
+
+
+def download(
+    name: str, folder: str | os.PathLike[str], *, base_url: str | None = None, progress: bool = True
+) -> Path:
+    """Fetch a public corpus into ``folder/name``, unless it is there already.
+
+    That folder appears only when it is complete. An interrupted download carries on from its last file.
+
+    Parameters
+    ----------
+    name : {"multiwoz", "sgd", "woz"}
+    folder : path-like
+    base_url : str, optional
+        A mirror to use in place of the publisher.
+    progress : bool
+        Show a progress bar on a terminal or in a notebook.
+
+    Returns
+    -------
+    pathlib.Path
+        The corpus's folder. Read one split of it with ``read(path, split="train")``.
+    """
+    from tqdm.auto import tqdm
+
+    if name not in CORPORA:
+        raise DSIError(f"unknown corpus {name!r}: choose from {', '.join(CORPORA)}")
+    publisher, files = CORPORA[name]
+    target = Path(folder, name).expanduser()
+    if target.exists():
+        if missing := [file for file in files if not (target / file).is_file()]:
+            raise DSIError(f"{target} exists but lacks {missing[0]}: remove it, or choose another folder")
+        return target
+    partial = target.with_name(f".partial-{name}")
+    for file in tqdm(files, desc=f"Downloading {name}", unit="file", disable=None if progress else True):
+        if not (partial / file).is_file():
+            _fetch(f"{(base_url or publisher).rstrip('/')}/{file}", partial / file)
+    try:
+        partial.rename(target)
+    except OSError as error:
+        raise DSIError(f"cannot write {target}: {error.strerror}") from error
+    return target
+
+
+def _fetch(url: str, path: Path) -> None:
+    import requests
+
+    try:
+        response = requests.get(url, timeout=60)
+    except requests.RequestException as error:
+        raise DSIError(f"cannot download {url} ({type(error).__name__}): run again to carry on") from error
+    if not response.ok:
+        raise DSIError(f"cannot download {url}: the server answered {response.status_code}")
+    with atomic_file(path) as partial:
+        partial.write_bytes(response.content)
+        try:
+            zipfile.ZipFile(partial).close() if path.suffix == ".zip" else json.loads(response.content)
+        except (ValueError, zipfile.BadZipFile):
+            raise DSIError(f"cannot download {url}: the answer is not a whole {path.suffix} file") from None

@@ -1,0 +1,153 @@
+"""Reading any input into a corpus."""
+
+import dataclasses
+import logging
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dsi_pyro.corpus import documents, limits, spreadsheets, tables, transcripts
+from dsi_pyro.corpus.dialogue import Corpus, Dialogue
+from dsi_pyro.corpus.options import FORMATS, ReadOptions
+from dsi_pyro.corpus.report import ReadReport
+from dsi_pyro.corpus.sources import Source, open_sources
+from dsi_pyro.corpus.speakers import Conversation, Speakers
+from dsi_pyro.corpus.splits import SplitFilter
+from dsi_pyro.errors import DSIError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Found = Iterable[Dialogue | Conversation]
+
+_READERS: dict[str, Callable[[Source], Found]] = {
+    "jsonl": documents.read_json,
+    "json": documents.read_json,
+    "csv": spreadsheets.read_csv,
+    "xlsx": spreadsheets.read_xlsx,
+    "parquet": spreadsheets.read_parquet,
+    "transcript": transcripts.read_transcript,
+}
+_HALF_EMOJI = re.compile("[\ud800-\udfff]")
+
+
+def read(*inputs: "str | os.PathLike[str] | pd.DataFrame | Corpus", **options: Any) -> Corpus:
+    """Read dialogues from logs or from a public corpus. ``docs/formats.md`` lists the formats.
+
+    Parameters
+    ----------
+    *inputs : path-like, DataFrame or Corpus
+        Files, folders or zips. One that holds several splits needs a choice, as in ``"data/woz:dev"``.
+    **options
+        The fields of `ReadOptions`.
+
+    Returns
+    -------
+    Corpus
+        Its ``report``, which is also logged, says what was found and what was skipped.
+
+    Raises
+    ------
+    DSIError
+        If an input is missing, damaged, ambiguous or without user turns.
+    """
+    if not inputs:
+        raise DSIError("nothing to read: give at least one input")
+    settings, report = ReadOptions(**options), ReadReport()
+    speakers = Speakers(settings, report)
+    dialogues: list[Dialogue] = []
+    origins: dict[str, tuple[int, str]] = {}
+    for number, given in enumerate(inputs):
+        before = len(dialogues)
+        for place, found in _files(given, settings, report):
+            for dialogue in _dialogues(found, speakers, place):
+                if settings.prefix_ids:
+                    prefix = place if isinstance(given, str | os.PathLike) else number + 1
+                    dialogue = Dialogue(f"{prefix}/{dialogue.id}", dialogue.turns)
+                _refuse_repeated_id(dialogue.id, (number, place), origins)
+                dialogues.append(_checked(dialogue, place))
+        if len(dialogues) == before and isinstance(given, str | os.PathLike):
+            report.skipped_files.append(str(given))
+    speakers.finish()
+    report.dialogues = len(dialogues)
+    report.turns = sum(len(dialogue.turns) for dialogue in dialogues)
+    report.user_turns = sum(len(dialogue.user_turns) for dialogue in dialogues)
+    if not report.user_turns:
+        names = ", ".join(str(given) for given in inputs if isinstance(given, str | os.PathLike))
+        skipped = "".join(f"; skipped {kind} ({count:,})" for kind, count in report.skipped.items())
+        raise DSIError(f"{names or 'the input'} is empty: it has no dialogues with a user turn{skipped}")
+    logging.getLogger("dsi_pyro").info("%s", report)
+    return Corpus(dialogues, report)
+
+
+def _files(given: Any, options: ReadOptions, report: ReadReport) -> Iterator[tuple[str, Found]]:
+    """Yield each file of one input: its name, and what it holds."""
+    if isinstance(given, Corpus):
+        yield "the corpus", given
+    elif hasattr(given, "itertuples"):
+        table = spreadsheets.frame_table(given)
+        yield table.place, tables.conversations(table, options, report)
+    elif isinstance(given, str | os.PathLike) and str(given):
+        path, split = _path_and_split(os.fspath(given))
+        splits = SplitFilter(split or options.split, str(path))
+        with open_sources(path, options, splits, report) as sources:
+            # A JSON file whose name gives no split may give one for each dialogue.
+            chosen = [
+                source
+                for source in sources
+                if splits.admits(source.split)
+                or (source.split is None and source.format in ("json", "jsonl"))
+            ]
+            splits.refuse_mixture()
+            report.skipped.update("files of other splits" for _ in range(len(sources) - len(chosen)))
+            for source in chosen:
+                if source.format is None:
+                    raise DSIError(f"{source}: unknown kind of file; give --format ({', '.join(FORMATS)})")
+                yield str(source), _READERS[source.format](source)
+        splits.refuse_mixture()
+        splits.refuse_missing()
+    else:
+        raise DSIError(f"an input must be a path, a DataFrame or a Corpus, not {given!r:.60}")
+
+
+def _path_and_split(given: str) -> tuple[Path, str | None]:
+    given = os.path.expanduser(given)
+    path, _, split = given.rpartition(":")
+    if path and not os.path.exists(given) and re.fullmatch(r"[\w,-]+", split):
+        return Path(path), split
+    return Path(given), None
+
+
+def _dialogues(found: Found, speakers: Speakers, place: str) -> Iterator[Dialogue]:
+    exported = []
+    for item in found:
+        if isinstance(item, Dialogue):
+            yield item
+        else:
+            exported.append(item)
+    yield from speakers.dialogues(exported, place)
+
+
+def _refuse_repeated_id(id_: str, origin: tuple[int, str], origins: dict[str, tuple[int, str]]) -> None:
+    if origins.get(id_) == origin:
+        raise DSIError(f"{origin[1]}: two dialogues have the id {id_!r:.80}")
+    if id_ in origins:
+        raise DSIError(
+            f"{origins[id_][1]} and {origin[1]} both have the id {id_!r:.80}: if these are different "
+            "conversations, give --prefix-ids"
+        )
+    origins[id_] = origin
+
+
+def _checked(dialogue: Dialogue, place: str) -> Dialogue:
+    """Apply the limits, and mend emoji that an export cut in half, which no tokenizer accepts."""
+    place = f"{place}, dialogue {dialogue.id!r:.80}"
+    limits.check_turns(len(dialogue.turns), place)
+    turns = []
+    for turn in dialogue.turns:
+        limits.check_message(turn.text, place)
+        text, mended = _HALF_EMOJI.subn("\ufffd", turn.text)
+        turns.append(dataclasses.replace(turn, text=text) if mended else turn)
+    return Dialogue(_HALF_EMOJI.sub("\ufffd", dialogue.id), tuple(turns))
