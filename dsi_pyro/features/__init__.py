@@ -1,1 +1,1 @@
-"""Subpackage."""
+"""From text to tensors: candidates, their spelling, and their embeddings."""

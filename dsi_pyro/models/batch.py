@@ -54,8 +54,10 @@ class Batch:
     left, right : Tensor, shape (C,), optional
         The word on each side of the candidate.
     word_turn : Tensor, shape (W,), optional
-        The turn of each content word of the exchange.
+        The turn of each content word.
     word : Tensor, shape (W,), optional
+    reply : Batch, optional
+        The system's reply to each of the same T turns. Its candidates are names, numbers, times and dates.
     """
 
     dialogues: int
@@ -68,6 +70,7 @@ class Batch:
     right: Tensor | None = None
     word_turn: Tensor | None = None
     word: Tensor | None = None
+    reply: Batch | None = None
 
     @property
     def turns(self) -> int:
@@ -86,11 +89,12 @@ class Batch:
 
     def unobserved(self) -> Batch:
         """Return the counts alone, from which a model simulates."""
-        return replace(self, value=None, embedding=None, left=None, right=None, word=None)
+        reply = self.reply and self.reply.unobserved()
+        return replace(self, value=None, embedding=None, left=None, right=None, word=None, reply=reply)
 
     def as_corpus(self) -> Batch:
         """Return these dialogues as a corpus of their own, with a scale of 1."""
-        return replace(self, total_dialogues=self.dialogues)
+        return replace(self, total_dialogues=self.dialogues, reply=self.reply and self.reply.as_corpus())
 
     def select(self, dialogues: Tensor) -> Batch:
         """Return a mini-batch that remembers the size of the corpus.
@@ -114,6 +118,7 @@ class Batch:
             right=_rows(self.right, candidates),
             word_turn=word_turn,
             word=_rows(self.word, words),
+            reply=self.reply and self.reply.select(dialogues),
         )
 
     def chunks(self, dialogues: int = 256) -> Iterator[Batch]:

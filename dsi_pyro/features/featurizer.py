@@ -1,0 +1,312 @@
+"""Learns phrases, a vocabulary and a projection from one corpus, and applies them to any."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
+from dsi_pyro.errors import DSIError
+from dsi_pyro.features import linguistic
+from dsi_pyro.features.cache import Entry, cached, digest
+from dsi_pyro.features.candidates import Candidate, Kind
+from dsi_pyro.features.embedding import Projection, pool
+from dsi_pyro.features.encoder import Encoder, load_encoder
+from dsi_pyro.features.languages import Language, load_language
+from dsi_pyro.features.passages import Passage
+from dsi_pyro.features.phrases import Phrasebook
+from dsi_pyro.features.settings import FeatureSettings
+from dsi_pyro.features.store import Features, Split, is_entity
+from dsi_pyro.features.vocabulary import Vocabulary
+from dsi_pyro.models.batch import Batch, Sizes
+
+MIN_DIALOGUES = 20
+MIN_CANDIDATES = 50
+LEXICON_TURNS = 60_000  # phrases and vocabulary are learned from at most this many user turns
+PROJECTION_TURNS = 3_000
+CHUNK_TURNS = 3_000
+
+Analysis = tuple[list[Passage], list[Passage]]
+"""Each user turn, and the system's reply to it."""
+
+
+def featurize(corpus: Corpus, *, cache: bool = True, progress: bool = True, **settings: Any) -> Features:
+    """Turn a corpus into features to fit on. Gold labels play no part.
+
+    Parameters
+    ----------
+    corpus : Corpus
+    cache : bool
+        Keep the result on disk, so that the same text and settings never run the encoder again.
+    progress : bool
+        Show a progress bar.
+    **settings
+        The fields of `FeatureSettings`: ``language``, ``extractor``, ``encoder``, ``layers``, ``dimensions``.
+    """
+    chosen = FeatureSettings(**settings)
+    if len(corpus) < MIN_DIALOGUES:
+        raise DSIError(f"a fit needs at least {MIN_DIALOGUES} dialogues, and the corpus has {len(corpus)}")
+    split = Split.of(len(corpus))
+    training = [corpus[i] for i in split.training.tolist()]
+    language = load_language(chosen.language)
+    language.check([exchange.user for d in _sample(training, 500) for exchange in d.exchanges()])
+
+    def learn() -> Entry:
+        return Featurizer.learn(training, chosen).to_entry()
+
+    key = digest(asdict(chosen), _encoder(chosen).fingerprint, _texts(training))
+    featurizer = Featurizer.from_entry(*(cached(key, learn) if cache else learn()))
+    return replace(featurizer.transform(corpus, cache=cache, progress=progress), split=split)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Featurizer:
+    """All that was learned from a corpus's text before any model saw it.
+
+    Attributes
+    ----------
+    settings : FeatureSettings
+    phrasebook : Phrasebook
+    vocabulary : Vocabulary
+    projection : Projection
+    encoder_fingerprint : str
+        A hash of the encoder's weights. Other weights are refused.
+    encoder_revision : str or None
+        The hub commit that they came from.
+    """
+
+    settings: FeatureSettings
+    phrasebook: Phrasebook
+    vocabulary: Vocabulary
+    projection: Projection
+    encoder_fingerprint: str
+    encoder_revision: str | None
+
+    @classmethod
+    def learn(cls, dialogues: Sequence[Dialogue], settings: FeatureSettings) -> Featurizer:
+        """Learn from the text of these dialogues."""
+        encoder, dialogues = _encoder(settings), _sample(dialogues, LEXICON_TURNS)
+        texts = [turn.text for dialogue in dialogues for turn in dialogue.turns]
+        phrasebook = Phrasebook.learn(texts, load_language(settings.language))
+        vocabulary = Vocabulary.learn(*_analyse(dialogues, phrasebook, settings))
+        few = _sample(dialogues, PROJECTION_TURNS)
+        pooled, _ = _pool(few, _analyse(few, phrasebook, settings), encoder)
+        if len(pooled) < MIN_CANDIDATES:
+            raise DSIError(
+                f"a fit needs at least {MIN_CANDIDATES} content words from users, not {len(pooled)}"
+            )
+        projection = Projection.learn(pooled, settings.dimensions)
+        return cls(settings, phrasebook, vocabulary, projection, encoder.fingerprint, encoder.revision)
+
+    @property
+    def language(self) -> Language:
+        """The tokenizer, stop words and general knowledge."""
+        return self.phrasebook.spelling.language
+
+    @property
+    def sizes(self) -> Sizes:
+        """The sizes to build a model for."""
+        return Sizes(len(self.vocabulary.values), self.settings.dimensions, len(self.vocabulary.words))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash that two featurizers share only if they give the same features."""
+        data, tensors = self.to_entry()
+        return digest(data, {name: tensor.numpy().tobytes().hex() for name, tensor in tensors.items()})
+
+    def transform(self, corpus: Corpus, *, cache: bool = True, progress: bool = True) -> Features:
+        """Return the features of any corpus. Nothing is learned from it.
+
+        Parameters
+        ----------
+        corpus : Corpus
+        cache, progress : bool
+            As for `featurize`.
+        """
+
+        def compute() -> Entry:
+            return self._compute(corpus, progress)
+
+        data, tensors = cached(digest(self.fingerprint, _texts(corpus)), compute) if cache else compute()
+        turn_dialogue = _owners([len(dialogue.user_turns) for dialogue in corpus])
+
+        def batch(side: str, reply: Batch | None = None) -> Batch:
+            columns = {name: tensors[f"{side}.{name}"] for name in _COLUMNS}
+            return Batch(len(corpus), len(corpus), turn_dialogue, reply=reply, **columns)
+
+        def candidates(side: str) -> list[list[Candidate]]:
+            kinds = list(Kind)
+            return [
+                [Candidate(a, b, value, kinds[kind]) for a, b, value, kind in turn] for turn in data[side]
+            ]
+
+        return Features(self, corpus, batch("user", batch("reply")), candidates("user"), candidates("reply"))
+
+    def value_index(self, text: str) -> int | None:
+        """Return the vocabulary index of a value as a person would type it, or ``None`` if it has none."""
+        found = self.phrasebook.extract(text, self.language.tokenize(text))
+        if len(found) != 1:
+            return None
+        index = self.vocabulary.value_index(found[0])
+        return index if index >= len(Kind) or found[0].kind in (Kind.TIME, Kind.DATE) else None
+
+    def to_entry(self) -> Entry:
+        """Return the featurizer as plain data and tensors."""
+        data = {
+            "settings": asdict(self.settings),
+            "phrasebook": self.phrasebook.to_json(),
+            "values": self.vocabulary.values,
+            "words": self.vocabulary.words,
+            "encoder_fingerprint": self.encoder_fingerprint,
+            "encoder_revision": self.encoder_revision,
+        }
+        return data, {"mean": self.projection.mean, "axes": self.projection.axes}
+
+    @classmethod
+    def from_entry(cls, data: dict[str, Any], tensors: dict[str, Tensor]) -> Featurizer:
+        """Rebuild a featurizer from `to_entry`. The encoder is loaded only when text must be encoded."""
+        settings = FeatureSettings(**data["settings"])
+        return cls(
+            settings,
+            Phrasebook.from_json(data["phrasebook"], load_language(settings.language)),
+            Vocabulary(data["values"], data["words"]),
+            Projection(tensors["mean"], tensors["axes"]),
+            data["encoder_fingerprint"],
+            data["encoder_revision"],
+        )
+
+    def __repr__(self) -> str:
+        return f"Featurizer({self.settings}, {self.sizes})"
+
+    def _compute(self, corpus: Corpus, progress: bool) -> Entry:
+        encoder = _encoder(self.settings)
+        if encoder.fingerprint != self.encoder_fingerprint:
+            revision = f" (revision {self.encoder_revision})" if self.encoder_revision else ""
+            raise DSIError(
+                f"the encoder {encoder.name!r} has other weights than this run was fitted with{revision}"
+            )
+        data: dict[str, Any] = {"user": [], "reply": []}
+        chunks: dict[str, list[Tensor]] = {f"{side}.{name}": [] for side in data for name in _COLUMNS}
+        turns = sum(len(dialogue.user_turns) for dialogue in corpus)
+        hidden = not progress or turns <= CHUNK_TURNS
+        with tqdm(total=turns, desc="Featurising", unit="turn", disable=hidden, leave=False) as bar:
+            for dialogues in _chunks(corpus):
+                user, replies = _analyse(dialogues, self.phrasebook, self.settings)
+                modelled = user, [_entities(reply) for reply in replies]
+                for side, passages, pooled in zip(
+                    data, modelled, _pool(dialogues, modelled, encoder), strict=True
+                ):
+                    for name, column in self._columns(passages, pooled, first_turn=len(data[side])).items():
+                        chunks[f"{side}.{name}"].append(column)
+                data["user"] += [passage.candidates for passage in user]
+                data["reply"] += [passage.candidates for passage in replies]
+                bar.update(len(user))
+        return data, {name: torch.cat(chunks.pop(name)) for name in list(chunks)}
+
+    def _columns(
+        self, passages: list[Passage], pooled: NDArray[np.float32], first_turn: int
+    ) -> dict[str, Tensor]:
+        def words(found: Iterable[str]) -> Tensor:
+            return torch.tensor([self.vocabulary.word_index(word) for word in found], dtype=torch.long)
+
+        values = [self.vocabulary.value_index(c) for passage in passages for c in passage.candidates]
+        return {
+            "candidate_turn": first_turn + _owners([len(passage.candidates) for passage in passages]),
+            "value": torch.tensor(values, dtype=torch.long),
+            "embedding": self.projection(pooled),
+            "left": words(left for passage in passages for left, _ in passage.context),
+            "right": words(right for passage in passages for _, right in passage.context),
+            "word_turn": first_turn + _owners([len(passage.words) for passage in passages]),
+            "word": words(word for passage in passages for word in passage.words),
+        }
+
+
+_COLUMNS = ("candidate_turn", "value", "embedding", "left", "right", "word_turn", "word")
+
+
+def _encoder(settings: FeatureSettings) -> Encoder:
+    return load_encoder(str(settings.encoder), settings.layers)
+
+
+def _texts(dialogues: Iterable[Dialogue]) -> list[Any]:
+    return [(dialogue.exchanges(), dialogue.closing()) for dialogue in dialogues]
+
+
+def _owners(counts: list[int]) -> Tensor:
+    return torch.repeat_interleave(torch.tensor(counts, dtype=torch.long))
+
+
+def _sample(dialogues: Sequence[Dialogue], turns: int) -> Sequence[Dialogue]:
+    """Return a fixed random choice of dialogues with about this many user turns."""
+    order = np.random.default_rng(0).permutation(len(dialogues))
+    enough = np.searchsorted(np.cumsum([len(dialogues[i].user_turns) for i in order]), turns) + 1
+    return [dialogues[i] for i in sorted(order[:enough])]
+
+
+def _chunks(corpus: Corpus) -> Iterator[Corpus]:
+    chunk = np.cumsum([len(dialogue.user_turns) for dialogue in corpus]) // CHUNK_TURNS
+    edges = [0, *(np.flatnonzero(np.diff(chunk)) + 1), len(corpus)]
+    return (corpus[start:end] for start, end in pairwise(edges))
+
+
+def _analyse(dialogues: Sequence[Dialogue], phrasebook: Phrasebook, settings: FeatureSettings) -> Analysis:
+    said, replies = [], []
+    for dialogue in dialogues:
+        if exchanges := dialogue.exchanges():
+            said += [exchange.user for exchange in exchanges]
+            replies += [*(exchange.system for exchange in exchanges[1:]), dialogue.closing()]
+
+    def passage(text: str, candidates: list[Candidate] | None = None) -> Passage:
+        tokens = phrasebook.spelling.language.tokenize(text)
+        found = phrasebook.extract(text, tokens) if candidates is None else candidates
+        return Passage.of(tokens, found, phrasebook.spelling)
+
+    if settings.extractor == "linguistic":
+        return list(map(passage, said, linguistic.extract(said, phrasebook))), list(map(passage, replies))
+    return list(map(passage, said)), list(map(passage, replies))
+
+
+def _entities(passage: Passage) -> Passage:
+    kept = [i for i, candidate in enumerate(passage.candidates) if is_entity(candidate)]
+    return Passage(
+        [passage.candidates[i] for i in kept],
+        [passage.neighbours[i] for i in kept],
+        [passage.context[i] for i in kept],
+        passage.words,
+    )
+
+
+def _pool(
+    dialogues: Sequence[Dialogue], analysis: Analysis, encoder: Encoder
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """Encode the exchanges that have candidates. Returns shape (C, 3, H) for the users, and for the replies."""
+    own: list[Exchange] = []
+    following: list[Exchange] = []  # a reply is read with the user's next turn
+    for dialogue in dialogues:
+        if exchanges := dialogue.exchanges():
+            own += exchanges
+            following += [*exchanges[1:], Exchange(dialogue.closing(), "")]
+    user, replies = (
+        [
+            (passage, exchange)
+            for passage, exchange in zip(passages, read_in, strict=True)
+            if passage.candidates
+        ]
+        for passages, read_in in zip(analysis, (own, following), strict=True)
+    )
+    distinct = list(dict.fromkeys(exchange for _, exchange in (*user, *replies)))
+    encoded = dict(zip(distinct, encoder.encode(distinct), strict=True))
+    nothing = np.zeros((0, 3, encoder.width), dtype=np.float32)
+    return (
+        np.concatenate([nothing, *(pool(passage, encoded[exchange][1]) for passage, exchange in user)]),
+        np.concatenate([nothing, *(pool(passage, encoded[exchange][0]) for passage, exchange in replies)]),
+    )

@@ -1,0 +1,54 @@
+"""General knowledge of English. No word here belongs to a task's domain."""
+
+from dsi_pyro.features.languages.knowledge import CLOCK, NUMERIC_DATE, Knowledge, pattern, word_set
+
+_COUNTING = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen twenty"""
+_NUMBERS = {word: str(n) for n, word in enumerate(_COUNTING.split())}
+
+_HOUR = rf"(?:\d{{1,2}}|{'|'.join(list(_NUMBERS)[1:13])})"
+_READING = rf"{_HOUR}(?:[:.]\d\d)?"
+_OCLOCK = r"\s?o\W?\s?clock"
+_DAYPART = r"(?:morning|afternoon|evening|night)"
+_HALF_OF_DAY = rf"(?:\s?[ap]\.m\.?|\s?[ap]m| in the {_DAYPART}| at night)"
+_NOT_A_COUNT = r"(?=\s*(?:[^\w\s]|$|(?:on|and|please|for|to|at|in|is|would|will|if|with|from)\b))"
+
+_WEEKDAY = r"(?:mon|tues|wednes|thurs|fri|satur|sun)day"
+_MONTH = r"(?:january|february|march|april|may|june|july|august|september|october|november|december)"
+_ORDINAL = r"\d{1,2}(?:st|nd|rd|th)"
+_YEAR = r"(?:,? (?:19|20)\d\d)?"
+
+ENGLISH = Knowledge(
+    numbers=_NUMBERS,
+    articles=word_set("the a an"),
+    chatter=word_set(
+        """hi hello hey howdy greetings goodbye bye thanks thank thx thankyou welcome sorry apologize pardon
+        yes yeah yep yup nope nah ok okay alright sure oh ah hmm um wow actually maybe definitely certainly
+        absolutely great good fine perfect wonderful awesome excellent fantastic lovely nice cool sounds
+        sound need needs needed needing want wants wanted wanting like love prefer preferably look looking
+        looks find finding help helping helpful helped assistance assist appreciate appreciated think guess
+        believe hope hoping try trying let lets tell know wondering wonder interested able possible got im
+        id ill ive thats dont doesnt going gonna wanna"""
+    ),
+    content=word_set("name first last next top bottom front full back side part amount call move"),
+    name_links=word_set("of the de la"),
+    endings=(("s", ""), ("es", ""), ("ies", "y"), ("ly", ""), ("ed", "e"), ("ed", ""), ("ter", "tre")),
+    time=pattern(
+        rf"(?:(?:half|quarter|five|ten|twenty) past|quarter to) {_HOUR}(?:{_OCLOCK})?{_HALF_OF_DAY}?",
+        rf"{_READING}(?:{_OCLOCK})?{_HALF_OF_DAY}",
+        rf"{_READING}{_OCLOCK}",
+        rf"{_DAYPART} (?:{CLOCK}|{_HOUR}{_NOT_A_COUNT})",
+        CLOCK,
+        "noon|midday|midnight",
+    ),
+    date=pattern(
+        rf"{_ORDINAL} (?:of )?(?:{_MONTH}{_YEAR}|(?:this|next|the) month)",
+        rf"{_MONTH} (?:the )?(?:{_ORDINAL}|\d{{1,2}}(?![:.]\d)){_YEAR}",
+        rf"\d{{1,2}} (?:of )?(?!may){_MONTH}{_YEAR}",
+        rf"(?<=the ){_ORDINAL}",
+        rf"{_WEEKDAY},? (?:of )?(?:this|next) week",
+        rf"(?:(?:this|next) )?{_WEEKDAY}",
+        "day after tomorrow|later today|today|tomorrow|tonight",
+        NUMERIC_DATE,
+    ),
+)

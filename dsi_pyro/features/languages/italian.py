@@ -1,0 +1,38 @@
+"""General knowledge of Italian. No word here belongs to a task's domain."""
+
+from dsi_pyro.features.languages.knowledge import CLOCK, NUMERIC_DATE, Knowledge, pattern, word_set
+
+# "Uno" and "sei" are left out: they are more often an article and a verb.
+_NUMBERS = {"zero": "0", "due": "2", "tre": "3", "quattro": "4", "cinque": "5", "sette": "7", "otto": "8"}
+_NUMBERS |= {"nove": "9", "dieci": "10", "undici": "11", "dodici": "12"}
+
+_HOUR = rf"(?:\d{{1,2}}|sei|{'|'.join(_NUMBERS)})"
+_DAYPART = r" (?:di|del|della) (?:mattina|mattino|pomeriggio|sera|notte)"
+_WEEKDAY = r"(?:(?:lune|marte|mercole|giove|vener)d[iì]|sabato|domenica)"
+_MONTH = r"(?:gennaio|febbraio|marzo|aprile|maggio|giugno|luglio|agosto|(?:sett|nov|dic)embre|ottobre)"
+
+ITALIAN = Knowledge(
+    numbers=_NUMBERS,
+    articles=word_set("il lo la l' i gli le un uno una un'"),
+    chatter=word_set(
+        """ciao salve buongiorno buonasera arrivederci addio grazie mille prego favore cortesia piacere scusi
+        scusa sì si ok okay certo bene benissimo ottimo perfetto fantastico vorrei voglio cerco cercando
+        cercare trovare trovarmi bisogno serve servirebbe piacerebbe preferirei aiuto aiutarmi posso può puoi
+        potrei potrebbe potresti darmi dirmi sapere avere provare proviamo interessa qual"""
+    ),
+    content=word_set("nome primo ultimo prossimo grande piccolo nuovo città paese persone giorno giorni"),
+    name_links=word_set("di del della dei de"),
+    endings=(("a", "o"), ("i", "o"), ("e", "o"), ("i", "e"), ("che", "co"), ("chi", "co"), ("amente", "o")),
+    time=pattern(
+        rf"{_HOUR} (?:e (?:mezza|mezzo|un quarto)|meno un quarto)(?:{_DAYPART})?",
+        rf"{_HOUR}(?:[:.]\d\d)?{_DAYPART}",
+        CLOCK,
+        "mezzogiorno|mezzanotte",
+    ),
+    date=pattern(
+        rf"(?:\d{{1,2}}|primo) {_MONTH}",
+        rf"{_WEEKDAY}(?: prossim[oa])?",
+        "dopodomani|domani|oggi|stasera",
+        NUMERIC_DATE,
+    ),
+)

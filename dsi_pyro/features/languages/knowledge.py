@@ -1,0 +1,75 @@
+"""The form that general knowledge of a language takes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+def pattern(*alternatives: str) -> re.Pattern[str]:
+    """Compile alternatives that match whole words in any letter case. With none, nothing matches."""
+    return re.compile(rf"(?<!\w)(?:{'|'.join(alternatives) or '(?!)'})(?!\w)", re.IGNORECASE)
+
+
+def word_set(words: str) -> frozenset[str]:
+    """Split a list of words at its spaces."""
+    return frozenset(words.split())
+
+
+CLOCK = r"\d{1,2}:\d\d"
+NUMERIC_DATE = r"\d{4}-\d\d-\d\d|\d{1,2}/\d{1,2}/\d{2,4}|\d{1,2}\.\d{1,2}\.\d{4}"
+NOTHING = pattern()
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What holds for a language in any domain. The defaults serve a language that has no file here.
+
+    Attributes
+    ----------
+    numbers : mapping of str to str
+        Number words and their digits.
+    articles : frozenset of str
+        Skipped when looking for the word before a candidate.
+    chatter : frozenset of str
+        Greetings, thanks and the like, which join spaCy's stop words.
+    content : frozenset of str
+        Words on spaCy's stop list that can be values, or parts of them.
+    name_links : frozenset of str
+        Lower-case words that can stand inside a name.
+    endings : tuple of (str, str)
+        An inflected ending, and the ending of the plain form.
+    time, date : re.Pattern
+    negation : re.Pattern
+        Matches at the end of the text before a candidate that is ruled out.
+    absence : re.Pattern
+        Matches at the end of the text before something that the user does without.
+    withdrawal : re.Pattern
+        Matches at the end of the text before a value that the user takes back.
+    indifference : re.Pattern
+        "Any will do".
+    acceptance, refusal : re.Pattern
+        Answers to an offer.
+    reference : re.Pattern
+        "The same", before the name of a slot.
+    request : re.Pattern
+        Asks to be told something.
+    """
+
+    numbers: Mapping[str, str] = field(default_factory=dict)
+    articles: frozenset[str] = frozenset()
+    chatter: frozenset[str] = frozenset()
+    content: frozenset[str] = frozenset()
+    name_links: frozenset[str] = frozenset()
+    endings: tuple[tuple[str, str], ...] = ()
+    time: re.Pattern[str] = field(default=pattern(CLOCK))
+    date: re.Pattern[str] = field(default=pattern(NUMERIC_DATE))
+    negation: re.Pattern[str] = NOTHING
+    absence: re.Pattern[str] = NOTHING
+    withdrawal: re.Pattern[str] = NOTHING
+    indifference: re.Pattern[str] = NOTHING
+    acceptance: re.Pattern[str] = NOTHING
+    refusal: re.Pattern[str] = NOTHING
+    reference: re.Pattern[str] = NOTHING
+    request: re.Pattern[str] = NOTHING

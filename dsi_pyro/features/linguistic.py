@@ -1,0 +1,48 @@
+"""The extractor of Min et al. (2020): adjectives, adverbs, entities and noun phrases."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import spacy
+from spacy.tokens import Doc, Span
+
+from dsi_pyro.errors import DSIError
+from dsi_pyro.features.candidates import Candidate, Kind
+from dsi_pyro.features.phrases import Phrasebook
+
+PIPELINE = "en_core_web_sm"
+_ENTITY_KINDS = {"TIME": Kind.TIME, "DATE": Kind.DATE, "CARDINAL": Kind.NUMBER, "MONEY": Kind.NUMBER}
+
+
+@cache
+def pipeline() -> spacy.Language:
+    """Return the trained pipeline."""
+    try:
+        return spacy.load(PIPELINE, exclude=["lemmatizer"])
+    except OSError as error:
+        raise DSIError(
+            f"the linguistic extractor needs {PIPELINE}: python -m spacy download {PIPELINE}"
+        ) from error
+
+
+def extract(texts: Sequence[str], phrasebook: Phrasebook) -> list[list[Candidate]]:
+    """Return each text's candidates, with stop words trimmed and negated ones dropped. They may overlap."""
+    language = phrasebook.spelling.language
+    found = []
+    for text, doc in zip(texts, pipeline().pipe(texts), strict=True):
+        tokens, candidates = language.tokenize(text), {}
+        for span, kind in _spans(doc):
+            inside = [token for token in tokens if span.start_char <= token.start < span.end_char]
+            content = [i for i, token in enumerate(inside) if language.is_content(token.lower)]
+            if content and not any(child.dep_ == "neg" for child in span.root.children):
+                kept = inside[content[0] : content[-1] + 1]
+                place = kept[0].start, kept[-1].end
+                candidates[place] = Candidate(*place, phrasebook.value(kept), kind)
+        found.append(sorted(candidates.values()))
+    return found
+
+
+def _spans(doc: Doc) -> Iterator[tuple[Span, Kind]]:
+    yield from ((doc[t.i : t.i + 1], Kind.WORD) for t in doc if t.pos_ in ("ADJ", "ADV"))
+    yield from ((chunk, Kind.WORD) for chunk in doc.noun_chunks)
+    yield from ((entity, _ENTITY_KINDS.get(entity.label_, Kind.NAME)) for entity in doc.ents)

@@ -1,0 +1,206 @@
+"""The default extractor: times, dates, names, repeated phrases and single content words."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from dsi_pyro.features.candidates import Candidate, Kind
+from dsi_pyro.features.languages import Language, Token
+from dsi_pyro.features.spelling import Spelling
+
+MAX_WORDS = 6
+MIN_REPEATS = 3
+COHESION = 0.8  # at every split of a phrase, one side predicts the whole this often
+HEAD_SHARE = 0.5  # a last word that mostly follows other words describes the value, and is not part of it
+TAIL_SHARE = 0.05  # a first word that nearly always stands alone is a value of its own
+CAPITALISED = 0.25  # a phrase that has its capitals this often is a name in any letter case
+
+_NUMBER = re.compile(r"\W?\d[\d.,]*")
+_HOUSE_NUMBER = re.compile(r"\d{2,5}")
+_INNER_MARKS = ("'s", "'", "&", "-")
+
+Words = tuple[str, ...]
+
+
+@dataclass
+class Phrasebook:
+    """What a corpus shows about its words and phrases. It needs no trained pipeline.
+
+    Attributes
+    ----------
+    spelling : Spelling
+    phrases : dict of tuple of str to bool
+        The standard words of each repeated phrase, and whether it is a name.
+    spellings : dict of str to str
+        The commonest spelling of each value, by its letters and digits alone.
+    """
+
+    spelling: Spelling
+    phrases: dict[Words, bool]
+    spellings: dict[str, str]
+
+    @classmethod
+    def learn(cls, texts: Sequence[str], language: Language) -> Phrasebook:
+        """Learn from the turns of both speakers."""
+        tokenised = [language.tokenize(text) for text in texts]
+        book = cls(Spelling.learn(tokenised, language), {}, {})
+        stretches = [
+            (stretch, tuple(book.spelling(token.lower) for token in stretch))
+            for text, tokens in zip(texts, tokenised, strict=True)
+            for stretch in _between(tokens, book._times_and_dates(text))
+        ]
+        counts = _repeated([words for _, words in stretches])
+        book.phrases = {words: book._is_name(words) for words in counts if book._coheres(words, counts)}
+        capitalised = Counter(
+            words[first:last] for tokens, words in stretches for first, last in book._capital_runs(tokens)
+        )
+        for words, n in capitalised.items():
+            if len(words) > 1 and n >= max(2, CAPITALISED * counts.get(words, 0)):
+                book.phrases[words] = True
+        typed = Counter(
+            (_letters(words[first:last]), _as_typed(tokens[first:last]) if last - first > 1 else words[first])
+            for tokens, words in stretches
+            for first, last, _ in book._segments(tokens, words)
+        )
+        book.spellings = {key: spelling for (key, spelling), n in reversed(typed.most_common()) if n > 1}
+        return book
+
+    def extract(self, text: str, tokens: list[Token]) -> list[Candidate]:
+        """Return a text's candidates in order. None overlap."""
+        found = self._times_and_dates(text)
+        for stretch in _between(tokens, found.copy()):
+            words = tuple(self.spelling(token.lower) for token in stretch)
+            for first, last, kind in self._segments(stretch, words):
+                span = stretch[first:last]
+                found.append(Candidate(span[0].start, span[-1].end, self.value(span), kind))
+        return sorted(found)
+
+    def value(self, tokens: Sequence[Token]) -> str:
+        """Return the standard spelling of a span."""
+        words = tuple(self.spelling(token.lower) for token in tokens)
+        return self.spellings.get(_letters(words), _as_typed(tokens) if len(words) > 1 else words[0])
+
+    def to_json(self) -> dict[str, Any]:
+        """Return what `from_json` needs."""
+        return {
+            "standard": self.spelling.standard,
+            "names": sorted(self.spelling.names),
+            "common": self.spelling.common,
+            "phrases": sorted(self.phrases.items()),
+            "spellings": self.spellings,
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], language: Language) -> Phrasebook:
+        """Rebuild a phrasebook from `to_json`."""
+        spelling = Spelling(language, stored["standard"], frozenset(stored["names"]), stored["common"])
+        return cls(spelling, {tuple(words): name for words, name in stored["phrases"]}, stored["spellings"])
+
+    def _times_and_dates(self, text: str) -> list[Candidate]:
+        known = self.spelling.language.knowledge
+        found: list[Candidate] = []
+        for kind, expression in ((Kind.DATE, known.date), (Kind.TIME, known.time)):
+            for match in expression.finditer(text):
+                if all(match.end() <= other.start or other.end <= match.start() for other in found):
+                    value = " ".join(known.numbers.get(word, word) for word in match[0].lower().split())
+                    found.append(Candidate(*match.span(), value, kind))
+        return sorted(found)
+
+    def _segments(self, tokens: list[Token], words: Words) -> Iterator[tuple[int, int, Kind]]:
+        """Take the longest name or phrase at each position, or else a content word."""
+        runs = dict(self._capital_runs(tokens))
+        first = 0
+        while first < len(words):
+            ends = range(min(len(words), first + MAX_WORDS + 2), first + 1, -1)
+            last = next((end for end in ends if words[first:end] in self.phrases), first + 1)
+            if runs.get(first, 0) > last:
+                last, kind = runs[first], Kind.NAME
+            elif last > first + 1:
+                kind = Kind.NAME if self.phrases[words[first:last]] else Kind.WORD
+            elif _NUMBER.fullmatch(words[first]):
+                kind = Kind.NUMBER
+            elif self.spelling.language.knowledge.date.fullmatch(words[first]):  # once its typo is mended
+                kind = Kind.DATE
+            else:
+                unknown_name = first in runs and tokens[first].lower not in self.spelling.standard
+                kind = Kind.NAME if unknown_name or words[first] in self.spelling.names else Kind.WORD
+            if last > first + 1 or self.spelling.language.is_content(words[first]):
+                yield first, last, kind
+            first = last
+
+    def _capital_runs(self, tokens: list[Token]) -> Iterator[tuple[int, int]]:
+        """Find the runs of capitalised words, which may have links such as "of" inside."""
+        language = self.spelling.language
+        first = last = 0
+        for i, token in enumerate(tokens):
+            if token.capital and (not token.opens_sentence or token.lower in self.spelling.names):
+                between = [link.lower for link in tokens[last:i]]
+                linked = all(
+                    word in _INNER_MARKS or word in language.knowledge.name_links for word in between
+                )
+                chatter = token.lower in language.knowledge.chatter
+                abbreviation = between == [","] and len(token.lower) == 2 and not chatter
+                if last > first and len(between) <= 2 and (linked or abbreviation):
+                    last = i + 1
+                    continue
+                if last > first:
+                    yield first, last
+                numbered = i > last and _HOUSE_NUMBER.fullmatch(tokens[i - 1].lower)
+                continues = i + 1 < len(tokens) and tokens[i + 1].capital
+                first, last = (i, i) if chatter else (i - bool(numbered and continues), i + 1)
+        if last > first:
+            yield first, last
+
+    def _coheres(self, words: Words, counts: dict[Words, int]) -> bool:
+        is_content = self.spelling.language.is_content
+        if len(words) < 2 or not (is_content(words[0]) and is_content(words[-1])):
+            return False
+        long_name = len(words) > 2 and self._is_name(words)
+        marks = (*_INNER_MARKS, ",") if long_name and len(words) == 3 else _INNER_MARKS
+        if any(_NUMBER.fullmatch(word) or not (word[-1].isalnum() or word in marks) for word in words):
+            return False
+        of_left = [counts[words] / counts[words[:i]] for i in range(1, len(words))]
+        of_right = [counts[words] / counts[words[i:]] for i in range(1, len(words))]
+        if min(map(max, of_left, of_right)) < COHESION:
+            return False
+        return long_name or (of_left[0] >= TAIL_SHARE and of_right[-1] >= HEAD_SHARE)
+
+    def _is_name(self, words: Words) -> bool:
+        return words[0] in self.spelling.names and words[-1] in self.spelling.names
+
+
+def _between(tokens: list[Token], taken: list[Candidate]) -> Iterator[list[Token]]:
+    """Yield the stretches of tokens that no span in `taken` touches."""
+    for before, after in zip([None, *taken], [*taken, None], strict=True):
+        start = before.end if before else 0
+        yield [t for t in tokens if t.start >= start and (after is None or t.end <= after.start)]
+
+
+def _repeated(stretches: list[Words]) -> dict[Words, int]:
+    """Count the repeated n-grams. Only those whose start repeats are counted, which bounds the memory."""
+    counts: dict[Words, int] = {}
+    distinct = Counter(stretches)
+    for n in range(1, MAX_WORDS + 1):
+        longer: Counter[Words] = Counter()
+        for words, repeats in distinct.items():
+            for i in range(len(words) - n + 1):
+                if n == 1 or words[i : i + n - 1] in counts:
+                    longer[words[i : i + n]] += repeats
+        counts |= {gram: count for gram, count in longer.items() if count >= MIN_REPEATS}
+    return counts
+
+
+def _letters(words: Words) -> str:
+    """Drop the spaces and marks that spellings differ in. Next to a digit they carry meaning."""
+    joined = " ".join(word for word in words if word != "'s")
+    return joined if any(map(str.isdigit, joined)) else re.sub(r"[\s'’.-]", "", joined)
+
+
+def _as_typed(tokens: Sequence[Token]) -> str:
+    gaps = ("", *(" " * (a.end < b.start) for a, b in pairwise(tokens)))
+    return "".join(gap + token.lower for gap, token in zip(gaps, tokens, strict=True))

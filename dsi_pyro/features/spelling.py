@@ -1,0 +1,109 @@
+"""One standard spelling for a word's inflections, variants and typos."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from dsi_pyro.features.languages import Language, Token
+
+MIN_STEM = 3
+MIN_TYPO_LENGTH = 6
+MIN_NAME_TYPO_LENGTH = 8
+MIN_TYPO_TARGET = 10  # a word must be this common to attract typos
+TYPO_RATIO = 20  # and this many times commoner than the typo
+
+
+@dataclass
+class Spelling:
+    """Maps a lower-case word to its standard form.
+
+    A word with a digit never changes. A name keeps its ending, and only a long one is corrected,
+    where two letters are swapped or one is doubled, since any other edit may well give another name.
+
+    Attributes
+    ----------
+    language : Language
+    standard : dict of str to str
+        The standard form of each word that the corpus had.
+    names : frozenset of str
+        Words that usually have a capital in mid-sentence.
+    common : dict of str to int
+        The counts of the words that unknown ones may be typos of.
+    """
+
+    language: Language
+    standard: dict[str, str]
+    names: frozenset[str]
+    common: dict[str, int]
+    _with_a_letter_less: dict[str, str] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        by_count = sorted(self.common.keys() - self.names, key=lambda word: (self.common[word], word))
+        self._with_a_letter_less = {short: word for word in by_count for short in _deletions(word)}
+
+    @classmethod
+    def learn(cls, texts: Iterable[list[Token]], language: Language) -> Spelling:
+        """Learn from tokenised turns, of both speakers."""
+        counts: Counter[str] = Counter()
+        capitals: Counter[str] = Counter()  # capitals less lower cases, in mid-sentence
+        for tokens in texts:
+            for token in tokens:
+                counts[token.lower] += 1
+                if not token.opens_sentence:
+                    capitals[token.lower] += 2 if token.capital else -1
+        words = {word: n for word, n in counts.items() if word.isalpha()}
+        names = frozenset(word for word in words if capitals[word] > 0 and language.is_content(word))
+        common = {word: n for word, n in words.items() if n >= MIN_TYPO_TARGET}
+        spelling = cls(language, {word: word for word in words}, names, common)
+        # Each word's standard is the commonest of its family, so that it is a word that people use.
+        families: dict[str, list[str]] = {}
+        for word in sorted(words, key=lambda word: (-words[word], word)):
+            families.setdefault(spelling._plain(spelling._corrected(word, words[word])), []).append(word)
+        for plain, family in families.items():
+            standard = plain if 5 * words[plain] >= words[family[0]] else family[0]
+            spelling.standard |= dict.fromkeys(family, standard)
+        return spelling
+
+    def __call__(self, word: str) -> str:
+        """Return the standard form of a lower-case word, known or not."""
+        if word in self.language.knowledge.numbers:
+            return self.language.knowledge.numbers[word]
+        if word not in self.standard and word.isalpha():
+            word = self._plain(self._corrected(word, 1))
+        return self.standard.get(word, word)
+
+    def _plain(self, word: str) -> str:
+        """Strip an inflection, if what remains is a content word of the corpus."""
+        if word in self.names or not self.language.is_content(word):
+            return word
+        for ending, plain_ending in self.language.knowledge.endings:
+            stem = word.removesuffix(ending)
+            plain = stem + plain_ending
+            known = plain in self.standard and plain not in self.names and self.language.is_content(plain)
+            if stem != word and len(stem) >= MIN_STEM and known:
+                return plain
+        return word
+
+    def _corrected(self, word: str, count: int) -> str:
+        if len(word) < MIN_TYPO_LENGTH or word in self.common or not self.language.is_content(word):
+            return word
+        swaps = (word[:i] + word[i + 1] + word[i] + word[i + 2 :] for i in range(1, len(word) - 1))
+        undoubled = (word[:i] + word[i + 1 :] for i in range(1, len(word)) if word[i] == word[i - 1])
+        doubled = (word[:i] + word[i - 1 :] for i in range(2, len(word)))
+        near = [word]
+        for other in (*swaps, *undoubled, *doubled):
+            short_name = other in self.names and len(other) < MIN_NAME_TYPO_LENGTH
+            if not short_name or self.language.knowledge.date.fullmatch(other):
+                near.append(other)
+        if word not in self.names:
+            near.append(self._with_a_letter_less.get(word, word))
+            near += [short for short in _deletions(word) if short not in self.names]
+        best = max(near, key=lambda other: self.common.get(other, 0))
+        return best if self.common.get(best, 0) >= TYPO_RATIO * count else word
+
+
+def _deletions(word: str) -> Iterator[str]:
+    """Drop each inner letter in turn."""
+    return (word[:i] + word[i + 1 :] for i in range(1, len(word) - 1))

@@ -1,0 +1,55 @@
+"""Indices for values and words."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from dsi_pyro.features.candidates import Candidate, Kind
+from dsi_pyro.features.passages import Passage, placeholder
+from dsi_pyro.models.batch import UNSEEN
+
+MIN_COUNT = 2
+MAX_ENTRIES = 4000
+
+
+class Vocabulary:
+    """The values and the words that the models tell apart. Entry `UNSEEN` stands for all others.
+
+    A time, or a date of several words, shares one entry with its kind: which time it is says nothing
+    about its slot. So does a rare name or number. The value itself still goes into the state.
+
+    Parameters
+    ----------
+    values, words : sequence of str
+        The entries, in index order.
+    """
+
+    def __init__(self, values: Sequence[str], words: Sequence[str]) -> None:
+        self.values, self.words = list(values), list(words)
+        self._value_index = {value: i for i, value in enumerate(values)}
+        self._word_index = {word: i for i, word in enumerate(words)}
+
+    @classmethod
+    def learn(cls, user: Sequence[Passage], system: Sequence[Passage]) -> Vocabulary:
+        """Take the values that users repeat, and the words that either side does."""
+        values = (c.value for passage in user for c in passage.candidates if not _is_open_ended(c))
+        words = [word for passage in (*user, *system) for word in passage.words]
+        words += [word for passage in (*user, *system) for pair in passage.context for word in pair]
+        return cls([*map(placeholder, Kind), *_repeated(values)], [placeholder(Kind.WORD), *_repeated(words)])
+
+    def value_index(self, candidate: Candidate) -> int:
+        """Return the index of a candidate's value."""
+        return self._value_index.get(candidate.value, int(candidate.kind))
+
+    def word_index(self, word: str) -> int:
+        """Return the index of a standard word."""
+        return self._word_index.get(word, UNSEEN)
+
+
+def _is_open_ended(candidate: Candidate) -> bool:
+    return candidate.kind == Kind.TIME or (candidate.kind == Kind.DATE and not candidate.value.isalpha())
+
+
+def _repeated(entries: Iterable[str]) -> list[str]:
+    return [entry for entry, n in Counter(entries).most_common(MAX_ENTRIES) if n >= MIN_COUNT]
