@@ -1,7 +1,8 @@
 """Scoring induced states against gold ones."""
 
+from dsi_pyro.evaluation.comparison import Evaluation, evaluate
 from dsi_pyro.evaluation.naming import SlotName, name_slots
 from dsi_pyro.evaluation.scores import Scores, score
 from dsi_pyro.evaluation.values import matches
 
-__all__ = ["Scores", "SlotName", "matches", "name_slots", "score"]
+__all__ = ["Evaluation", "Scores", "SlotName", "evaluate", "matches", "name_slots", "score"]

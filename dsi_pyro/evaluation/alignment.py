@@ -34,8 +34,7 @@ def align(gold: Corpus, predicted: Sequence[DialoguePrediction], role: str) -> A
 
     `role` is what an error calls these dialogues.
     """
-    require_states(gold, role)
-    _require_distinct((dialogue.id for dialogue in gold), f"the {role} dialogues")
+    require_gold(gold, role)
     _require_distinct((dialogue.id for dialogue in predicted), f"the predictions for the {role} dialogues")
     by_id = {dialogue.id: dialogue.turns for dialogue in predicted}
     aligned = []
@@ -51,10 +50,11 @@ def align(gold: Corpus, predicted: Sequence[DialoguePrediction], role: str) -> A
     return aligned
 
 
-def require_states(gold: Corpus, role: str) -> None:
-    """Refuse a corpus that has nothing to compare with."""
+def require_gold(gold: Corpus, role: str) -> None:
+    """Refuse a corpus that has nothing to compare with, or whose ids are ambiguous."""
     if all(turn.state is None for dialogue in gold for turn in dialogue.user_turns):
         raise DSIError(f'the {role} dialogues have no gold states: no user turn has a "state"')
+    _require_distinct((dialogue.id for dialogue in gold), f"the {role} dialogues")
 
 
 def require_separate(naming: Corpus, scored: Corpus) -> None:
