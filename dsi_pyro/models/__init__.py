@@ -1,1 +1,28 @@
-"""Subpackage."""
+"""The models, their priors and their guides. They know tensors, and nothing of files or text."""
+
+from dsi_pyro.models import priors
+from dsi_pyro.models.base import DSIBase
+from dsi_pyro.models.batch import Batch, Sizes
+from dsi_pyro.models.gm import DSIGM
+from dsi_pyro.models.interface import ModelSpec, Simulation, SlotEvidence, SlotModel
+from dsi_pyro.models.randomness import seeded
+from dsi_pyro.models.schedule import Training
+from dsi_pyro.models.spec import from_dict, to_dict
+from dsi_pyro.models.tempering import Tempered
+
+__all__ = [
+    "DSIGM",
+    "Batch",
+    "DSIBase",
+    "ModelSpec",
+    "Simulation",
+    "Sizes",
+    "SlotEvidence",
+    "SlotModel",
+    "Tempered",
+    "Training",
+    "from_dict",
+    "priors",
+    "seeded",
+    "to_dict",
+]

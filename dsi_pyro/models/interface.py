@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import pyro
+import torch
+from pyro import poutine
 from torch import Tensor, nn
 
+from dsi_pyro.errors import DSIError
 from dsi_pyro.models.batch import Batch, Sizes
+from dsi_pyro.models.priors import Global
+from dsi_pyro.models.schedule import Training
+from dsi_pyro.models.spec import Spec
+
+OBSERVED = ("value", "embedding", "left", "right", "word")
+"""The fields of a batch that a model may generate."""
 
 
 @dataclass(frozen=True)
@@ -18,18 +30,52 @@ class SlotEvidence:
     Attributes
     ----------
     terms : dict of str to Tensor, each of shape (C, K)
-        Untempered log terms, such as ``weight``, ``value`` and ``embedding``. Their sum is the log
+        Untempered log terms, such as ``weight``, ``value``, ``mean`` and ``variance``. Their sum is the log
         posterior under the model's density, up to a constant for each candidate.
     domain : Tensor, shape (C,), optional
         The domain d of each candidate, where an induced slot is a pair (d, k).
+    weights : dict of str to float
+        The weight that each term has in training, where it isn't 1.
     """
 
     terms: dict[str, Tensor]
     domain: Tensor | None = None
+    weights: dict[str, float] = field(default_factory=dict)
+
+    def logits(self) -> Tensor:
+        """Return the sum of the terms under the training weights, shape (C, K)."""
+        first, *others = (self.weights.get(name, 1.0) * term for name, term in self.terms.items())
+        return sum(others, first)
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Dialogues drawn from a model.
+
+    Attributes
+    ----------
+    batch : Batch
+    sites : dict of str to Tensor
+        Every site's value. DSI-base and DSI-GM add ``slot``, shape (C,), and ``domain``, shape (T,).
+    """
+
+    batch: Batch
+    sites: dict[str, Tensor]
 
 
 class SlotModel(nn.Module, ABC):
-    """A Pyro model and its guide, with their parameters."""
+    """A Pyro model and its guide, with their parameters.
+
+    Attributes
+    ----------
+    spec : ModelSpec
+        What it was built from.
+    warm_up_sites : tuple of str
+        The latent sites whose KL term is warmed up.
+    """
+
+    spec: Any = None
+    warm_up_sites: tuple[str, ...] = ()
 
     @abstractmethod
     def model(self, batch: Batch) -> Any:
@@ -55,8 +101,127 @@ class SlotModel(nn.Module, ABC):
     def log_likelihood(self, batch: Batch) -> Tensor:
         """Return each dialogue's log density with the globals fixed and no weights, shape (N,)."""
 
+    def log_importance_weights(self, batch: Batch, samples: int = 200) -> Tensor | None:
+        """Return the log weights behind `log_likelihood`, shape (samples, T), or ``None`` if it is exact."""
+        return None
 
-class ModelSpec(ABC):
+    def sample_evidence(self, batch: Batch) -> SlotEvidence:
+        """Return `slot_evidence` for one posterior draw of any continuous local variables."""
+        return self.slot_evidence(batch)
+
+    def default_training(self) -> Training:
+        """Return the training settings in which this model differs from the library's defaults."""
+        return Training()
+
+    def training_weights(self) -> dict[str, float]:
+        """Return the weights by site that training passes to `Tempered`. The model itself applies none."""
+        return {}
+
+    def adapt(self, training: Batch) -> str | None:
+        """Try a move that gradients can't make, such as a merge. Describe it if one was kept."""
+        return None
+
+    def plant_seeds(self, values: Sequence[Sequence[int]]) -> None:
+        """Take the vocabulary's indices for each of ``spec.seeds``. Call it before `initialize`."""
+        raise DSIError(f"{type(self.spec).__name__} takes no seed values")
+
+    def initialize_from(self, other: SlotModel, training: Batch) -> None:
+        """Start from the weights of a model that was fitted on the same features."""
+        self.initialize(training)
+        copy_weights(other, self)
+
+    def register(self) -> None:
+        """Put the parameters in Pyro's store, in place of any that another model left there."""
+        store = pyro.get_param_store()
+        held = dict(store.named_parameters())
+        for name, parameter in self.named_parameters(prefix="dsi"):
+            if held.get(name, parameter) is not parameter:
+                del store[name]
+            pyro.param(name, parameter)
+
+    def globals(self) -> dict[str, Global]:
+        """Return the global parameters, by the names of their sites."""
+        return {module.name: module for module in self.modules() if isinstance(module, Global)}
+
+    def guide_globals(self) -> None:
+        """Sample every global from its posterior: the first thing that a guide does."""
+        for site in self.globals().values():
+            site.guide()
+
+    def sample_globals(self, draws: int) -> dict[str, Tensor]:
+        """Draw every global from its posterior, along a new first axis. A point estimate repeats."""
+        return {name: site.posterior().sample((draws,)) for name, site in self.globals().items()}
+
+    def drawn_globals(self) -> AbstractContextManager[None]:
+        """Within the block, read-outs and simulations use one posterior draw of the globals."""
+        return self.globals_at({name: draws[0] for name, draws in self.sample_globals(1).items()})
+
+    @contextmanager
+    def globals_at(self, values: Mapping[str, Tensor]) -> Iterator[None]:
+        """Within the block, read-outs and simulations use these values for the globals that they name."""
+        before = {site: site.override for site in self.globals().values()}
+        try:
+            for site in before:
+                site.override = values.get(site.name, site.override)
+            yield
+        finally:
+            for site, value in before.items():
+                site.override = value
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Within the block there is no dropout and no gradient, and BatchNorm uses its stored moments."""
+        was_training = self.training
+        try:
+            self.eval()
+            with torch.no_grad():
+                yield
+        finally:
+            self.train(was_training)
+
+    def simulate(self, counts: Batch, *, from_prior: bool = False) -> Simulation:
+        """Draw new dialogues with the turn and candidate counts of `counts`.
+
+        Parameters
+        ----------
+        counts : Batch
+        from_prior : bool
+            Draw the globals from their priors, rather than hold them at their current values.
+        """
+        with self.frozen(), pyro.get_param_store().scope():
+            held = {} if from_prior else {name: site.value for name, site in self.globals().items()}
+            trace = poutine.trace(poutine.condition(self.model, held)).get_trace(counts.unobserved())
+        nodes = poutine.util.prune_subsample_sites(trace).nodes
+        sites: dict[str, Any] = {
+            name: node["value"] for name, node in nodes.items() if node["type"] == "sample"
+        }
+        drawn = {name: sites[name] for name in OBSERVED if name in sites}
+        return Simulation(replace(counts.unobserved(), **drawn), sites)
+
+
+def copy_weights(source: nn.Module, target: nn.Module) -> None:
+    """Copy the weights that two modules share. The target keeps its priors and its fixed values.
+
+    Raises
+    ------
+    DSIError
+        If they share none, or a shared one differs in shape.
+    """
+    ours, theirs = target.state_dict(), source.state_dict()
+    kept = {f"{path}.concentration" for path, m in target.named_modules() if isinstance(m, Global)}
+    kept |= {f"{path}.loc" for path, m in target.named_modules() if isinstance(m, Global) and m.pinned}
+    if ours and not ours.keys() & theirs.keys():
+        raise DSIError("cannot start from that fit: its model shares no weights with this one")
+    shared = {name: theirs[name] for name in ours if name in theirs and name not in kept}
+    for name, weight in shared.items():
+        if weight.shape != ours[name].shape:
+            shapes = f"{tuple(weight.shape)} there and {tuple(ours[name].shape)} here"
+            raise DSIError(f"cannot start from that fit: {name} has shape {shapes}")
+    target.load_state_dict(shared, strict=False)
+
+
+@dataclass(frozen=True)
+class ModelSpec(Spec, ABC):
     """A frozen choice of model, priors and settings, which holds no parameters."""
 
     @abstractmethod

@@ -1,0 +1,237 @@
+"""The training loop: mini-batches, KL warm-up, early stopping, moves and checkpoints."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyro
+import torch
+from pyro.infer import TraceMeanField_ELBO
+from tqdm.auto import tqdm
+
+from dsi_pyro.errors import DSIError
+from dsi_pyro.inference.checkpoint import Progress, fingerprint
+from dsi_pyro.inference.elbo import elbo_terms, site_terms
+from dsi_pyro.inference.history import History
+from dsi_pyro.models import Batch, ModelSpec, Sizes, SlotModel, Tempered, Training, seeded, to_dict
+from dsi_pyro.models.interface import OBSERVED
+from dsi_pyro.models.schedule import DEFAULT_TRAINING
+
+MONITORED_DIALOGUES = 256
+"""The size of the sample on which the training curve is measured."""
+MIN_GAIN = 1e-3
+"""A check that gains fewer nats per turn than this counts against the patience."""
+
+
+def start_model(
+    spec: ModelSpec,
+    sizes: Sizes,
+    training: Batch,
+    seed: int = 0,
+    *,
+    seed_values: Sequence[Sequence[int]] = (),
+    start: SlotModel | None = None,
+) -> SlotModel:
+    """Build a model and initialise it, ready for `train` or a loop of your own.
+
+    Parameters
+    ----------
+    spec : ModelSpec
+    sizes : Sizes
+    training : Batch
+    seed : int
+    seed_values : sequence of sequence of int
+        The vocabulary's indices of the values in each of ``spec.seeds``.
+    start : SlotModel, optional
+        A model of the same features, whose weights are copied.
+    """
+    _check_inputs(training, seed)
+    with seeded(seed), pyro.get_param_store().scope():
+        model = spec.build(sizes)
+        if seed_values:
+            model.plant_seeds(seed_values)
+        if start is None:
+            model.initialize(training.as_corpus())
+        else:
+            model.initialize_from(start, training.as_corpus())
+    return model.eval()
+
+
+def train(
+    model: SlotModel,
+    training: Batch,
+    stopping: Batch | None = None,
+    settings: Training | None = None,
+    seed: int = 0,
+    *,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+) -> History:
+    """Maximise the ELBO, and leave `model` at its best parameters, in evaluation mode.
+
+    Pyro's parameter store and settings, and the random state, are left as they were. Ctrl-C returns the best
+    fit so far, with ``history.interrupted`` set.
+
+    Parameters
+    ----------
+    model : SlotModel
+        From `start_model`.
+    training : Batch
+    stopping : Batch, optional
+        Held-out dialogues that decide when to stop. Without them the training ELBO does.
+    settings : Training, optional
+    seed : int
+    checkpoint : path, optional
+        A file that is rewritten at every check, and removed when training ends by itself. If it exists,
+        training carries on from it, to the result that an unbroken run would have had.
+    progress : bool, optional
+        Whether to show a bar. By default there is one in a terminal or a notebook.
+
+    Raises
+    ------
+    DSIError
+        If the loss isn't finite, or the checkpoint is that of another fit.
+    """
+    _check_inputs(training, seed)
+    settings = (settings or Training()).over(model.default_training()).over(DEFAULT_TRAINING)
+    stopping = stopping.as_corpus() if stopping is not None and stopping.turns else None
+    with seeded(seed), pyro.get_param_store().scope(), pyro.validation_enabled(False), torch.enable_grad():
+        run = _Run(model, training.as_corpus(), stopping, settings, seed, checkpoint)
+        try:
+            run.finish(progress)
+        except KeyboardInterrupt:
+            run.state.history.stopped = "interrupted"
+        finally:
+            model.load_state_dict(run.state.best)
+            model.zero_grad()
+            model.eval()
+    return run.state.history
+
+
+class _Run:
+    """One call of `train`."""
+
+    def __init__(
+        self,
+        model: SlotModel,
+        training: Batch,
+        stopping: Batch | None,
+        settings: Any,
+        seed: int,
+        checkpoint: str | os.PathLike[str] | None,
+    ) -> None:
+        self.model, self.training, self.stopping = model, training, stopping
+        self.settings, self.seed, self.weights = settings, seed, model.training_weights()
+        self.monitored = training.select(torch.randperm(training.dialogues)[:MONITORED_DIALOGUES])
+        self.warm_up_steps = settings.warm_up * settings.steps if model.warm_up_sites else 0
+        self.elbo = TraceMeanField_ELBO()
+        optimizer = torch.optim.Adam(model.parameters(), betas=(settings.momentum, 0.999), fused=True)
+        history = History(weights=self.weights, settings=to_dict(settings))
+        self.state = Progress(model, optimizer, history, best=deepcopy(model.state_dict()))
+        self.checkpoint = None if checkpoint is None else Path(checkpoint)
+        if self.checkpoint:
+            self.fit = fingerprint(repr((model.spec, settings, seed)), training, stopping)
+            if self.checkpoint.exists():
+                self.state.resume(self.checkpoint, self.fit)
+
+    def finish(self, progress: bool | None) -> None:
+        """Train until the budget or the patience runs out."""
+        state, settings = self.state, self.settings
+        batches = self._batches()
+        hidden = None if progress is None else not progress
+        with tqdm(
+            desc="Fitting", total=settings.steps, initial=state.step, disable=hidden, leave=False
+        ) as bar:
+            if not state.history.steps:
+                self._check()
+            self.model.train()
+            while state.step < settings.steps and state.stale_checks < settings.patience:
+                self._step(next(batches))
+                bar.update()
+                if state.step % settings.check_every == 0 or state.step == settings.steps:
+                    bar.set_postfix(elbo=f"{self._check():.3f}")
+        state.history.stopped = "converged" if state.stale_checks >= settings.patience else "budget"
+        if self.checkpoint:
+            self.checkpoint.unlink(missing_ok=True)
+
+    def _batches(self) -> Iterator[Batch]:
+        """Yield batches of near-equal size. Each epoch's order follows from the seed, so a run can resume."""
+        per_epoch = math.ceil(self.training.dialogues / self.settings.batch_size)
+        epoch, first = divmod(self.state.step, per_epoch)
+        while True:
+            order = np.random.default_rng([self.seed, epoch]).permutation(self.training.dialogues)
+            yield from map(self.training.select, torch.from_numpy(order).tensor_split(per_epoch)[first:])
+            epoch, first = epoch + 1, 0
+
+    def _step(self, batch: Batch) -> None:
+        state, settings = self.state, self.settings
+        warmth = min(1.0, (state.step + 1) / max(self.warm_up_steps, 1))
+        with Tempered(self.weights | dict.fromkeys(self.model.warm_up_sites, warmth)):
+            loss = self.elbo.differentiable_loss(self.model.model, self.model.guide, batch)
+        if not torch.as_tensor(loss).isfinite():
+            self._refuse(site_terms(self.model, batch))
+        decay = 0.55 + 0.45 * math.cos(math.pi * state.step / settings.steps)
+        state.optimizer.param_groups[0]["lr"] = settings.learning_rate * decay
+        state.optimizer.zero_grad()
+        if isinstance(loss, torch.Tensor) and loss.requires_grad:  # a batch may hold nothing to learn from
+            loss.backward()
+            state.optimizer.step()
+        state.step += 1
+
+    def _check(self) -> float:
+        """Try moves, score the model, keep it if it is the best, and write the checkpoint."""
+        state = self.state
+        if state.step < self.settings.steps:
+            self._adapt()
+        training = elbo_terms(self.model, self.monitored, self.weights)
+        held_out = (
+            elbo_terms(self.model, self.stopping, self.weights, with_globals=False) if self.stopping else {}
+        )
+        for terms in filter(None, (training, held_out)):
+            if not math.isfinite(terms["elbo"]):
+                self._refuse(terms)
+        state.history.record(state.step, training, held_out)
+        score = (held_out or training)["elbo"]
+        stale = score < state.best_score + MIN_GAIN and state.step > self.warm_up_steps
+        state.stale_checks = state.stale_checks + 1 if stale else 0
+        if score > state.best_score:
+            state.best = deepcopy(self.model.state_dict())
+            state.best_score, state.history.best_step = score, state.step
+        if self.checkpoint:
+            state.save(self.checkpoint, self.fit)
+        return score
+
+    def _adapt(self) -> None:
+        state = self.state
+        before = {parameter: parameter.detach().clone() for parameter in self.model.parameters()}
+        if move := self.model.adapt(self.training):
+            state.history.moves.append(f"step {state.step}: {move}")
+            state.best_score = -math.inf  # or early stopping could undo a move that the ELBO accepted
+            for parameter, old in before.items():
+                if not parameter.equal(old):
+                    state.optimizer.state.pop(parameter, None)
+
+    def _refuse(self, terms: Mapping[str, float]) -> None:
+        sites = [name for name, term in terms.items() if not math.isfinite(term) and name != "elbo"]
+        where = f" at {', '.join(sites)}" if sites else ""
+        if self.state.step:
+            advice = f"try a learning rate below {self.settings.learning_rate:g}"
+        else:
+            advice = "before any step, so check the priors and the features"
+        raise DSIError(f"the loss is not finite{where} (step {self.state.step}): {advice}")
+
+
+def _check_inputs(training: Batch, seed: int) -> None:
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
+        raise DSIError(f"the seed must be a whole number from 0 to 2**63 - 1, not {seed!r}")
+    if not training.turns:
+        raise DSIError("the training dialogues hold no user turns, so there is nothing to fit")
+    for name in OBSERVED:
+        if (observed := getattr(training, name)) is not None and not observed.isfinite().all():
+            raise DSIError(f"a training candidate's {name} is not finite")

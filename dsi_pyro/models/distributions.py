@@ -1,0 +1,180 @@
+"""Distributions that sum out a slot or a domain, by matrix products.
+
+Leading dimensions broadcast, so that vectorised particles and parallel prediction work.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, ClassVar
+
+import pyro.distributions as dist
+import torch
+from pyro.distributions import constraints
+from pyro.ops.indexing import Vindex
+from torch import Size, Tensor
+from torch.distributions import Dirichlet, Distribution, Independent, register_kl
+
+NO_SHAPE = Size()
+
+
+def gaussian_terms(x: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+    """Score points under K diagonal Gaussians, with no array of shape (C, K, E).
+
+    Parameters
+    ----------
+    x : Tensor, shape (C, E)
+    mean : Tensor, shape (K, E)
+    variance : Tensor, shape (K, E) or (1, E)
+
+    Returns
+    -------
+    distance : Tensor, shape (C, K)
+        -½ Σ (x - mean)² / variance.
+    volume : Tensor, shape (K,) or (1,)
+        -½ Σ log(2π variance). The two add up to the log density.
+    """
+    pull = mean / variance
+    distance = torch.einsum("...e,...ke->...k", x, pull) - 0.5 * (mean * pull).sum(-1)
+    distance = distance + torch.einsum("...e,...ke->...k", x.square(), -0.5 / variance)
+    return distance, -0.5 * (2 * math.pi * variance).log().sum(-1)
+
+
+def value_log_probs(table: Tensor, value: Tensor) -> Tensor:
+    """Look up values, shape (C,), in a table of probabilities, shape (K, V). Returns logs, shape (C, K)."""
+    if table.dim() == 2 and value.dim() == 1:
+        probs = table.index_select(
+            1, value
+        ).T.contiguous()  # its gradient, unlike indexing's, repeats exactly
+    else:
+        probs = Vindex(table.transpose(-1, -2))[..., value, :]
+    return probs.clamp(min=torch.finfo(probs.dtype).tiny).log()
+
+
+class GaussianMixture(dist.TorchDistribution):
+    """k ~ Categorical(exp(log_weights)), x ~ Normal(mean[k], diag variance[k]), with k summed out.
+
+    Parameters
+    ----------
+    log_weights : Tensor, shape (..., K)
+        Normalised.
+    mean : Tensor, shape (K, E)
+    variance : Tensor, shape (K, E) or (1, E)
+    power : float
+        A training weight on the Gaussian, inside the sum. The density is normalised only when it is 1.
+    """
+
+    arg_constraints: ClassVar[dict[str, Any]] = {}
+    support = constraints.real_vector
+
+    def __init__(self, log_weights: Tensor, mean: Tensor, variance: Tensor, power: float = 1.0) -> None:
+        self.log_weights, self.means, self.variances, self.power = log_weights, mean, variance, power
+        batch_shape = torch.broadcast_shapes(log_weights.shape[:-1], mean.shape[:-2], variance.shape[:-2])
+        super().__init__(batch_shape, mean.shape[-1:], validate_args=False)
+
+    def expand(self, batch_shape: Any, _instance: Any = None) -> GaussianMixture:
+        """Broadcast the weights alone."""
+        log_weights = self.log_weights.expand(*batch_shape, -1)
+        return type(self)(log_weights, self.means, self.variances, self.power)
+
+    def log_joint(self, x: Tensor) -> Tensor:
+        """Return log p(k, x), shape (..., K)."""
+        distance, volume = gaussian_terms(x, self.means, self.variances)
+        return torch.add(self.log_weights, distance + volume, alpha=self.power)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        """Return log p(x)."""
+        return self.log_joint(value).logsumexp(-1)
+
+    def responsibilities(self, x: Tensor) -> Tensor:
+        """Return p(k | x), shape (..., K)."""
+        return self.log_joint(x).softmax(-1)
+
+    @torch.no_grad()
+    def sample(self, sample_shape: Any = NO_SHAPE) -> Tensor:
+        """Draw a component, then a point from it."""
+        k = dist.Categorical(logits=self.log_weights.expand(*self.batch_shape, -1)).sample(sample_shape)
+        mean, variance = torch.broadcast_tensors(self.means, self.variances)
+        return dist.Normal(Vindex(mean)[..., k, :], Vindex(variance)[..., k, :].sqrt()).sample()
+
+
+class EmbeddingMixture(GaussianMixture):
+    """A Gaussian mixture whose training weight acts inside the sum, and so softens the slot posterior."""
+
+    def tempered(self, weight: float) -> EmbeddingMixture:
+        """Return this mixture with each Gaussian raised to a power."""
+        return EmbeddingMixture(self.log_weights, self.means, self.variances, self.power * weight)
+
+
+class CategoricalMixture(dist.TorchDistribution):
+    """k ~ Categorical(exp(log_weights)), value ~ Categorical(table[k]), with k summed out.
+
+    Parameters
+    ----------
+    log_weights : Tensor, shape (..., K)
+        Normalised.
+    table : Tensor, shape (K, V)
+    """
+
+    arg_constraints: ClassVar[dict[str, Any]] = {}
+    support = constraints.nonnegative_integer
+
+    def __init__(self, log_weights: Tensor, table: Tensor) -> None:
+        self.log_weights, self.table = log_weights, table
+        self._scored: tuple[Tensor, Tensor, Tensor] | None = None
+        super().__init__(
+            torch.broadcast_shapes(log_weights.shape[:-1], table.shape[:-2]), validate_args=False
+        )
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        """Return log p(value)."""
+        return self._score(value)[1]
+
+    def log_posterior(self, value: Tensor) -> Tensor:
+        """Return log p(k | value), shape (..., K)."""
+        joint, marginal = self._score(value)
+        return joint - marginal.unsqueeze(-1)
+
+    @torch.no_grad()
+    def sample(self, sample_shape: Any = NO_SHAPE) -> Tensor:
+        """Draw a component, then a value from it."""
+        k = dist.Categorical(logits=self.log_weights.expand(*self.batch_shape, -1)).sample(sample_shape)
+        return dist.Categorical(probs=Vindex(self.table)[..., k, :], validate_args=False).sample()
+
+    def _score(self, value: Tensor) -> tuple[Tensor, Tensor]:
+        # A model asks for both the marginal and the posterior of the same values.
+        if self._scored is None or self._scored[0] is not value:
+            joint = self.log_weights + value_log_probs(self.table, value)
+            self._scored = value, joint, joint.logsumexp(-1)
+        return self._scored[1:]
+
+
+class TableDirichlet(dist.Dirichlet):
+    """A Dirichlet that is quick on a large table whose rows share their concentration."""
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        """Return the log density of each row."""
+        rows = tuple(slice(None) if stride else slice(1) for stride in self.concentration.stride()[:-1])
+        concentration = self.concentration[rows]
+        normalizer = concentration.sum(-1).lgamma() - concentration.lgamma().sum(-1)
+        log_value = value.clamp(min=torch.finfo(value.dtype).tiny).log()
+        return ((concentration - 1) * log_value).sum(-1) + normalizer
+
+
+class PointMass(dist.Delta):
+    """A Delta whose `log_density`, a log Jacobian, also counts under `TraceMeanField_ELBO`."""
+
+    def log_prob(self, x: Tensor) -> Tensor:
+        """Return `log_density` at the point, and minus infinity elsewhere."""
+        return self.log_density if x is self.v else super().log_prob(x)
+
+    def rsample(self, sample_shape: Any = NO_SHAPE) -> Tensor:
+        """Return the point."""
+        return super().rsample(sample_shape) if sample_shape else self.v
+
+
+@register_kl(PointMass, Independent)
+@register_kl(PointMass, Dirichlet)
+@register_kl(PointMass, Distribution)
+def _kl_from_point(q: PointMass, p: Distribution) -> Tensor:
+    return q.log_density - p.log_prob(q.v)

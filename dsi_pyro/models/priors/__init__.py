@@ -1,0 +1,20 @@
+"""Priors over a turn's state z, over the global parameters, and over what a slot holds."""
+
+from dsi_pyro.models.priors.latent import Gaussian, Prior, StudentT
+from dsi_pyro.models.priors.mixtures import Mixture, StickBreaking
+from dsi_pyro.models.priors.parameters import Dirichlet, Global, GlobalPrior, LogNormal, Normal
+from dsi_pyro.models.priors.seeds import Seed
+
+__all__ = [
+    "Dirichlet",
+    "Gaussian",
+    "Global",
+    "GlobalPrior",
+    "LogNormal",
+    "Mixture",
+    "Normal",
+    "Prior",
+    "Seed",
+    "StickBreaking",
+    "StudentT",
+]

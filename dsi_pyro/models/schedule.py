@@ -1,0 +1,54 @@
+"""The settings of a run of SVI. They live here because each model has its own defaults."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+
+from dsi_pyro.models.spec import COUNT, POSITIVE, SHARE, Rule, Spec
+
+
+@dataclass(frozen=True)
+class Training(Spec):
+    """How long and how fast to train. A setting left at ``None`` takes the model's default.
+
+    Attributes
+    ----------
+    steps : int
+        The budget of gradient steps, whatever the size of the corpus.
+    batch_size : int
+        Dialogues in a mini-batch.
+    learning_rate : float
+        Adam's at the start. It falls along a cosine to a tenth of this.
+    momentum : float
+        Adam's β₁.
+    warm_up : float
+        The share of `steps` over which the weight of z's KL term rises to 1.
+    check_every : int
+        Steps between checks. A check scores the held-out dialogues, tries moves and writes the checkpoint.
+    patience : int
+        Training stops after this many checks, past the warm-up, with no better held-out score.
+    """
+
+    steps: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    momentum: float | None = None
+    warm_up: float | None = None
+    check_every: int | None = None
+    patience: int | None = None
+
+    def rules(self) -> dict[str, Rule]:
+        """Return the rule for each field."""
+        rules = dict.fromkeys(("steps", "batch_size", "check_every", "patience"), COUNT)
+        rules |= {"learning_rate": POSITIVE, "momentum": SHARE, "warm_up": SHARE}
+        return {name: rule.or_none() for name, rule in rules.items()}
+
+    def over(self, defaults: Training) -> Training:
+        """Return these settings, with those left at ``None`` taken from `defaults`."""
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(defaults, **{name: value for name, value in given.items() if value is not None})
+
+
+DEFAULT_TRAINING = Training(
+    steps=800, batch_size=32, learning_rate=0.01, momentum=0.9, warm_up=0.1, check_every=100, patience=3
+)
