@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dsi_pyro.corpus.sources import Source
+from dsi_pyro.corpus.sources import Source, files_in
 from dsi_pyro.errors import DSIError
 
 Record = dict[str, Any]
@@ -18,7 +18,7 @@ def multiwoz_splits(source: Source) -> dict[str, str] | None:
     """Return the split of each dialogue in the dev and test lists beside a ``data.json``."""
     if source.stem.rpartition("/")[2] != "data":
         return None
-    beside = {file.name.partition(".")[0]: file for file in source.path.parent.iterdir()}
+    beside = {name.partition(".")[0]: file for name, file in files_in(source.path.parent).items()}
     lists = {"dev": beside.get("valListFile"), "test": beside.get("testListFile")}
     if not all(lists.values()) and "all" not in source.splits.asked:
         raise DSIError(

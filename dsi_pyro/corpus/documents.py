@@ -65,10 +65,7 @@ def _values(source: Source) -> Iterator[tuple[int, Any]]:
                         raise RecursionError
                 except json.JSONDecodeError as error:
                     line = first + text.count("\n", 0, min(error.pos, len(text.rstrip())))
-                    cause = (
-                        "NUL characters: check --encoding" if "\0" in text else error.msg.removesuffix(" at")
-                    )
-                    raise DSIError(f"{source}, line {line}: not valid JSON ({cause})") from None
+                    raise DSIError(f"{source}, line {line}: not valid JSON ({_cause(error)})") from None
                 except RecursionError:
                     raise DSIError(
                         f"{source}, line {line}: JSON is nested over the limit of {limits.JSON_DEPTH} levels"
@@ -76,6 +73,14 @@ def _values(source: Source) -> Iterator[tuple[int, Any]]:
                 except ValueError:
                     raise DSIError(f"{source}, line {line}: a number has too many digits") from None
                 yield line, value
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    if "\0" in error.doc:
+        return "NUL characters: check --encoding"
+    if error.doc.strip() in ("[", "{"):
+        return "if values run over several lines, give --format json"
+    return error.msg.removesuffix(" at")
 
 
 def _records(source: Source) -> Iterator[tuple[str, Any]]:
@@ -111,7 +116,7 @@ def _is_message_list(value: Any) -> bool:
 
 def _dialogue(record: dict[str, Any], default_id: str, source: Source) -> Dialogue | Conversation:
     id_ = next((record[key] for key in _ID_KEYS if record.get(key) not in (None, "")), default_id)
-    id_ = str(id_) if type(id_) is int else expect(id_, str, "the id")
+    id_ = str(id_).removesuffix(".0") if type(id_) in (int, float) else expect(id_, str, "the id")
     in_split = f"{source.split}/{id_}" if source.split else id_
     match record:
         case {"log": [{"metadata": _}, *_]}:

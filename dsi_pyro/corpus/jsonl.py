@@ -14,7 +14,7 @@ from dsi_pyro.files import atomic_file
 
 T = TypeVar("T")
 
-_KINDS = {str: "text", list: "a list", dict: "an object"}
+_KINDS: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
 
 
 def write(corpus: Iterable[Dialogue], path: str | os.PathLike[str]) -> None:
@@ -47,7 +47,7 @@ def _record(turn: Turn) -> dict[str, Any]:
 def parse_turn(record: Any) -> Turn:
     """Check one turn of our format. The readers of other labelled formats translate theirs to it."""
     speaker = expect(record, dict, "a turn")["speaker"]
-    side = expect(speaker, str, "'speaker'").lower()
+    side = expect(speaker, str, "'speaker'").strip().lower()
     if side not in ("user", "system"):
         raise ValueError(f"'speaker' must be 'user' or 'system', not {speaker!r:.60}")
     text = expect(record["text"], str, "'text'")

@@ -1,5 +1,6 @@
 """The options for reading dialogues."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -71,5 +72,5 @@ class ReadOptions:
 
 
 def fold(name: str) -> str:
-    """Return a name without the differences of letter case and spacing."""
-    return " ".join(name.casefold().split())
+    """Return a name without the differences of letter case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -37,8 +37,13 @@ class ReadReport:
         skipped = [f"{kind} ({count:,})" for kind, count in self.skipped.items() if count]
         if self.skipped_files:
             skipped.append(f"files without dialogues ({listing(self.skipped_files)})")
-        found = f"Read {self.dialogues:,} dialogues with {self.turns:,} turns ({self.user_turns:,} by users)."
-        return " ".join([found, f"Skipped {', '.join(skipped) or 'nothing'}.", *self.notes])
+        found = f"{_count(self.dialogues, 'dialogue')} with {_count(self.turns, 'turn')}"
+        left_out = ", ".join(skipped) or "nothing"
+        return " ".join([f"Read {found} ({self.user_turns:,} by users). Skipped {left_out}.", *self.notes])
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def listing(names: Iterable[str], most: int = 12) -> str:

@@ -1,5 +1,6 @@
 """The files in an input, which is a file, a folder or a zip."""
 
+import codecs
 import gzip
 import io
 import re
@@ -97,10 +98,9 @@ class Source:
     def text(self) -> Iterator[IO[str]]:
         """Open the file as text, with plain line ends and no byte-order mark."""
         encoding = self.options.encoding
-        with self.binary() as binary, io.TextIOWrapper(binary, encoding) as file:
+        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        with self.binary() as binary, io.TextIOWrapper(binary, codec) as file:
             try:
-                if file.read(1) != "\ufeff":
-                    file.seek(0)
                 yield file
             except UnicodeError:
                 raise DSIError(
@@ -123,9 +123,9 @@ def open_sources(
                 check_archive(archive, limit, str(path))
                 path = zipfile.Path(archive)
         if path.is_dir():
-            for child in sorted(path.iterdir(), key=lambda child: child.name):
-                if not _LITTER.match(child.name):
-                    yield from walk(child, (*parts, child.name), limit)
+            for name, child in sorted(files_in(path).items()):
+                if not _LITTER.match(name):
+                    yield from walk(child, (*parts, name), limit)
             return
         source = Source(path, parts, limit, options, splits, report)
         if len(parts) == 1 or (source.format and not _COMPANIONS.fullmatch(path.name)):
@@ -137,6 +137,11 @@ def open_sources(
         with _plain_errors(str(path)):
             sources = list(walk(path, (path.absolute().name,)))
         yield sources
+
+
+def files_in(folder: Any) -> dict[str, Path | zipfile.Path]:
+    """Return the entries of a folder on disk or in a zip, by name."""
+    return {entry.name: entry for entry in folder.iterdir()}
 
 
 def check_archive(archive: zipfile.ZipFile, limit: int, place: str) -> None:

@@ -1,5 +1,6 @@
 """Telling the user from the agent in an export."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -56,7 +57,7 @@ class Speakers:
                 if not text.strip():
                     self.report.skipped["messages without text"] += 1
                 elif side := sides[name]:
-                    turns.append(Turn(side, text.replace("\r\n", "\n").replace("\r", "\n").strip()))
+                    turns.append(Turn(side, _plain(text)))
                 else:
                     self.report.skipped[f"messages by {fold(name)!r}"] += 1
             if any(turn.speaker == "user" for turn in turns):
@@ -91,3 +92,9 @@ class Speakers:
         if not set(named).intersection(map(fold, self.met)):
             raise DSIError(f"{option} {listing(named)} matches none of the speakers: {listing(self.met)}")
         self.report.note(f"Taken as {'agents' if self.options.user else 'users'}: {listing(self.others)}.")
+
+
+def _plain(text: str) -> str:
+    """Undo what depends on the program that saved a message, not on who typed it."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    return unicodedata.normalize("NFC", text).strip()

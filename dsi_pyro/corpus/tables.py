@@ -9,7 +9,7 @@ from dsi_pyro.corpus import limits
 from dsi_pyro.corpus.options import ReadOptions
 from dsi_pyro.corpus.report import ReadReport, listing
 from dsi_pyro.corpus.speakers import Conversation
-from dsi_pyro.corpus.times import Message, sort_by_time
+from dsi_pyro.corpus.times import CLOCK, Message, sort_by_time
 from dsi_pyro.errors import DSIError
 
 Rows = Iterable[tuple[int, Sequence[Any]]]
@@ -32,6 +32,7 @@ _USUAL = {
         "timestamp(utc)?|datetime|(created|sent)(at|on|time|date)?|message(time|date)",
         "time|ts",
         "turn(no|number|index|idx)?|seq|sequence|position|message(no|number|index)",
+        ".*timestamp.*",
         "date",
         "turnid",
     ),
@@ -60,8 +61,7 @@ def conversations(table: Table, options: ReadOptions, report: ReadReport) -> Ite
     while header and not header[-1]:
         header.pop()
     by, speaker, text, time = (_column(table.place, header, kind, options) for kind in _USUAL)
-    if time and _key(header[time[0]]) == "time":
-        time = [index for index, name in enumerate(header) if _key(name) == "date"] + time
+    dates = [index for index, name in enumerate(header) if _key(name) == "date"]
     grouped: dict[str, list[Message]] = {}
     for number, row in table.rows:
         place = f"{table.place}, row {number}"
@@ -81,22 +81,24 @@ def conversations(table: Table, options: ReadOptions, report: ReadReport) -> Ite
         if _ROUNDED_ID.fullmatch(id_):
             raise DSIError(f"{place}: a spreadsheet has rounded the id to {id_}; export the ids as text")
         messages = grouped.setdefault(id_, [])
-        messages.append(Message(number, " ".join(cells[index] for index in time).strip(), who, said))
+        when = cells[time[0]] if time else ""
+        if dates and CLOCK.fullmatch(when):
+            when = f"{cells[dates[0]].removesuffix(' 00:00:00')} {when}"
+        messages.append(Message(number, when, who, said))
         limits.check_message(said, place)
         limits.check_turns(len(messages), place)
-    _refuse_message_ids(list(grouped.values()), table.place, [header[index] for index in by], options)
-    if sort_by_time(list(grouped.values()), options.time_format, table.place):
-        report.note(f"Messages were put in the order of {listing(header[index] for index in time)}.")
-    for id_, messages in grouped.items():
-        yield Conversation(id_, [(message.speaker, message.text) for message in messages])
-
-
-def _refuse_message_ids(groups: list[list[Message]], place: str, by: list[str], options: ReadOptions) -> None:
-    if options.conversation_column is None and len(groups) > 1 and all(len(group) == 1 for group in groups):
+    alone = len(grouped) > 1 and all(len(messages) == 1 for messages in grouped.values())
+    if alone and options.conversation_column is None and _key(header[by[0]]) == "id":
         raise DSIError(
-            f"{place}: each row has its own {listing(by)}, so it may number messages, not conversations: "
+            f"{table.place}: each row has its own id, so it may number messages, not conversations: "
             "name the right column with --conversation-column"
         )
+    if sort_by_time(list(grouped.values()), options.time_format, table.place):
+        report.note(f"Messages were put in the order of {header[time[0]]!r}.")
+    if not time and options.time_column is None:
+        report.note("With no --time-column found, messages keep the order of the rows.")
+    for id_, messages in grouped.items():
+        yield Conversation(id_, [(message.speaker, message.text) for message in messages])
 
 
 def _column(place: str, header: list[str], kind: str, options: ReadOptions) -> list[int]:

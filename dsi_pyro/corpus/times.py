@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from dsi_pyro.errors import DSIError
 
-_CLOCK = re.compile(r"\d\d?:[\d:.]+\s*([ap]m)?", re.IGNORECASE)
+CLOCK = re.compile(r"\d\d?:[\d:.]+\s*([ap]m)?", re.IGNORECASE)
 _HALF_A_DAY = 12 * 3600
 _WAYS_OUT = "give --time-format, or keep the rows' order with --time-column none"
 
@@ -29,7 +29,7 @@ def sort_by_time(conversations: list[list[Message]], time_format: str | None, pl
         return False
     readings = _readings(stamps, time_format, place)
     orders = [_ordered(conversations, times) for times in readings]
-    clock_only = all(map(_CLOCK.fullmatch, stamps))
+    clock_only = all(map(CLOCK.fullmatch, stamps))
     moved = False
     for messages, ordered, otherwise in zip(conversations, orders[0], orders[-1], strict=True):
         first, last = ordered[0], ordered[-1]

@@ -10,9 +10,12 @@ from dsi_pyro.corpus.sources import Source
 from dsi_pyro.corpus.speakers import Conversation, is_usual
 from dsi_pyro.errors import DSIError
 
-_TIME = r"(?:[\[(][^\])]{0,40}[\])]|\d[\d:/.\-, ]{3,24}(?:[AP]M)?)"
-_NAME = r"[^\W\d_][\w.'@-]{0,39}(?: [\w.'-]{1,20}){0,2}"
-_MESSAGE = re.compile(rf"(?:{_TIME}[\s-]{{0,3}})?({_NAME})(?:\s?[\[(][^\])]{{0,40}}[\])])?\s?[:：](.*)")
+_ASIDE = r"[\[(][^\])]{0,40}[\])]"
+_TIME = r"(?:\d[\d/.\-, T]{0,14})?\d:\d\d(?::\d\d)?(?: ?[AP]M)?[ -]{1,3}"
+_NAME = r"[^\s:：\[(*][^:：\[(]{0,39}?"
+_MESSAGE = re.compile(
+    rf"(?:{_ASIDE} ?|{_TIME})?(\*\*)?({_NAME})(?: ?{_ASIDE})?(?:\*\*)?\s?[:：](?(1)\**)(.*)"
+)
 _HEADINGS = re.compile(
     r"#+\s+(\S.*)|[-=*_]{3,}(.*)|(?:conversation|dialogue|dialog|chat)(?: id)?(?::\s*|\s#?(?=\d))(\S+?):?",
     re.IGNORECASE,
@@ -71,10 +74,13 @@ def _messages(source: Source) -> list[_Message]:
 def _speaker_and_text(line: str, source: Source) -> tuple[str, str] | None:
     if not (found := _MESSAGE.fullmatch(line.lstrip())):
         return None
-    speaker, text = found.groups()
+    _, speaker, text = found.groups()
     options = source.options
     if is_usual(speaker) or fold(speaker) in (*options.user, *options.agent, *options.ignore):
         return speaker, text
     # "Address: ..." is part of a message if it is indented, or if both sides have been named.
-    in_message = line[0].isspace() or (options.user and options.agent) or re.match(r"\d|//", text)
-    return None if in_message else (speaker, text)
+    if line[0].isspace() or (options.user and options.agent):
+        return None
+    sentence = len(speaker.split()) > 3 and not speaker.istitle()
+    time_or_link = re.match(r"\d|//", text)
+    return None if sentence or time_or_link else (speaker, text)
