@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyro
@@ -71,13 +71,13 @@ class AmortizedSpec(ModelSpec):
         In the guide, during training.
     """
 
-    prior: Prior = Gaussian()
+    prior: Prior = field(default=Gaussian())
     slots: int = 300
     latent: int = 16
     likelihood: str = "marginal"
-    values: Dirichlet = Dirichlet(0.01)
-    means: Normal = Normal(0.0, 1.0)
-    scales: LogNormal = LogNormal(-2.0, 1.0)
+    values: Dirichlet = field(default=Dirichlet(0.01))
+    means: Normal = field(default=Normal(0.0, 1.0))
+    scales: LogNormal = field(default=LogNormal(-2.0, 1.0))
     shared_scale: bool = True
     min_scale: float = 0.02
     seeds: tuple[Seed, ...] = ()
@@ -173,18 +173,18 @@ class AmortizedModel(SlotModel):
 
         The draws repeat from call to call. A turn with no candidates has probability 1, and log weights of 0.
         """
+        if not batch.candidates:
+            return torch.zeros(samples, batch.turns)
         with self.frozen(), seeded(0):
             guide = self.encoder(batch)
             z = guide.sample((samples,))
             score = self.likelihood.turn_scorer(batch)
             fit = torch.stack([score(self.log_slot_weights(draw)) for draw in z])
-            if not batch.turns:
-                return fit
             observed = torch.bincount(batch.candidate_turn, minlength=batch.turns) > 0
             return (fit + self.prior.distribution().log_prob(z) - guide.log_prob(z)) * observed
 
     def log_likelihood(self, batch: Batch, samples: int = 200) -> Tensor:
-        """Estimate each dialogue's log density, shape (N,), by importance sampling each turn from the guide."""
+        """Estimate each dialogue's log density, shape (N,), by importance sampling from the guide."""
         totals = []
         for chunk in batch.chunks(64):
             turns = self.log_importance_weights(chunk, samples).logsumexp(0) - math.log(samples)

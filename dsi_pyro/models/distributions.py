@@ -13,7 +13,7 @@ import torch
 from pyro.distributions import constraints
 from pyro.ops.indexing import Vindex
 from torch import Size, Tensor
-from torch.distributions import Dirichlet, Distribution, Independent, register_kl
+from torch.distributions import register_kl
 
 NO_SHAPE = Size()
 
@@ -173,8 +173,6 @@ class PointMass(dist.Delta):
         return super().rsample(sample_shape) if sample_shape else self.v
 
 
-@register_kl(PointMass, Independent)
-@register_kl(PointMass, Dirichlet)
-@register_kl(PointMass, Distribution)
-def _kl_from_point(q: PointMass, p: Distribution) -> Tensor:
+@register_kl(PointMass, dist.Distribution)
+def _kl_from_point(q: PointMass, p: Any) -> Tensor:
     return q.log_density - p.log_prob(q.v)

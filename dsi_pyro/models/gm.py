@@ -15,7 +15,7 @@ The discrete d and k are summed out exactly, inside the distributions of ``z``, 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyro
@@ -36,7 +36,7 @@ from dsi_pyro.models.randomness import seeded
 class DSIGM(AmortizedSpec):
     """DSI-GM, whose induced slots are pairs of a domain and a slot. `AmortizedSpec` lists the settings."""
 
-    prior: Prior = Mixture()
+    prior: Prior = field(default=Mixture())
 
     def __post_init__(self) -> None:
         super().__post_init__()

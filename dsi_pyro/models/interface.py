@@ -196,7 +196,9 @@ class SlotModel(nn.Module, ABC):
             name: node["value"] for name, node in nodes.items() if node["type"] == "sample"
         }
         drawn = {name: sites[name] for name in OBSERVED if name in sites}
-        return Simulation(replace(counts.unobserved(), **drawn), sites)
+        # A model samples no empty site, so observations with no rows carry over.
+        empty = {name: x for name in OBSERVED if (x := getattr(counts, name)) is not None and not len(x)}
+        return Simulation(replace(counts.unobserved(), **empty | drawn), sites)
 
 
 def copy_weights(source: nn.Module, target: nn.Module) -> None:

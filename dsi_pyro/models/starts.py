@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from scipy.sparse import coo_array
 from sklearn.cluster import KMeans
@@ -48,8 +49,9 @@ class SlotStart:
 
 @contextmanager
 def _repeatable() -> Iterator[None]:
-    # Threads would add up in a varying order. A start needn't converge.
-    with threadpool_limits(1), warnings.catch_warnings():
+    # Threads would add up in a varying order. A start needn't converge, and NMF's report of its error,
+    # which we don't use, is the root of a negative rounding error on a tiny corpus.
+    with threadpool_limits(1), np.errstate(invalid="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         yield
 
