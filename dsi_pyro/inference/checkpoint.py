@@ -7,6 +7,7 @@ import json
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -65,7 +66,7 @@ class Progress:
             raise DSIError(f"cannot read the checkpoint {path}: {error}; delete it to start again") from error
         if metadata.get("fit") != fit:
             raise DSIError(
-                f"the checkpoint {path} is of other data, settings or seed; delete it to start again"
+                f"the checkpoint {path} is of other data, settings, seed or start; delete it to start again"
             )
         self.step, self.best_score, self.stale_checks, history = json.loads(metadata["progress"])
         self.history, self.best = History(**history), parts["best"]
@@ -75,10 +76,14 @@ class Progress:
         torch.set_rng_state(parts["random"][""])
 
 
-def fingerprint(description: str, *batches: Batch | None) -> str:
-    """Return a digest of what decides a fit: its settings, in words, and its data."""
-    digest = hashlib.sha256(description.encode())
-    for batch in filter(None, batches):
-        for value in vars(batch).values():
-            digest.update(value.contiguous().numpy() if isinstance(value, Tensor) else repr(value).encode())
+def fingerprint(*parts: Any) -> str:
+    """Return a digest of what decides a fit: batches, tensors, and settings that `repr` shows in full."""
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, Tensor):
+            digest.update(part.contiguous().numpy().data)
+        else:
+            digest.update(
+                (fingerprint(*vars(part).values()) if isinstance(part, Batch) else repr(part)).encode()
+            )
     return digest.hexdigest()

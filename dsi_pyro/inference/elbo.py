@@ -22,7 +22,7 @@ def site_terms(model: SlotModel, batch: Batch) -> dict[str, float]:
     for sign, trace in ((1, joint), (-1, guide)):
         trace.compute_log_prob()
         for name, site in trace.nodes.items():
-            if site["type"] == "sample" and not site["infer"].get("_deterministic"):
+            if site["type"] == "sample" and not (site["infer"] or {}).get("_deterministic"):
                 terms[name] += sign * float(site["log_prob_sum"].detach())
     return dict(terms)
 

@@ -136,7 +136,7 @@ class _Run:
         self.state = Progress(model, optimizer, history, best=deepcopy(model.state_dict()))
         self.checkpoint = None if checkpoint is None else Path(checkpoint)
         if self.checkpoint:
-            self.fit = fingerprint(repr((model.spec, settings, seed)), training, stopping)
+            self.fit = fingerprint(model.spec, settings, seed, training, stopping, *self.state.best.values())
             if self.checkpoint.exists():
                 self.state.resume(self.checkpoint, self.fit)
 

@@ -33,7 +33,8 @@ PAPER_SETTINGS: dict[str, Any] = {
     "hidden": 100,
     "embedding_weight": 1.0,
 }
-POOLED_TRAINING = Training(steps=2400, batch_size=28, learning_rate=0.002, momentum=0.99, check_every=200)
+MARGINAL_TRAINING = Training(learning_rate=0.003)
+POOLED_TRAINING = Training(steps=4000, batch_size=28, learning_rate=0.002, momentum=0.99, check_every=400)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +82,7 @@ class AmortizedSpec(ModelSpec):
     shared_scale: bool = True
     min_scale: float = 0.02
     seeds: tuple[Seed, ...] = ()
-    embedding_weight: float = 0.1
+    embedding_weight: float = 0.3
     hidden: int = 100
     dropout: float = 0.2
 
@@ -130,11 +131,13 @@ class AmortizedModel(SlotModel):
     def __init__(self, spec: AmortizedSpec, sizes: Sizes) -> None:
         super().__init__()
         self.spec, self.sizes = spec, sizes
+        self.term_weights = dict.fromkeys(("mean", "variance"), spec.embedding_weight)
         self.seed_values: Sequence[Sequence[int]] = ()
         self.prior = spec.prior.build(spec.latent)
         self.slot_logits = nn.Linear(spec.latent, spec.slots)
-        self.likelihood: Likelihood = (Pooled if spec.likelihood == "pooled" else Marginal)(spec, sizes)
-        self.encoder = TurnEncoder(sizes, spec.hidden, spec.latent, spec.dropout)
+        pooled = spec.likelihood == "pooled"
+        self.likelihood: Likelihood = (Pooled if pooled else Marginal)(spec, sizes)
+        self.encoder = TurnEncoder(sizes, spec.hidden, spec.latent, spec.dropout, batch_norm=pooled)
         self.eval()
 
     def guide(self, batch: Batch) -> None:
@@ -202,13 +205,13 @@ class AmortizedModel(SlotModel):
                 z = drawn.sites["z"]
                 drawn.sites["domain"] = dist.Categorical(self.prior.responsibilities(z)).sample()
                 if isinstance(self.likelihood, Marginal):
-                    terms = self._evidence(drawn.batch, z).terms
-                    drawn.sites["slot"] = dist.Categorical(logits=sum(terms.values())).sample()
+                    untempered = SlotEvidence(self._evidence(drawn.batch, z).terms)
+                    drawn.sites["slot"] = dist.Categorical(logits=untempered.logits()).sample()
         return drawn
 
     def default_training(self) -> Training:
-        """Return the paper's optimiser settings for the pooled likelihood."""
-        return POOLED_TRAINING if isinstance(self.likelihood, Pooled) else Training()
+        """Return the settings for this likelihood. The pooled one has the paper's optimiser."""
+        return POOLED_TRAINING if isinstance(self.likelihood, Pooled) else MARGINAL_TRAINING
 
     def training_weights(self) -> dict[str, float]:
         """Return the weight on the embedding."""
@@ -254,8 +257,9 @@ class AmortizedModel(SlotModel):
     def _evidence(self, batch: Batch, z: Tensor, domain: Tensor | None = None) -> SlotEvidence:
         with self.frozen():
             terms = {"weight": self.log_slot_weights(z)[batch.candidate_turn], **self.likelihood.terms(batch)}
-        weights = dict.fromkeys(("mean", "variance"), self.spec.embedding_weight)
-        return SlotEvidence(terms, None if domain is None else domain[batch.candidate_turn], weights)
+        return SlotEvidence(
+            terms, None if domain is None else domain[batch.candidate_turn], self.term_weights
+        )
 
     def _frozen_if_simulating(self, batch: Batch) -> AbstractContextManager[None]:
         return self.frozen() if batch.value is None and self.training else nullcontext()

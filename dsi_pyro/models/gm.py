@@ -36,7 +36,7 @@ from dsi_pyro.models.randomness import seeded
 class DSIGM(AmortizedSpec):
     """DSI-GM, whose induced slots are pairs of a domain and a slot. `AmortizedSpec` lists the settings."""
 
-    prior: Prior = field(default=Mixture())
+    prior: Prior = field(default=Mixture(16))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -48,7 +48,8 @@ class DSIGM(AmortizedSpec):
     @classmethod
     def paper(cls, **changes: Any) -> DSIGM:
         """Return the paper's likelihood and sizes. It used ``slots=1000`` for SGD."""
-        return cls(**PAPER_SETTINGS | {"prior": Mixture(100)} | changes)
+        changes.setdefault("prior", Mixture(100))
+        return cls(**PAPER_SETTINGS | changes)
 
     def build(self, sizes: Sizes) -> GMModel:
         """Return a new, untrained model for features of these sizes."""

@@ -71,7 +71,6 @@ def _start_from_domains(model: AmortizedModel, training: Batch, label: Tensor) -
     with torch.no_grad():
         model.slot_logits.weight[:, :rank] = unit * right[:rank].T
         model.slot_logits.bias.copy_(centre)
-        model.encoder.mean[1].get_parameter("weight").copy_((shares @ codes).std(0, correction=0) + 0.1)
 
     def distance(dialogues: Tensor) -> Tensor:
         turns, _ = members(training.turn_dialogue, dialogues)

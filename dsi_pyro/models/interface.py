@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import Any
 
 import pyro
@@ -19,7 +20,7 @@ from dsi_pyro.models.priors import Global
 from dsi_pyro.models.schedule import Training
 from dsi_pyro.models.spec import Spec
 
-OBSERVED = ("value", "embedding", "left", "right", "word")
+OBSERVED = ("value", "embedding", "context", "word")
 """The fields of a batch that a model may generate."""
 
 
@@ -34,13 +35,13 @@ class SlotEvidence:
         posterior under the model's density, up to a constant for each candidate.
     domain : Tensor, shape (C,), optional
         The domain d of each candidate, where an induced slot is a pair (d, k).
-    weights : dict of str to float
-        The weight that each term has in training, where it isn't 1.
+    weights : mapping of str to float
+        The model's `SlotModel.term_weights`.
     """
 
     terms: dict[str, Tensor]
     domain: Tensor | None = None
-    weights: dict[str, float] = field(default_factory=dict)
+    weights: Mapping[str, float] = field(default_factory=dict)
 
     def logits(self) -> Tensor:
         """Return the sum of the terms under the training weights, shape (C, K)."""
@@ -72,10 +73,13 @@ class SlotModel(nn.Module, ABC):
         What it was built from.
     warm_up_sites : tuple of str
         The latent sites whose KL term is warmed up.
+    term_weights : mapping of str to float
+        The weight of each term of `slot_evidence` in training and in the read-out, where it isn't 1.
     """
 
     spec: Any = None
     warm_up_sites: tuple[str, ...] = ()
+    term_weights: Mapping[str, float] = MappingProxyType({})
 
     @abstractmethod
     def model(self, batch: Batch) -> Any:
@@ -150,7 +154,7 @@ class SlotModel(nn.Module, ABC):
 
     def sample_globals(self, draws: int) -> dict[str, Tensor]:
         """Draw every global from its posterior, along a new first axis. A point estimate repeats."""
-        return {name: site.posterior().sample((draws,)) for name, site in self.globals().items()}
+        return {name: site.posterior().sample((draws,)).detach() for name, site in self.globals().items()}
 
     def drawn_globals(self) -> AbstractContextManager[None]:
         """Within the block, read-outs and simulations use one posterior draw of the globals."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
@@ -21,23 +23,37 @@ class RowNorm(nn.BatchNorm1d):
         return nn.functional.batch_norm(rows, *moments, self.weight, self.bias, live).view_as(input)
 
 
-class TurnEncoder(nn.Module):
-    """q(z | turn), a diagonal Gaussian, from the turn's bag of values and its mean embedding."""
+class CentredSoftplus(nn.Module):
+    """Softplus, shifted to pass through 0. Otherwise its offset swamps the differences between turns."""
 
-    def __init__(self, sizes: Sizes, hidden: int, latent: int, dropout: float) -> None:
+    def forward(self, input: Tensor) -> Tensor:
+        """Apply it to each entry."""
+        return nn.functional.softplus(input) - math.log(2)
+
+
+class TurnEncoder(nn.Module):
+    """q(z | turn), a diagonal Gaussian, from the turn's bag of values and its mean embedding.
+
+    The paper ends each head with a BatchNorm. Its stored moments lag behind at a high learning rate, which
+    spoils held-out scores and predictions, so only the paper's recipe uses it.
+    """
+
+    def __init__(self, sizes: Sizes, hidden: int, latent: int, dropout: float, batch_norm: bool) -> None:
         super().__init__()
         # A linear layer on the bag of values, without building the bag.
         self.value_rows = nn.Embedding(sizes.values, hidden)
         nn.init.normal_(self.value_rows.weight, std=0.1)
         self.embedding_layer = nn.Linear(sizes.embedding, hidden)
         self.value_tower, self.embedding_tower = (
-            nn.Sequential(nn.Softplus(), nn.Linear(hidden, hidden), nn.Softplus(), nn.Dropout(dropout))
+            nn.Sequential(
+                CentredSoftplus(), nn.Linear(hidden, hidden), CentredSoftplus(), nn.Dropout(dropout)
+            )
             for _ in range(2)
         )
         self.mean, self.log_variance = (
-            nn.Sequential(nn.Linear(2 * hidden, latent), RowNorm(latent)) for _ in range(2)
+            nn.Sequential(nn.Linear(2 * hidden, latent), RowNorm(latent) if batch_norm else nn.Identity())
+            for _ in range(2)
         )
-        nn.init.constant_(self.log_variance[1].get_parameter("weight"), 0.1)
 
     def forward(self, batch: Batch) -> dist.Independent:
         """Return q(z | turn), with batch shape (T,) and event shape (Z,)."""

@@ -50,5 +50,5 @@ class Training(Spec):
 
 
 DEFAULT_TRAINING = Training(
-    steps=800, batch_size=32, learning_rate=0.01, momentum=0.9, warm_up=0.1, check_every=100, patience=3
+    steps=1000, batch_size=32, learning_rate=0.01, momentum=0.9, warm_up=0.1, check_every=100, patience=3
 )

@@ -36,7 +36,7 @@ def _is_number(x: Any) -> bool:
 NUMBER = Rule(_is_number, "a finite number")
 POSITIVE = Rule(lambda x: _is_number(x) and x > 0, "a positive number")
 SHARE = Rule(lambda x: _is_number(x) and 0 <= x < 1, "at least 0 and less than 1")
-COUNT = Rule(lambda x: _is_number(x) and isinstance(x, Integral) and x >= 1, "a whole number of 1 or more")
+COUNT = Rule(lambda x: _is_number(x) and x >= 1 and isinstance(x, Integral), "a whole number of 1 or more")
 FLAG = Rule(lambda x: isinstance(x, bool), "true or false")
 
 
@@ -138,6 +138,7 @@ def _built(value: Any, known: Mapping[str, type]) -> Any:
 
 
 def _subclasses(kind: type) -> Iterator[type]:
+    subclass: type
     for subclass in kind.__subclasses__():
         if not getattr(subclass, "__abstractmethods__", None):
             yield subclass

@@ -23,8 +23,6 @@ from dsi_pyro.models.networks import observations, turn_sums
 from dsi_pyro.models.randomness import draw_seed
 
 KMEANS_POINTS = 30_000
-CANDIDATES_PER_SLOT = 10
-"""A small corpus starts fewer slots than the model has, so that each has about this many candidates."""
 SEED_SHARE = 0.2
 """A seeded slot starts with every cluster that has at least this share of its values."""
 DOMAIN_ROUNDS = 5
@@ -67,7 +65,8 @@ def cluster(points: Tensor, clusters: int) -> Tensor:
 def start_slots(batch: Batch, slots: int, seeds: Sequence[Sequence[int]] = ()) -> Tensor:
     """Give each candidate a slot, shape (C,). Slot i is that of the i-th list of seed values."""
     value, embedding = observations(batch)
-    clusters = max(1, min(slots - len(seeds), batch.candidates // CANDIDATES_PER_SLOT))
+    # A small corpus starts fewer slots than the model has, or each would hold too few candidates to name.
+    clusters = min(slots - len(seeds), round(2 * batch.candidates**0.5))
     label = cluster(embedding, clusters) + len(seeds)
     if not seeds:
         return label

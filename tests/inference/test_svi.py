@@ -119,7 +119,7 @@ def test_a_killed_fit_carries_on_to_the_same_result(tmp_path, stop_at, steps_lef
 def test_a_foreign_or_damaged_checkpoint_is_refused_and_kept(tmp_path):
     path = tmp_path / "checkpoint.safetensors"
     fit(stop_at=2, checkpoint=path)
-    with pytest.raises(DSIError, match="other data, settings or seed"):
+    with pytest.raises(DSIError, match="other data, settings, seed or start"):
         fit(seed=1, checkpoint=path)
     path.write_bytes(path.read_bytes()[:-10])
     with pytest.raises(DSIError, match="cannot read the checkpoint"):

@@ -138,7 +138,7 @@ def test_the_evidence_is_the_exact_slot_posterior(tiny):
     assert list(evidence.terms) == ["weight", "value", "mean", "variance"]
     categorical = weight + theta.T[batch.value].log()
     torch.testing.assert_close(sum(evidence.terms.values()), categorical + gaussian, atol=1e-3, rtol=1e-4)
-    torch.testing.assert_close(evidence.logits(), categorical + 0.1 * gaussian, atol=1e-3, rtol=1e-4)
+    torch.testing.assert_close(evidence.logits(), categorical + 0.3 * gaussian, atol=1e-3, rtol=1e-4)
 
 
 @pytest.mark.parametrize("likelihood", ["marginal", "pooled"])
@@ -199,6 +199,6 @@ def test_a_dialogue_with_no_candidates_or_no_turns(tiny, turns, likelihood):
     model = DSIGM(likelihood=likelihood, **SMALL).build(sizes).train()
     assert math.isfinite(Trace_ELBO().loss(model.model, model.guide, empty))
     assert model.slot_evidence(empty).logits().shape == model.sample_evidence(empty).logits().shape == (0, 3)
-    assert model.domain_posterior(empty).shape == (turns, 10)
+    assert model.domain_posterior(empty).shape == (turns, 16)
     assert model.log_likelihood(empty).tolist() == pytest.approx([0], abs=1e-5)
     assert model.simulate(empty).batch.value.shape == (0,)

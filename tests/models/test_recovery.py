@@ -10,7 +10,7 @@ from dsi_pyro.models import DSIGM, DSIBase, priors
 from dsi_pyro.models.occupancy import occupancy, occupancy_by_concentration
 
 SHAPE = {"slots": 12, "latent": 4, "hidden": 32}
-SHORT = Training(steps=200, check_every=50)
+SHORT = Training(steps=200, learning_rate=0.01, check_every=50)
 
 
 def fitted(spec, batch, sizes, settings=SHORT, **start):

@@ -12,7 +12,7 @@ from dsi_pyro.models.priors.latent import PriorModule
 from dsi_pyro.models.randomness import draw_seed, seeded
 
 PARTICLES = 4
-REFIT_ROUNDS = 3
+REFIT_ROUNDS = 2
 PAIRS_TRIED = 6
 """How many of the most overlapping pairs must be refused before the search ends."""
 
@@ -21,7 +21,7 @@ PAIRS_TRIED = 6
 def merge_components(prior: PriorModule, z: Tensor, scale: float) -> tuple[int, float]:
     """Merge pairs of components greedily. If no merge is kept, the prior is left exactly as it was.
 
-    The guide over z and the decoder stay as they are, so the ELBO changes only by `prior_bound`. A merged
+    The guide over z and the decoder stay as they are, so only the prior's terms of the ELBO change. A merged
     mixture is refitted, so it must beat a refit of the unmerged one as well as that one itself.
 
     Parameters
@@ -40,41 +40,46 @@ def merge_components(prior: PriorModule, z: Tensor, scale: float) -> tuple[int, 
     """
     seed = draw_seed()
     kept = deepcopy(prior.state_dict())
-    start = prior_bound(prior, z, scale, seed)
-    shares = prior.responsibilities(z)
-    refit(prior, z, shares, scale)
-    best, merges = max(start, prior_bound(prior, z, scale, seed)), 0
-    pairs = _overlapping_pairs(shares, scale)
-    while pairs:
-        into, away = pairs.pop(0)
-        merged = shares.clone()
-        merged[:, into] += merged[:, away]
-        merged[:, away] = 0
-        refit(prior, z, merged, scale)
-        if (bound := prior_bound(prior, z, scale, seed)) > best:
-            kept, best, merges = deepcopy(prior.state_dict()), bound, merges + 1
-            shares = prior.responsibilities(z)
-            pairs = _overlapping_pairs(shares, scale) if merges < prior.components - 1 else []
+    start, shares = _assess(prior, z, scale, seed)
+    best, merges = start, 0
+    while pairs := _overlapping_pairs(shares, scale):
+        to_beat = max(best, refit(prior, z, shares, scale, seed)[0])
+        for into, away in pairs:
+            merged = shares.clone()
+            merged[:, into] += merged[:, away]
+            merged[:, away] = 0
+            bound, merged = refit(prior, z, merged, scale, seed)
+            if bound > to_beat:
+                kept, best, shares, merges = deepcopy(prior.state_dict()), bound, merged, merges + 1
+                break
+        else:
+            break
     prior.load_state_dict(kept)
-    return merges, best - start if merges else 0.0
+    return merges, best - start
 
 
-def prior_bound(prior: PriorModule, z: Tensor, scale: float, seed: int) -> float:
-    """Estimate the ELBO's terms that depend on the prior: E log p(z | globals) - KL(q(globals) ‖ p)."""
-    fit = 0.0
-    with seeded(seed):
-        for _ in range(PARTICLES):
-            values = {name: site.posterior().sample() for name, site in prior.sites.items()}
-            fit += float(prior.spec.distribution(prior.latent, values).log_prob(z).double().sum())
-    return scale * fit / PARTICLES - sum(float(site.divergence()) for site in prior.sites.values())
+def refit(prior: PriorModule, z: Tensor, shares: Tensor, scale: float, seed: int = 0) -> tuple[float, Tensor]:
+    """Run a few rounds of variational EM from `shares`, shape (T, D), with the largest component first.
 
-
-def refit(prior: PriorModule, z: Tensor, shares: Tensor, scale: float) -> None:
-    """Run a few rounds of EM from `shares`, shape (T, D), with the largest component first."""
+    Returns the bound and the new shares. A component that is empty stays so.
+    """
     for _ in range(REFIT_ROUNDS):
         shares = shares[:, shares.sum(0).argsort(descending=True, stable=True)]
         prior.spec.initialize(prior.sites, z, scale * shares)
-        shares = prior.responsibilities(z) * (shares.sum(0) > 0)
+        in_use = shares.sum(0) > 0
+        bound, shares = _assess(prior, z, scale, seed)
+        shares = shares * in_use
+    return bound, shares
+
+
+def _assess(prior: PriorModule, z: Tensor, scale: float, seed: int) -> tuple[float, Tensor]:
+    """Return E log p(z | globals) - KL(q(globals) ‖ p), and the shares softmax(E log p(d, z | globals))."""
+    with seeded(seed):
+        # The draws' shape is that of particles beside the turns' plate.
+        values = {name: site.posterior().sample((PARTICLES, 1)) for name, site in prior.sites.items()}
+    joint = prior.spec.distribution(prior.latent, values).log_joint(z)
+    fit = scale * float(joint.logsumexp(-1).double().sum()) / PARTICLES
+    return fit - sum(float(site.divergence()) for site in prior.sites.values()), joint.mean(0).softmax(-1)
 
 
 def _overlapping_pairs(shares: Tensor, scale: float) -> list[list[int]]:
