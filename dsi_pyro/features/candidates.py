@@ -21,3 +21,8 @@ class Candidate(NamedTuple):
     end: int
     value: str
     kind: Kind
+
+    @property
+    def is_entity(self) -> bool:
+        """Whether it is a name, a number, a time or a date."""
+        return self.kind != Kind.WORD

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +13,7 @@ from sklearn.decomposition import PCA
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dsi_pyro.features.encoder import Tokens
+from dsi_pyro.features.encoder import Encoder, Tokens
 from dsi_pyro.features.passages import Passage
 
 PART_WEIGHTS = (1.0, 1.0, 0.5)
@@ -22,17 +24,39 @@ def part_sizes(dimensions: int) -> tuple[int, int, int]:
     return dimensions // 2, dimensions // 4, dimensions // 4
 
 
-def pool(passage: Passage, tokens: Tokens) -> NDArray[np.float32]:
-    """Average the encoder's vectors over each span and its neighbours, giving shape (C, 3, H).
+def pool_users(passages: Sequence[Passage], encoder: Encoder) -> NDArray[np.float32]:
+    """Encode user turns, each distinct one once, and pool their candidates: shape (C, 3, H)."""
+    passages = [passage for passage in passages if passage.modelled]
+    encoded = _encode_once((passage.text for passage in passages), encoder)
+    pooled = [_pool(p.bounds, encoded[p.text]) for p in passages]
+    return np.concatenate([np.zeros((0, 3, encoder.width), dtype=np.float32), *pooled])
 
-    A neighbour that is missing, at the edge of the turn, is zero.
+
+def pool_replies(passages: Sequence[Passage], encoder: Encoder) -> NDArray[np.float32]:
+    """Encode the replies' entities out of context, which is many times cheaper: shape (C, 1, H)."""
+    # Which digits a number has says nothing about its slot.
+    spans = [re.sub(r"\d", "1", candidate.value) for passage in passages for candidate in passage.modelled]
+    pooled = {
+        span: _pool([[(0, len(span))]], tokens) for span, tokens in _encode_once(spans, encoder).items()
+    }
+    return np.concatenate(
+        [np.zeros((0, 1, encoder.width), dtype=np.float32), *map(pooled.__getitem__, spans)]
+    )
+
+
+def _encode_once(texts: Iterable[str], encoder: Encoder) -> dict[str, Tokens]:
+    distinct = list(dict.fromkeys(texts))
+    return dict(zip(distinct, encoder.encode(distinct), strict=True))
+
+
+def _pool(bounds: list[list[tuple[int, int]]], tokens: Tokens) -> NDArray[np.float32]:
+    """Average the encoder's vectors over P spans for each of C candidates, giving shape (C, P, H).
+
+    An empty span gives zeros.
     """
-    spans = [
-        [(part.start, part.end) if part else (0, 0) for part in (candidate, *neighbours)]
-        for candidate, neighbours in zip(passage.candidates, passage.neighbours, strict=True)
-    ]
-    bounds = np.array(spans, dtype=np.int64).reshape(-1, 3, 2, 1)
-    inside = (tokens.offsets[:, 0] < bounds[:, :, 1]) & (tokens.offsets[:, 1] > bounds[:, :, 0])  # (C, 3, n)
+    spans = np.array(bounds)[..., None]  # (C, P, 2, 1)
+    starts, ends = tokens.offsets.T
+    inside = np.maximum(starts, spans[:, :, 0]) < np.minimum(ends, spans[:, :, 1])  # (C, P, n)
     return (inside / np.maximum(inside.sum(-1, keepdims=True), 1)).astype(np.float32) @ tokens.vectors
 
 
@@ -63,9 +87,12 @@ class Projection:
         )
 
     def __call__(self, pooled: NDArray[np.float32]) -> Tensor:
-        """Map shape (C, 3, H) to (C, E). Each part is scaled to a fixed length."""
-        centred = (torch.from_numpy(pooled) - self.mean).unbind(1)
+        """Map shape (C, 3, H) to (C, E), or the spans alone, (C, 1, H), to (C, E / 2).
+
+        Each part is scaled to a fixed length.
+        """
+        centred = (torch.from_numpy(pooled) - self.mean[: pooled.shape[1]]).unbind(1)
         axes = self.axes.split(list(part_sizes(self.axes.shape[1])), dim=1)
         return torch.cat(
-            [w * normalize(x @ a) for w, x, a in zip(PART_WEIGHTS, centred, axes, strict=True)], 1
+            [w * normalize(x @ a) for w, x, a in zip(PART_WEIGHTS, centred, axes, strict=False)], 1
         )

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
-from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,10 +15,9 @@ import torch
 from huggingface_hub import try_to_load_from_cache
 from numpy.typing import NDArray
 
-from dsi_pyro.corpus.dialogue import Exchange
 from dsi_pyro.errors import DSIError
 
-TOKENS_PER_BATCH = 2048
+TOKENS_PER_BATCH = 1024
 MAX_WINDOW = 256
 
 
@@ -29,16 +28,8 @@ class Tokens(NamedTuple):
     vectors: NDArray[np.float32]
 
 
-class _Window(NamedTuple):
-    """What the encoder reads at once: a piece of each side of an exchange, and where each piece starts."""
-
-    exchange: int
-    texts: tuple[str, str]
-    starts: tuple[int, int]
-
-
 class Encoder:
-    """The lower layers of a pretrained encoder, which reads the system's turn with the user's.
+    """The lower layers of a pretrained encoder.
 
     Parameters
     ----------
@@ -80,64 +71,41 @@ class Encoder:
             digest.update(part)
         return digest.hexdigest()
 
-    def encode(self, exchanges: Sequence[Exchange]) -> list[tuple[Tokens, Tokens]]:
-        """Return the system's and the user's tokens for each exchange.
+    def encode(self, texts: Sequence[str]) -> list[Tokens]:
+        """Return each text's tokens.
 
-        A batch holds inputs of one length, so nothing is padded. An exchange that is longer than the
-        encoder's window is read in pieces, and loses no token.
+        A batch holds inputs of one length, so nothing is padded. A text that is longer than the encoder's
+        window is read in pieces, and loses no token.
         """
-        if not exchanges:
+        if not texts:
             return []
-        windows = list(self._windows(exchanges))
-        inputs = self._tokenizer(
-            [window.texts[0] for window in windows],
-            [window.texts[1] for window in windows],
+        windows = self._tokenizer(
+            list(texts),
+            truncation=True,
+            max_length=self._window,
+            return_overflowing_tokens=True,
             return_offsets_mapping=True,
-            verbose=False,
+            return_attention_mask=False,
+            return_token_type_ids=False,
         )
-        offsets = inputs.pop("offset_mapping")
-        pieces: list[tuple[list[Tokens], list[Tokens]]] = [([], []) for _ in exchanges]
-        for row, (window, vectors) in enumerate(zip(windows, self._run(inputs), strict=True)):
-            sides = np.array(inputs.sequence_ids(row))
-            spans = np.array(offsets[row], dtype=np.int64).reshape(-1, 2)
-            for side, found in enumerate(pieces[window.exchange]):
-                found.append(Tokens(spans[sides == side] + window.starts[side], vectors[sides == side]))
-        return [(_joined(system), _joined(user)) for system, user in pieces]
+        pieces: list[list[Tokens]] = [[] for _ in texts]
+        owners, offsets = windows["overflow_to_sample_mapping"], windows["offset_mapping"]
+        for owner, spans, vectors in zip(owners, offsets, self._run(windows["input_ids"]), strict=True):
+            pieces[owner].append(Tokens(np.array(spans, dtype=np.int64).reshape(-1, 2), vectors))
+        return [_joined(found) for found in pieces]
 
-    def _windows(self, exchanges: Sequence[Exchange]) -> Iterator[_Window]:
-        room = self._window - self._tokenizer.num_special_tokens_to_add(pair=True)
-        for number, (system, user) in enumerate(exchanges):
-            if len((system + user).encode()) + 2 <= room:  # a token covers at least a byte
-                yield _Window(number, (system, user), (0, 0))
-                continue
-            # A piece that starts inside a word may take a few more tokens when it is read alone.
-            *earlier, (last, last_start) = self._pieces(system, room * 2 // 5)
-            (first, _), *later = self._pieces(user, room * 2 // 5)
-            yield from (_Window(number, (text, ""), (start, 0)) for text, start in earlier)
-            yield _Window(number, (last, first), (last_start, 0))
-            yield from (_Window(number, ("", text), (0, start)) for text, start in later)
-
-    def _pieces(self, text: str, tokens: int) -> list[tuple[str, int]]:
-        found = self._tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
-        starts = [0] + [start for start, _ in found["offset_mapping"][tokens::tokens]]
-        return [(text[start:end], start) for start, end in zip(starts, [*starts[1:], len(text)], strict=True)]
-
-    def _run(self, inputs: Any) -> list[NDArray[np.float32]]:
-        lengths = [len(ids) for ids in inputs["input_ids"]]
-        vectors: dict[int, NDArray[np.float32]] = {}
-        for length, group in groupby(
-            sorted(range(len(lengths)), key=lengths.__getitem__), lengths.__getitem__
-        ):
-            rows, size = list(group), max(1, TOKENS_PER_BATCH // length)
+    def _run(self, inputs: list[list[int]]) -> list[NDArray[np.float32]]:
+        by_length: dict[int, list[int]] = defaultdict(list)
+        for row, ids in enumerate(inputs):
+            by_length[len(ids)].append(row)
+        vectors = dict.fromkeys(by_length.pop(0, []), np.zeros((0, self.width), dtype=np.float32))
+        for length, rows in sorted(by_length.items()):
+            size = max(1, TOKENS_PER_BATCH // length)
             for batch in (rows[i : i + size] for i in range(0, len(rows), size)):
-                tensors = {
-                    key: torch.tensor([column[row] for row in batch]) for key, column in inputs.items()
-                }
                 with torch.inference_mode():
-                    vectors.update(
-                        zip(batch, self._network(**tensors).last_hidden_state.numpy(), strict=True)
-                    )
-        return [vectors[row] for row in range(len(lengths))]
+                    output = self._network(input_ids=torch.tensor([inputs[row] for row in batch]))
+                vectors.update(zip(batch, output.last_hidden_state.numpy(), strict=True))
+        return [vectors[row] for row in range(len(inputs))]
 
 
 @lru_cache(maxsize=2)
@@ -180,4 +148,6 @@ def _quiet() -> Iterator[None]:
 
 
 def _joined(pieces: list[Tokens]) -> Tokens:
+    if len(pieces) == 1:
+        return pieces[0]
     return Tokens(np.concatenate([p.offsets for p in pieces]), np.concatenate([p.vectors for p in pieces]))

@@ -14,29 +14,27 @@ from numpy.typing import NDArray
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
+from dsi_pyro.corpus.dialogue import Corpus, Dialogue
 from dsi_pyro.errors import DSIError
-from dsi_pyro.features import linguistic
 from dsi_pyro.features.cache import Entry, cached, digest
 from dsi_pyro.features.candidates import Candidate, Kind
-from dsi_pyro.features.embedding import Projection, pool
+from dsi_pyro.features.embedding import Projection, pool_replies, pool_users
 from dsi_pyro.features.encoder import Encoder, load_encoder
 from dsi_pyro.features.languages import Language, load_language
-from dsi_pyro.features.passages import Passage
+from dsi_pyro.features.passages import Passage, analyse
 from dsi_pyro.features.phrases import Phrasebook
 from dsi_pyro.features.settings import FeatureSettings
-from dsi_pyro.features.store import Features, Split, is_entity
+from dsi_pyro.features.store import Features, Split
 from dsi_pyro.features.vocabulary import Vocabulary
-from dsi_pyro.models.batch import Batch, Sizes
+from dsi_pyro.models.batch import UNSEEN, Batch, Sizes
 
 MIN_DIALOGUES = 20
 MIN_CANDIDATES = 50
-LEXICON_TURNS = 60_000  # phrases and vocabulary are learned from at most this many user turns
+# How many user turns each thing is learned from, at most.
+PHRASE_TURNS = 30_000
+VOCABULARY_TURNS = 15_000
 PROJECTION_TURNS = 3_000
 CHUNK_TURNS = 3_000
-
-Analysis = tuple[list[Passage], list[Passage]]
-"""Each user turn, and the system's reply to it."""
 
 
 def featurize(corpus: Corpus, *, cache: bool = True, progress: bool = True, **settings: Any) -> Features:
@@ -94,12 +92,12 @@ class Featurizer:
     @classmethod
     def learn(cls, dialogues: Sequence[Dialogue], settings: FeatureSettings) -> Featurizer:
         """Learn from the text of these dialogues."""
-        encoder, dialogues = _encoder(settings), _sample(dialogues, LEXICON_TURNS)
+        encoder, dialogues = _encoder(settings), _sample(dialogues, PHRASE_TURNS)
         texts = [turn.text for dialogue in dialogues for turn in dialogue.turns]
         phrasebook = Phrasebook.learn(texts, load_language(settings.language))
-        vocabulary = Vocabulary.learn(*_analyse(dialogues, phrasebook, settings))
-        few = _sample(dialogues, PROJECTION_TURNS)
-        pooled, _ = _pool(few, _analyse(few, phrasebook, settings), encoder)
+        user, replies = analyse(_sample(dialogues, VOCABULARY_TURNS), phrasebook, settings.extractor)
+        vocabulary = Vocabulary.learn(user, replies)
+        pooled = pool_users(user[:: 1 + len(user) // PROJECTION_TURNS], encoder)
         if len(pooled) < MIN_CANDIDATES:
             raise DSIError(
                 f"a fit needs at least {MIN_CANDIDATES} content words from users, not {len(pooled)}"
@@ -200,11 +198,12 @@ class Featurizer:
         hidden = not progress or turns <= CHUNK_TURNS
         with tqdm(total=turns, desc="Featurising", unit="turn", disable=hidden, leave=False) as bar:
             for dialogues in _chunks(corpus):
-                user, replies = _analyse(dialogues, self.phrasebook, self.settings)
-                modelled = user, [_entities(reply) for reply in replies]
-                for side, passages, pooled in zip(
-                    data, modelled, _pool(dialogues, modelled, encoder), strict=True
-                ):
+                user, replies = analyse(dialogues, self.phrasebook, self.settings.extractor)
+                sides = {
+                    "user": (user, pool_users(user, encoder)),
+                    "reply": (replies, pool_replies(replies, encoder)),
+                }
+                for side, (passages, pooled) in sides.items():
                     for name, column in self._columns(passages, pooled, first_turn=len(data[side])).items():
                         chunks[f"{side}.{name}"].append(column)
                 data["user"] += [passage.candidates for passage in user]
@@ -218,19 +217,19 @@ class Featurizer:
         def words(found: Iterable[str]) -> Tensor:
             return torch.tensor([self.vocabulary.word_index(word) for word in found], dtype=torch.long)
 
-        values = [self.vocabulary.value_index(c) for passage in passages for c in passage.candidates]
+        values = [self.vocabulary.value_index(c) for passage in passages for c in passage.modelled]
+        content = [[i for i in map(self.vocabulary.word_index, p.words) if i != UNSEEN] for p in passages]
         return {
-            "candidate_turn": first_turn + _owners([len(passage.candidates) for passage in passages]),
+            "candidate_turn": first_turn + _owners([len(passage.modelled) for passage in passages]),
             "value": torch.tensor(values, dtype=torch.long),
             "embedding": self.projection(pooled),
-            "left": words(left for passage in passages for left, _ in passage.context),
-            "right": words(right for passage in passages for _, right in passage.context),
-            "word_turn": first_turn + _owners([len(passage.words) for passage in passages]),
-            "word": words(word for passage in passages for word in passage.words),
+            "context": words(word for p in passages for three in p.context for word in three).view(-1, 3),
+            "word_turn": first_turn + _owners([len(indices) for indices in content]),
+            "word": torch.tensor([i for indices in content for i in indices], dtype=torch.long),
         }
 
 
-_COLUMNS = ("candidate_turn", "value", "embedding", "left", "right", "word_turn", "word")
+_COLUMNS = ("candidate_turn", "value", "embedding", "context", "word_turn", "word")
 
 
 def _encoder(settings: FeatureSettings) -> Encoder:
@@ -256,57 +255,3 @@ def _chunks(corpus: Corpus) -> Iterator[Corpus]:
     chunk = np.cumsum([len(dialogue.user_turns) for dialogue in corpus]) // CHUNK_TURNS
     edges = [0, *(np.flatnonzero(np.diff(chunk)) + 1), len(corpus)]
     return (corpus[start:end] for start, end in pairwise(edges))
-
-
-def _analyse(dialogues: Sequence[Dialogue], phrasebook: Phrasebook, settings: FeatureSettings) -> Analysis:
-    said, replies = [], []
-    for dialogue in dialogues:
-        if exchanges := dialogue.exchanges():
-            said += [exchange.user for exchange in exchanges]
-            replies += [*(exchange.system for exchange in exchanges[1:]), dialogue.closing()]
-
-    def passage(text: str, candidates: list[Candidate] | None = None) -> Passage:
-        tokens = phrasebook.spelling.language.tokenize(text)
-        found = phrasebook.extract(text, tokens) if candidates is None else candidates
-        return Passage.of(tokens, found, phrasebook.spelling)
-
-    if settings.extractor == "linguistic":
-        return list(map(passage, said, linguistic.extract(said, phrasebook))), list(map(passage, replies))
-    return list(map(passage, said)), list(map(passage, replies))
-
-
-def _entities(passage: Passage) -> Passage:
-    kept = [i for i, candidate in enumerate(passage.candidates) if is_entity(candidate)]
-    return Passage(
-        [passage.candidates[i] for i in kept],
-        [passage.neighbours[i] for i in kept],
-        [passage.context[i] for i in kept],
-        passage.words,
-    )
-
-
-def _pool(
-    dialogues: Sequence[Dialogue], analysis: Analysis, encoder: Encoder
-) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Encode the exchanges that have candidates. Returns shape (C, 3, H) for the users, and for the replies."""
-    own: list[Exchange] = []
-    following: list[Exchange] = []  # a reply is read with the user's next turn
-    for dialogue in dialogues:
-        if exchanges := dialogue.exchanges():
-            own += exchanges
-            following += [*exchanges[1:], Exchange(dialogue.closing(), "")]
-    user, replies = (
-        [
-            (passage, exchange)
-            for passage, exchange in zip(passages, read_in, strict=True)
-            if passage.candidates
-        ]
-        for passages, read_in in zip(analysis, (own, following), strict=True)
-    )
-    distinct = list(dict.fromkeys(exchange for _, exchange in (*user, *replies)))
-    encoded = dict(zip(distinct, encoder.encode(distinct), strict=True))
-    nothing = np.zeros((0, 3, encoder.width), dtype=np.float32)
-    return (
-        np.concatenate([nothing, *(pool(passage, encoded[exchange][1]) for passage, exchange in user)]),
-        np.concatenate([nothing, *(pool(passage, encoded[exchange][0]) for passage, exchange in replies)]),
-    )

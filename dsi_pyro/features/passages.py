@@ -1,15 +1,19 @@
-"""A turn's text, taken apart into candidates and words."""
+"""A turn's text, taken apart into candidates, their contexts and content words."""
 
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dsi_pyro.corpus.dialogue import Dialogue
+from dsi_pyro.features import linguistic
 from dsi_pyro.features.candidates import Candidate, Kind
 from dsi_pyro.features.languages import Token
-from dsi_pyro.features.spelling import Spelling
+from dsi_pyro.features.phrases import Phrasebook
 
-EDGE = "<edge>"
+NO_WORD = "<none>"
+QUESTION_WORDS = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,43 +22,92 @@ class Passage:
 
     Attributes
     ----------
+    text : str
     candidates : list of Candidate
-    neighbours : list of (Token or None, Token or None)
-        The token before each candidate, skipping articles, and the token after it.
-    context : list of (str, str)
-        Their standard words.
+    modelled : list of Candidate
+        Those that the models see: all of a user's, and the entities of a reply.
+    bounds : list of list of (int, int)
+        For each modelled candidate, the offsets of its span, of the token before it (skipping articles)
+        and of the token after it (if that is a content word).
+    context : list of (str, str, str)
+        The standard words of those two tokens, and the candidate's governor: the last content word before
+        it that is no entity, or else the last one in the system's question.
     words : list of str
-        The distinct content words.
+        The distinct content words, without names.
     """
 
+    text: str
     candidates: list[Candidate]
-    neighbours: list[tuple[Token | None, Token | None]]
-    context: list[tuple[str, str]]
+    modelled: list[Candidate]
+    bounds: list[list[tuple[int, int]]]
+    context: list[tuple[str, str, str]]
     words: list[str]
 
-    @classmethod
-    def of(cls, tokens: list[Token], candidates: list[Candidate], spelling: Spelling) -> Passage:
-        """Look up the candidates' neighbours among a text's tokens."""
-        language = spelling.language
-        tokens = [token for token in tokens if token.lower != "-"]
-        before = [token for token in tokens if token.lower not in language.knowledge.articles]
-        neighbours = []
-        for candidate in candidates:
-            left = bisect_right(before, candidate.start, key=lambda token: token.end)
-            right = bisect_left(tokens, candidate.end, key=lambda token: token.start)
-            neighbours.append(
-                (before[left - 1] if left else None, tokens[right] if right < len(tokens) else None)
-            )
 
-        def word(token: Token | None) -> str:
-            standard = spelling(token.lower) if token else EDGE
-            return placeholder(Kind.NUMBER) if standard[0].isdigit() else standard
-
-        content = (word(token) for token in tokens if language.is_content(token.lower))
-        words = [standard for standard in dict.fromkeys(content) if standard.isalpha()]
-        return cls(candidates, neighbours, [(word(left), word(right)) for left, right in neighbours], words)
+def analyse(
+    dialogues: Sequence[Dialogue], phrasebook: Phrasebook, extractor: str
+) -> tuple[list[Passage], list[Passage]]:
+    """Return a passage for each user turn, and one for the system's reply to it."""
+    said, questions, replies = [], [], []
+    for dialogue in dialogues:
+        if exchanges := dialogue.exchanges():
+            said += [exchange.user for exchange in exchanges]
+            questions += [_end_of_question(exchange.system) for exchange in exchanges]
+            replies += [*(exchange.system for exchange in exchanges[1:]), dialogue.closing()]
+    parsed = linguistic.extract(said, phrasebook) if extractor == "linguistic" else [None] * len(said)
+    distinct = {text: _passage(text, "", None, phrasebook, entities_only=True) for text in set(replies)}
+    return (
+        [_passage(*turn, phrasebook) for turn in zip(said, questions, parsed, strict=True)],
+        [distinct[text] for text in replies],
+    )
 
 
 def placeholder(kind: Kind) -> str:
     """Return the vocabulary entry that stands for the rare values of a kind."""
     return f"<{kind.name.lower()}>"
+
+
+def _end_of_question(system: str) -> str:
+    return " ".join(system[: system.rfind("?") + 1].split()[-QUESTION_WORDS:])
+
+
+def _passage(
+    text: str,
+    question: str,
+    candidates: list[Candidate] | None,
+    book: Phrasebook,
+    entities_only: bool = False,
+) -> Passage:
+    spelling, language = book.spelling, book.spelling.language
+    tokens = language.tokenize(text)
+    candidates = book.extract(text, tokens) if candidates is None else candidates
+    modelled = [c for c in candidates if c.is_entity] if entities_only else candidates
+
+    def standard(token: Token | None) -> str:
+        word = spelling(token.lower) if token else NO_WORD
+        return placeholder(Kind.NUMBER) if word[0].isdigit() else word
+
+    def plain_words(among: list[Token]) -> list[Token]:
+        content = (token for token in among if language.is_content(token.lower))
+        return [t for t in content if (word := spelling(t.lower)).isalpha() and word not in spelling.names]
+
+    tokens = [token for token in tokens if token.lower != "-"]
+    plain = plain_words(tokens)
+    before = [token for token in tokens if token.lower not in language.knowledge.articles]
+    governors = [t for t in plain if not any(c.start <= t.start < c.end for c in modelled if c.is_entity)]
+    bounds, context = [], []
+    for candidate in modelled:
+        left, governor = _last(before, candidate), _last(governors, candidate)
+        if governor is None and (asked := plain_words(language.tokenize(question))):
+            governor = asked[-1]
+        after = bisect_left(tokens, candidate.end, key=lambda token: token.start)
+        right = tokens[after] if after < len(tokens) and language.is_content(tokens[after].lower) else None
+        bounds.append([(part.start, part.end) if part else (0, 0) for part in (candidate, left, right)])
+        context.append((standard(left), standard(right), standard(governor)))
+    words = list(dict.fromkeys(map(standard, plain)))
+    return Passage(text, candidates, modelled, bounds, context, words)
+
+
+def _last(tokens: list[Token], candidate: Candidate) -> Token | None:
+    position = bisect_right(tokens, candidate.start, key=lambda token: token.end)
+    return tokens[position - 1] if position else None

@@ -73,11 +73,13 @@ class Phrasebook:
     def extract(self, text: str, tokens: list[Token]) -> list[Candidate]:
         """Return a text's candidates in order. None overlap."""
         found = self._times_and_dates(text)
+        pronouns = {match.end() for match in self.spelling.language.knowledge.not_a_value.finditer(text)}
         for stretch in _between(tokens, found.copy()):
             words = tuple(self.spelling(token.lower) for token in stretch)
             for first, last, kind in self._segments(stretch, words):
                 span = stretch[first:last]
-                found.append(Candidate(span[0].start, span[-1].end, self.value(span), kind))
+                if len(span) > 1 or span[0].end not in pronouns:
+                    found.append(Candidate(span[0].start, span[-1].end, self.value(span), kind))
         return sorted(found)
 
     def value(self, tokens: Sequence[Token]) -> str:

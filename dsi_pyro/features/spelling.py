@@ -64,13 +64,14 @@ class Spelling:
         for plain, family in families.items():
             standard = plain if 5 * words[plain] >= words[family[0]] else family[0]
             spelling.standard |= dict.fromkeys(family, standard)
+        spelling.standard |= language.knowledge.numbers
         return spelling
 
     def __call__(self, word: str) -> str:
         """Return the standard form of a lower-case word, known or not."""
-        if word in self.language.knowledge.numbers:
-            return self.language.knowledge.numbers[word]
-        if word not in self.standard and word.isalpha():
+        if known := self.standard.get(word):
+            return known
+        if word.isalpha():
             word = self._plain(self._corrected(word, 1))
         return self.standard.get(word, word)
 

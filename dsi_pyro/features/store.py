@@ -11,7 +11,7 @@ from torch import Tensor
 
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.errors import DSIError
-from dsi_pyro.features.candidates import Candidate, Kind
+from dsi_pyro.features.candidates import Candidate
 from dsi_pyro.models.batch import Batch, Sizes, members
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Features:
     candidates : list of list of Candidate
         For each user turn, in the order of the batch's rows.
     reply_candidates : list of list of Candidate
-        For the system's reply to each user turn. Those that `is_entity` picks are the rows of ``batch.reply``.
+        For the system's reply to each user turn. Those that are entities are the rows of ``batch.reply``.
     split : Split, optional
         Set where the featurizer was learned from this corpus.
     """
@@ -104,8 +104,3 @@ class Features:
         return (
             f"Features({batch.dialogues:,} dialogues, {batch.turns:,} turns, {batch.candidates:,} candidates)"
         )
-
-
-def is_entity(candidate: Candidate) -> bool:
-    """Tell whether a candidate of the system's reply is modelled: a name, number, time or date."""
-    return candidate.kind != Kind.WORD

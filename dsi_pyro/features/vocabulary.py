@@ -10,7 +10,8 @@ from dsi_pyro.features.passages import Passage, placeholder
 from dsi_pyro.models.batch import UNSEEN
 
 MIN_COUNT = 2
-MAX_ENTRIES = 4000
+MAX_VALUES = 4000
+MAX_WORDS = 1500
 
 
 class Vocabulary:
@@ -35,8 +36,11 @@ class Vocabulary:
         """Take the values that users repeat, and the words that either side does."""
         values = (c.value for passage in user for c in passage.candidates if not _is_open_ended(c))
         words = [word for passage in (*user, *system) for word in passage.words]
-        words += [word for passage in (*user, *system) for pair in passage.context for word in pair]
-        return cls([*map(placeholder, Kind), *_repeated(values)], [placeholder(Kind.WORD), *_repeated(words)])
+        words += [word for passage in (*user, *system) for three in passage.context for word in three]
+        return cls(
+            [*map(placeholder, Kind), *_repeated(values, MAX_VALUES)],
+            [placeholder(Kind.WORD), *_repeated(words, MAX_WORDS)],
+        )
 
     def value_index(self, candidate: Candidate) -> int:
         """Return the index of a candidate's value."""
@@ -51,5 +55,5 @@ def _is_open_ended(candidate: Candidate) -> bool:
     return candidate.kind == Kind.TIME or (candidate.kind == Kind.DATE and not candidate.value.isalpha())
 
 
-def _repeated(entries: Iterable[str]) -> list[str]:
-    return [entry for entry, n in Counter(entries).most_common(MAX_ENTRIES) if n >= MIN_COUNT]
+def _repeated(entries: Iterable[str], most: int) -> list[str]:
+    return [entry for entry, n in Counter(entries).most_common(most) if n >= MIN_COUNT]

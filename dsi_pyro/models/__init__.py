@@ -4,6 +4,7 @@ from dsi_pyro.models import priors
 from dsi_pyro.models.base import DSIBase
 from dsi_pyro.models.batch import Batch, Sizes
 from dsi_pyro.models.gm import DSIGM
+from dsi_pyro.models.hmm import DSIHMM
 from dsi_pyro.models.interface import ModelSpec, Simulation, SlotEvidence, SlotModel
 from dsi_pyro.models.randomness import seeded
 from dsi_pyro.models.schedule import Training
@@ -12,6 +13,7 @@ from dsi_pyro.models.tempering import Tempered
 
 __all__ = [
     "DSIGM",
+    "DSIHMM",
     "Batch",
     "DSIBase",
     "ModelSpec",

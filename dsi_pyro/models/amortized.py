@@ -21,7 +21,7 @@ from dsi_pyro.models.interface import ModelSpec, Simulation, SlotEvidence, SlotM
 from dsi_pyro.models.likelihoods import Likelihood, Marginal, Pooled
 from dsi_pyro.models.networks import TurnEncoder
 from dsi_pyro.models.priors import Dirichlet, Gaussian, LogNormal, Normal, Prior, Seed
-from dsi_pyro.models.priors.seeds import SEEDS
+from dsi_pyro.models.priors.seeds import SEEDS, add_pseudo_counts
 from dsi_pyro.models.randomness import seeded
 from dsi_pyro.models.schedule import Training
 from dsi_pyro.models.spec import COUNT, FLAG, POSITIVE, SHARE, Rule, instance_of, one_of
@@ -222,10 +222,7 @@ class AmortizedModel(SlotModel):
         self.seed_values = values
         table: Any = self.globals()["slot_values"]
         table.concentration[:] = torch.tensor(self.spec.values.concentration)
-        for slot, (seed, indices) in enumerate(zip(self.spec.seeds, values, strict=True)):
-            if not indices:
-                raise DSIError(f"none of the seed values for {seed.name!r} is a candidate in the corpus")
-            table.concentration[slot, list(indices)] += seed.strength
+        add_pseudo_counts(table, self.spec.seeds, values)
 
     def initialize(self, training: Batch) -> None:
         """Start the slots from k-means, and a mixture's components from the dialogues' topics."""

@@ -51,13 +51,14 @@ class Batch:
     value : Tensor, shape (C,), optional
         Each candidate's index in the vocabulary of values.
     embedding : Tensor, shape (C, E), optional
-    left, right : Tensor, shape (C,), optional
-        The word on each side of the candidate.
+    context : Tensor, shape (C, 3), optional
+        Three words for each candidate: the one before it, the one after it, and the one that governs it.
     word_turn : Tensor, shape (W,), optional
         The turn of each content word.
     word : Tensor, shape (W,), optional
     reply : Batch, optional
-        The system's reply to each of the same T turns. Its candidates are names, numbers, times and dates.
+        The system's reply to each of the same T turns. Its candidates are names, numbers, times and dates,
+        and their embeddings have the span's part alone, of width E / 2.
     """
 
     dialogues: int
@@ -66,8 +67,7 @@ class Batch:
     candidate_turn: Tensor
     value: Tensor | None = None
     embedding: Tensor | None = None
-    left: Tensor | None = None
-    right: Tensor | None = None
+    context: Tensor | None = None
     word_turn: Tensor | None = None
     word: Tensor | None = None
     reply: Batch | None = None
@@ -90,7 +90,7 @@ class Batch:
     def unobserved(self) -> Batch:
         """Return the counts alone, from which a model simulates."""
         reply = self.reply and self.reply.unobserved()
-        return replace(self, value=None, embedding=None, left=None, right=None, word=None, reply=reply)
+        return replace(self, value=None, embedding=None, context=None, word=None, reply=reply)
 
     def as_corpus(self) -> Batch:
         """Return these dialogues as a corpus of their own, with a scale of 1."""
@@ -114,8 +114,7 @@ class Batch:
             candidate_turn=candidate_turn,
             value=_rows(self.value, candidates),
             embedding=_rows(self.embedding, candidates),
-            left=_rows(self.left, candidates),
-            right=_rows(self.right, candidates),
+            context=_rows(self.context, candidates),
             word_turn=word_turn,
             word=_rows(self.word, words),
             reply=self.reply and self.reply.select(dialogues),

@@ -109,6 +109,10 @@ class SlotModel(nn.Module, ABC):
         """Return the log weights behind `log_likelihood`, shape (samples, T), or ``None`` if it is exact."""
         return None
 
+    def reply_evidence(self, batch: Batch) -> SlotEvidence | None:
+        """Return `slot_evidence` for the entities of the system's replies, if the model has slots for them."""
+        return None
+
     def sample_evidence(self, batch: Batch) -> SlotEvidence:
         """Return `slot_evidence` for one posterior draw of any continuous local variables."""
         return self.slot_evidence(batch)

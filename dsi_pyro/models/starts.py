@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array
 from sklearn.cluster import KMeans
 from sklearn.decomposition import NMF
 from sklearn.exceptions import ConvergenceWarning
@@ -62,6 +62,16 @@ def cluster(points: Tensor, clusters: int) -> Tensor:
         return torch.from_numpy(kmeans.predict(points.numpy())).long()
 
 
+def factorize(counts: csr_array, topics: int) -> tuple[Tensor, Tensor]:
+    """Factorise dialogues' counts, shape (N, V), weighted by TF-IDF, into shapes (N, D) and (D, V)."""
+    with _repeatable():
+        start = "nndsvda" if topics <= min(counts.shape) else "random"
+        nmf = NMF(topics, init=start, max_iter=100, random_state=draw_seed())
+        loadings = nmf.fit_transform(TfidfTransformer(sublinear_tf=True).fit_transform(counts))
+    dtype = torch.get_default_dtype()
+    return torch.tensor(loadings, dtype=dtype), torch.tensor(nmf.components_, dtype=dtype)
+
+
 def start_slots(batch: Batch, slots: int, seeds: Sequence[Sequence[int]] = ()) -> Tensor:
     """Give each candidate a slot, shape (C,). Slot i is that of the i-th list of seed values."""
     value, embedding = observations(batch)
@@ -105,11 +115,8 @@ def start_domains(batch: Batch, values: int, domains: int) -> Tensor:
     value, _ = observations(batch)
     dialogue = batch.turn_dialogue[batch.candidate_turn]
     counts = coo_array((torch.ones(len(value)).numpy(), (dialogue, value)), shape=(batch.dialogues, values))
-    with _repeatable():
-        start = "nndsvda" if domains <= min(counts.shape) else "random"
-        nmf = NMF(domains, init=start, max_iter=100, random_state=draw_seed())
-        loadings = nmf.fit_transform(TfidfTransformer(sublinear_tf=True).fit_transform(counts.tocsr()))
-    mix = torch.tensor(loadings * nmf.components_.sum(1), dtype=torch.get_default_dtype())
+    loadings, components = factorize(counts.tocsr(), domains)
+    mix = loadings * components.sum(1)
     shares = normalize(mix + 1e-6, p=1)[batch.turn_dialogue]
     log_mix = shares.log()
     for _ in range(DOMAIN_ROUNDS):

@@ -56,9 +56,12 @@ class Language:
         opens, shouted = True, text.isupper()
         for token in self._tokenizer(text.replace("’", "'")):
             word = token.text
+            end = token.idx + len(word)
+            if not word.isascii():
+                word = unicodedata.normalize("NFKC", word).strip() or " "
             if not word.isspace():
                 capital = word[0].isupper() and not shouted and word != "I"
-                tokens.append(Token(token.idx, token.idx + len(word), word.lower(), capital, opens))
+                tokens.append(Token(token.idx, end, word.lower(), capital, opens))
             opens = word[-1] in ".!?:\n" or (opens and not word[0].isalnum())
         return tokens
 

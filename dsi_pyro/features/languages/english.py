@@ -51,4 +51,8 @@ ENGLISH = Knowledge(
         "day after tomorrow|later today|today|tomorrow|tonight",
         NUMERIC_DATE,
     ),
+    not_a_value=pattern(
+        r"(?:the|that|this|which|either|any|each|every|another|other|no|a|an)(?: (?!for|of|is|be)[a-z]+){0,2} one",
+        r"one(?= (?:that|which|with|in|of|is|you|would|will|should|near|closer|more|last|other|way)\b|-way)",
+    ),
 )

@@ -41,6 +41,8 @@ class Knowledge:
     endings : tuple of (str, str)
         An inflected ending, and the ending of the plain form.
     time, date : re.Pattern
+    not_a_value : re.Pattern
+        Matches up to the end of a word that is no value here, such as "one" used as a pronoun.
     negation : re.Pattern
         Matches at the end of the text before a candidate that is ruled out.
     absence : re.Pattern
@@ -65,6 +67,7 @@ class Knowledge:
     endings: tuple[tuple[str, str], ...] = ()
     time: re.Pattern[str] = field(default=pattern(CLOCK))
     date: re.Pattern[str] = field(default=pattern(NUMERIC_DATE))
+    not_a_value: re.Pattern[str] = NOTHING
     negation: re.Pattern[str] = NOTHING
     absence: re.Pattern[str] = NOTHING
     withdrawal: re.Pattern[str] = NOTHING

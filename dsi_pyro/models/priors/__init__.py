@@ -1,11 +1,13 @@
 """Priors over a turn's state z, over the global parameters, and over what a slot holds."""
 
+from dsi_pyro.models.priors.chains import Count, Sticky
 from dsi_pyro.models.priors.latent import Gaussian, Prior, StudentT
 from dsi_pyro.models.priors.mixtures import Mixture, StickBreaking
 from dsi_pyro.models.priors.parameters import Dirichlet, Global, GlobalPrior, LogNormal, Normal
 from dsi_pyro.models.priors.seeds import Seed
 
 __all__ = [
+    "Count",
     "Dirichlet",
     "Gaussian",
     "Global",
@@ -16,5 +18,6 @@ __all__ = [
     "Prior",
     "Seed",
     "StickBreaking",
+    "Sticky",
     "StudentT",
 ]

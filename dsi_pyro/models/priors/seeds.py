@@ -1,7 +1,10 @@
 """Knowledge as a prior: values that are known to belong to one slot."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dsi_pyro.errors import DSIError
+from dsi_pyro.models.priors.parameters import SimplexGlobal
 from dsi_pyro.models.spec import POSITIVE, Rule, Spec
 
 
@@ -46,3 +49,11 @@ SEEDS = Rule(
     ),
     "a list of Seed objects with different names",
 )
+
+
+def add_pseudo_counts(table: SimplexGlobal, seeds: Sequence[Seed], values: Sequence[Sequence[int]]) -> None:
+    """Add the i-th seed's strength to row i of the prior on the slots' values, at its values' indices."""
+    for slot, (seed, indices) in enumerate(zip(seeds, values, strict=True)):
+        if not indices:
+            raise DSIError(f"none of the seed values for {seed.name!r} is a candidate in the corpus")
+        table.concentration[slot, list(indices)] += seed.strength
