@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+import dsi_pyro as dsi
+
 
 @pytest.fixture(scope="session")
 def corpora():
@@ -10,3 +12,35 @@ def corpora():
     if not folder:
         pytest.skip("set DSI_PYRO_CORPORA to test on the real corpora")
     return Path(folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def feature_cache(tmp_path_factory):
+    """Keep the tests' features out of the user's cache. DSI_PYRO_TEST_CACHE keeps them between runs."""
+    folder = os.environ.get("DSI_PYRO_TEST_CACHE") or str(tmp_path_factory.mktemp("cache"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DSI_PYRO_CACHE", folder)
+        yield Path(folder)
+
+
+@pytest.fixture(scope="session")
+def features():
+    """The synthetic sample's features."""
+    return dsi.featurize(dsi.sample())
+
+
+@pytest.fixture(scope="session")
+def hmm_fit(features):
+    """Shared by many tests: change only a copy."""
+    return dsi.fit(features, training=dsi.Training(steps=30))
+
+
+@pytest.fixture(scope="session")
+def gm_fit(features):
+    spec = dsi.DSIGM(prior=dsi.priors.Mixture(6), slots=100)
+    return dsi.fit(features, spec, training=dsi.Training(steps=150, check_every=25))
+
+
+@pytest.fixture(scope="session")
+def base_fit(features):
+    return dsi.fit(features, dsi.DSIBase(slots=100), training=dsi.Training(steps=150, check_every=25))

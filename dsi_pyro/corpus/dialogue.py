@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Literal, NamedTuple, overload
 
 from dsi_pyro.corpus.report import ReadReport
@@ -71,10 +70,15 @@ class Dialogue:
                 said = []
         return exchanges
 
-    def closing(self) -> str:
-        """Return all that the system said after the user's last turn."""
-        said = takewhile(lambda turn: turn.speaker == "system", reversed(self.turns))
-        return "\n".join(reversed([turn.text for turn in said]))
+    def replies(self) -> list[str]:
+        """Return, for each user turn, all that the system said before the user's next one."""
+        said: list[list[str]] = [[]]
+        for turn in self.turns:
+            if turn.speaker == "user":
+                said.append([])
+            else:
+                said[-1].append(turn.text)
+        return ["\n".join(reply) for reply in said[1:]]
 
 
 class Corpus(Sequence[Dialogue]):

@@ -195,7 +195,7 @@ class Featurizer:
         data: dict[str, Any] = {"user": [], "reply": []}
         chunks: dict[str, list[Tensor]] = {f"{side}.{name}": [] for side in data for name in _COLUMNS}
         turns = sum(len(dialogue.user_turns) for dialogue in corpus)
-        hidden = not progress or turns <= CHUNK_TURNS
+        hidden = (not progress or turns <= CHUNK_TURNS) or None  # None: only in a terminal or a notebook
         with tqdm(total=turns, desc="Featurising", unit="turn", disable=hidden, leave=False) as bar:
             for dialogues in _chunks(corpus):
                 user, replies = analyse(dialogues, self.phrasebook, self.settings.extractor)
@@ -237,7 +237,7 @@ def _encoder(settings: FeatureSettings) -> Encoder:
 
 
 def _texts(dialogues: Iterable[Dialogue]) -> list[Any]:
-    return [(dialogue.exchanges(), dialogue.closing()) for dialogue in dialogues]
+    return [(dialogue.exchanges(), dialogue.replies()[-1:]) for dialogue in dialogues]
 
 
 def _owners(counts: list[int]) -> Tensor:

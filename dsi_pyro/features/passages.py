@@ -48,12 +48,9 @@ def analyse(
     dialogues: Sequence[Dialogue], phrasebook: Phrasebook, extractor: str
 ) -> tuple[list[Passage], list[Passage]]:
     """Return a passage for each user turn, and one for the system's reply to it."""
-    said, questions, replies = [], [], []
-    for dialogue in dialogues:
-        if exchanges := dialogue.exchanges():
-            said += [exchange.user for exchange in exchanges]
-            questions += [_end_of_question(exchange.system) for exchange in exchanges]
-            replies += [*(exchange.system for exchange in exchanges[1:]), dialogue.closing()]
+    exchanges = [exchange for dialogue in dialogues for exchange in dialogue.exchanges()]
+    said, questions = [e.user for e in exchanges], [_end_of_question(e.system) for e in exchanges]
+    replies = [reply for dialogue in dialogues for reply in dialogue.replies()]
     parsed = linguistic.extract(said, phrasebook) if extractor == "linguistic" else [None] * len(said)
     distinct = {text: _passage(text, "", None, phrasebook, entities_only=True) for text in set(replies)}
     return (

@@ -120,6 +120,17 @@ class Batch:
             reply=self.reply and self.reply.select(dialogues),
         )
 
+    def followed_by(self, later: Batch) -> Batch:
+        """Return this one dialogue, continued by the turns of another."""
+        columns = {}
+        for name in ("turn_dialogue", "candidate_turn", "word_turn", "value", "embedding", "context", "word"):
+            if (ours := getattr(self, name)) is not None:
+                theirs = getattr(later, name)
+                columns[name] = torch.cat([ours, theirs + self.turns if name.endswith("_turn") else theirs])
+        return Batch(
+            1, 1, **columns, reply=self.reply and later.reply and self.reply.followed_by(later.reply)
+        )
+
     def chunks(self, dialogues: int = 256) -> Iterator[Batch]:
         """Yield the dialogues in order, a few at a time, so that no array covers all candidates and slots."""
         for chosen in torch.arange(self.dialogues).split(dialogues):

@@ -258,7 +258,7 @@ class HMMModel(SlotModel):
 
     def default_training(self) -> Training:
         """Return a short schedule, for the start is already near a mode."""
-        return Training(steps=150, batch_size=96, learning_rate=0.01, check_every=25, patience=2)
+        return Training(steps=100, batch_size=96, learning_rate=0.01, check_every=25, patience=2)
 
     def training_weights(self) -> dict[str, float]:
         """Return the weights on the candidates' fields."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from dsi_pyro.models.hmm import HMMModel, Speaker
 
 SAMPLE_TURNS = 24_000
-SLOTS_PER_ROOT = (0.8, 0.4)
+SLOTS_PER_ROOT = (2.0, 0.6)
 """K over the root of the number of candidates, for the user and for the system."""
 SLOT_ROUNDS = 4
 

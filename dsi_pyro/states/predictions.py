@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from dsi_pyro.corpus.dialogue import Dialogue
+
 Update = dict[str, str | None]
 
 
@@ -56,10 +58,19 @@ class TurnPrediction:
 
 @dataclass(frozen=True, slots=True)
 class DialoguePrediction:
-    """One prediction for each user turn of a dialogue."""
+    """One prediction for each user turn of a dialogue.
+
+    Attributes
+    ----------
+    id : str
+    turns : list of TurnPrediction
+    dialogue : Dialogue, optional
+        The dialogue itself, for display.
+    """
 
     id: str
     turns: list[TurnPrediction]
+    dialogue: Dialogue | None = field(default=None, compare=False, repr=False)
 
     def to_json(self) -> dict[str, Any]:
         """Return the dialogue's line of a predictions file."""

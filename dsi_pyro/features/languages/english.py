@@ -1,6 +1,6 @@
 """General knowledge of English. No word here belongs to a task's domain."""
 
-from dsi_pyro.features.languages.knowledge import CLOCK, NUMERIC_DATE, Knowledge, pattern, word_set
+from dsi_pyro.features.languages.knowledge import CLOCK, NUMERIC_DATE, Knowledge, ending, pattern, word_set
 
 _COUNTING = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
     fifteen sixteen seventeen eighteen nineteen twenty"""
@@ -17,6 +17,8 @@ _WEEKDAY = r"(?:mon|tues|wednes|thurs|fri|satur|sun)day"
 _MONTH = r"(?:january|february|march|april|may|june|july|august|september|october|november|december)"
 _ORDINAL = r"\d{1,2}(?:st|nd|rd|th)"
 _YEAR = r"(?:,? (?:19|20)\d\d)?"
+_NOT = r"(?:not|\w+n't|(?:do|does|is|did|wo)nt)"
+_FILLER = r"(?: (?:a|an|the|any|in|on|at|for|to|be|too|about|have|include|want|like|need)){0,3}"
 
 ENGLISH = Knowledge(
     numbers=_NUMBERS,
@@ -54,5 +56,31 @@ ENGLISH = Knowledge(
     not_a_value=pattern(
         r"(?:the|that|this|which|either|any|each|every|another|other|no|a|an)(?: (?!for|of|is|be)[a-z]+){0,2} one",
         r"one(?= (?:that|which|with|in|of|is|you|would|will|should|near|closer|more|last|other|way)\b|-way)",
+    ),
+    negation=ending(rf"(?:{_NOT}|never|except|other than|instead of|rather than|anything but){_FILLER}"),
+    absence=ending(rf"(?:no|without|{_NOT} (?:need|want|require|have)){_FILLER}(?: \w+)?"),
+    withdrawal=ending(rf"(?:forget|never ?mind|scratch|cancel|no longer \w+){_FILLER}"),
+    indifference=pattern(
+        rf"{_NOT}(?: \w+){{0,2}} (?:care|matter|mind|picky|fussy|particular(?! \w)|important|concerned)",
+        rf"(?:no|{_NOT})(?: \w+){{0,3}} (?:preferences?|issue|concern|object)",
+        r"(?:any|either|whatever)(?: \w+){0,4} (?:is|are|will|would|should)(?: \w+)? (?:fine|ok|okay|good|do|work)",
+        r"(?:in|of|at|with|for|serving|serves) any|anywhere|any ?time|whatever|whichever|surprise me|regardless",
+        r"^\W*(?:no\W+)?(?:any|anything|either|not really|not particularly)\W*$",
+    ),
+    preference=pattern("prefer(?:ence|ences|red)?", "particular", "specific", "certain", "in mind", "care"),
+    acceptance=pattern(
+        r"yes|yeah|yep|yup|sure|ok|okay|alright|all right|great|good|fine|perfect|nice|cool|excellent",
+        r"works?|suits?|sounds?|correct|right|exactly|ideal|awesome|wonderful|(?:like|love|take) (?:it|that)",
+    ),
+    refusal=pattern(r"^\W*(?:no|nope|nah|not really|sorry)"),
+    alternative=pattern(
+        r"(?:what|anything|something|any ?one|somewhere|who) else|another|other|others|different|instead",
+        r"alternatives?|more (?:options|results|choices)|(?:how|what) about",
+    ),
+    reference=pattern("same"),
+    request=pattern(
+        r"what(?! about)|whats|which(?! (?:is|has|serves))|where|when|who|how (?:much|long|far|many)|their|its",
+        r"(?:give|tell|send|get) me(?= (?:the|their|its|that|an?)\b)|provide|know",
+        r"(?:can|could|may) (?:i|we)(?: \w+)? (?:get|have)(?= (?:the|their|its|that)\b)",
     ),
 )

@@ -1,6 +1,6 @@
 """General knowledge of Italian. No word here belongs to a task's domain."""
 
-from dsi_pyro.features.languages.knowledge import CLOCK, NUMERIC_DATE, Knowledge, pattern, word_set
+from dsi_pyro.features.languages.knowledge import CLOCK, NUMERIC_DATE, Knowledge, ending, pattern, word_set
 
 # "Uno" and "sei" are left out: they are more often an article and a verb.
 _NUMBERS = {"zero": "0", "due": "2", "tre": "3", "quattro": "4", "cinque": "5", "sette": "7", "otto": "8"}
@@ -34,5 +34,21 @@ ITALIAN = Knowledge(
         rf"{_WEEKDAY}(?: prossim[oa])?",
         "dopodomani|domani|oggi|stasera",
         NUMERIC_DATE,
+    ),
+    negation=ending(r"(?:non|tranne|eccetto|invece d\w+)(?: (?:voglio|sia|in|a|un|una|il|la|troppo)){0,3}"),
+    absence=ending(r"(?:senza|niente|nessun[ao]?|non (?:mi )?serve)(?: (?:un|una|il|la))?"),
+    withdrawal=ending(r"(?:lasci(?:a|amo)? (?:stare|perdere)|annull[ai]|dimentic\w+)(?: (?:un|una|il|la))?"),
+    indifference=pattern(
+        r"non(?: \w+){0,2} (?:importa|interessa|importante|importanza|preferenz[ae]|problema|differenza)",
+        r"qualsiasi|qualunque|ovunque|indifferente|indipendentemente|nessuna preferenza|(?:è|fa) (?:lo stesso|uguale)",
+    ),
+    preference=pattern("prefer\\w+", "particolare", "specific[oa]", "in mente"),
+    acceptance=pattern("sì|si|certo|ok|okay|bene|benissimo|perfetto|ottimo|d'accordo|esatto|giusto"),
+    refusal=pattern(r"^\W*no"),
+    alternative=pattern("altr[oaie]|divers[oaie]|invece|alternativ[ae]|che ne (?:dici|dice)"),
+    reference=pattern("stess[oaie]"),
+    request=pattern(
+        r"qual[ei]?|dove|quando|quant[oaie]|loro|suo|sua|sapere|avere(?= (?:il|la|l))",
+        r"(?:da[mr]|di[mr]|fornir)mi|mi (?:dia|dà|dai|dice|dica|dici)",
     ),
 )

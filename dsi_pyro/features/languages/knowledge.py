@@ -12,6 +12,11 @@ def pattern(*alternatives: str) -> re.Pattern[str]:
     return re.compile(rf"(?<!\w)(?:{'|'.join(alternatives) or '(?!)'})(?!\w)", re.IGNORECASE)
 
 
+def ending(expression: str) -> re.Pattern[str]:
+    """Compile an expression that matches the last words of a text, in any letter case."""
+    return re.compile(rf"(?<!\w)(?:{expression}) $", re.IGNORECASE)
+
+
 def word_set(words: str) -> frozenset[str]:
     """Split a list of words at its spaces."""
     return frozenset(words.split())
@@ -51,8 +56,10 @@ class Knowledge:
         Matches at the end of the text before a value that the user takes back.
     indifference : re.Pattern
         "Any will do".
-    acceptance, refusal : re.Pattern
-        Answers to an offer.
+    preference : re.Pattern
+        Marks a question to which "no" means that any will do.
+    acceptance, refusal, alternative : re.Pattern
+        Answers to an offer: yes, no, and "is there another?".
     reference : re.Pattern
         "The same", before the name of a slot.
     request : re.Pattern
@@ -74,5 +81,7 @@ class Knowledge:
     indifference: re.Pattern[str] = NOTHING
     acceptance: re.Pattern[str] = NOTHING
     refusal: re.Pattern[str] = NOTHING
+    alternative: re.Pattern[str] = NOTHING
+    preference: re.Pattern[str] = NOTHING
     reference: re.Pattern[str] = NOTHING
     request: re.Pattern[str] = NOTHING

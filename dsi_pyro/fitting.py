@@ -1,0 +1,205 @@
+"""`fit`, and the `Fit` that it returns: the object that a user holds."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pandas as pd
+import torch
+
+from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.errors import DSIError
+from dsi_pyro.features.featurizer import Featurizer, featurize
+from dsi_pyro.features.store import Features
+from dsi_pyro.inference import History, Training, elbo_terms, start_model, train
+from dsi_pyro.models import DSIHMM, ModelSpec, SlotModel, seeded
+from dsi_pyro.states.assignment import slot_posterior
+from dsi_pyro.states.induction import induce
+from dsi_pyro.states.predictions import DialoguePrediction
+from dsi_pyro.states.schema import Schema
+from dsi_pyro.states.settings import ReadOut
+from dsi_pyro.states.tracker import Tracker
+from dsi_pyro.states.tracking import track
+
+
+def fit(
+    data: Features | Corpus,
+    model: ModelSpec | None = None,
+    *,
+    seed: int = 0,
+    training: Training | None = None,
+    readout: ReadOut | None = None,
+    start: Fit | None = None,
+    restarts: int = 1,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Fit a model by SVI, and induce its slots. Ctrl-C during training returns the best fit so far.
+
+    Parameters
+    ----------
+    data : Features or Corpus
+        From `featurize`. A corpus is featurised with the default settings.
+    model : ModelSpec, optional
+        `DSIHMM` (the default), `DSIGM` or `DSIBase`, with its priors.
+    seed : int
+        One seed gives one result.
+    training : Training, optional
+    readout : ReadOut, optional
+    start : Fit, optional
+        A fit of the same features to start from. It isn't changed.
+    restarts : int
+        Fit with this many consecutive seeds, and keep the one with the best held-out ELBO.
+    checkpoint : path, optional
+        A file from which a fit that was killed carries on.
+    progress : bool, optional
+        Whether to show a bar. By default there is one in a terminal or a notebook.
+    """
+    spec = DSIHMM() if model is None else model
+    if not isinstance(spec, ModelSpec):
+        raise DSIError(f"the model must be an object such as DSIHMM() or DSIGM(), not {spec!r}")
+    if restarts < 1:
+        raise DSIError(f"restarts must be 1 or more, not {restarts}")
+    features = data if isinstance(data, Features) else featurize(data, progress=progress is not False)
+    if start is not None and start.featurizer.fingerprint != features.featurizer.fingerprint:
+        raise DSIError("cannot start from that fit: it was made from other features")
+    fitted, stopping, origin = features.training, features.stopping, start.model if start else None
+    seed_values = _seed_values(spec, features.featurizer)
+    runs = []
+    for number in range(seed, seed + restarts):
+        module = start_model(spec, features.sizes, fitted, number, seed_values=seed_values, start=origin)
+        path = checkpoint if checkpoint is None or restarts == 1 else f"{os.fspath(checkpoint)}.{number}"
+        history = train(module, fitted, stopping, training, number, checkpoint=path, progress=progress)
+        score = (
+            elbo_terms(module, stopping, history.weights, with_globals=False)["elbo"] if restarts > 1 else 0
+        )
+        runs = [max([*runs, (score, number, module, history)], key=lambda run: run[0])]
+        if history.interrupted:
+            break
+    _, number, module, history = runs[0]
+    return Fit.from_model(module, features, history=history, readout=readout, seed=number)
+
+
+@dataclass(repr=False, eq=False)
+class Fit:
+    """A trained model, with its induced slots.
+
+    Attributes
+    ----------
+    featurizer : Featurizer
+    model : SlotModel
+        The Pyro model and guide. ``model.spec`` has its priors.
+    history : History
+    schema : Schema
+    readout : ReadOut
+    seed : int or None
+    features : Features or None
+        What it was fitted on. A fit that was loaded has none.
+    """
+
+    featurizer: Featurizer
+    model: SlotModel
+    history: History
+    schema: Schema
+    readout: ReadOut = field(default_factory=ReadOut)
+    seed: int | None = None
+    features: Features | None = None
+
+    @classmethod
+    def from_model(
+        cls,
+        model: SlotModel,
+        features: Features,
+        *,
+        history: History | None = None,
+        readout: ReadOut | None = None,
+        seed: int | None = None,
+    ) -> Fit:
+        """Make a fit of a model that was trained on these features, such as in a loop of your own."""
+        readout = readout or ReadOut()
+        schema = induce(model.eval(), features, readout)
+        return cls(features.featurizer, model, history or History(), schema, readout, seed, features)
+
+    def transform(self, data: Features | Corpus | None = None) -> Features:
+        """Return features that this fit's model can read: by default, those that it was fitted on."""
+        data = self.features if data is None else data
+        if data is None:
+            raise DSIError("a loaded fit doesn't hold its dialogues: pass some")
+        if isinstance(data, Features):
+            if (
+                data.featurizer is self.featurizer
+                or data.featurizer.fingerprint == self.featurizer.fingerprint
+            ):
+                return data
+            data = data.corpus
+        return self.featurizer.transform(data if isinstance(data, Corpus) else Corpus(data))
+
+    def predict(
+        self, data: Features | Corpus | None = None, *, draw: int | None = None
+    ) -> list[DialoguePrediction]:
+        """Return every user turn's update and state. No prediction looks at a later turn.
+
+        Parameters
+        ----------
+        data : Corpus or Features, optional
+            By default, the fitted dialogues.
+        draw : int, optional
+            A seed. With it, the states are one draw from the posterior, and not its mode.
+        """
+        if draw is None:
+            return list(self.stream(data))
+        with seeded(draw), self.model.drawn_globals():
+            return list(track(self.model, self.transform(data), self.schema, self.readout, draw=True))
+
+    def stream(self, data: Features | Corpus | None = None) -> Iterator[DialoguePrediction]:
+        """Yield the predictions one dialogue at a time."""
+        return track(self.model, self.transform(data), self.schema, self.readout)
+
+    def tracker(self) -> Tracker:
+        """Return a tracker for one new dialogue."""
+        return Tracker(self.featurizer, self.model, self.schema, self.readout)
+
+    def slots(self) -> pd.DataFrame:
+        """Return the induced slots, the likeliest first, followed by the requests and the junk."""
+        return self.schema.table()
+
+    def slot_posterior(self, data: Features | Corpus | None = None) -> pd.DataFrame:
+        """Return each candidate's probability for each induced slot: C rows, and a column for each slot.
+
+        ``model.slot_evidence(features.batch)`` has the log terms that it is made of.
+        """
+        features = self.transform(data)
+        candidates = [candidate for found in features.candidates for candidate in found]
+        with torch.no_grad():
+            evidence = self.model.slot_evidence(features.batch)
+        posterior = slot_posterior(evidence, candidates, self.schema, self.readout.temperature)
+        return pd.DataFrame(posterior.numpy(), [c.value for c in candidates], list(self.schema.by_id))
+
+    def with_readout(self, **changes: Any) -> Fit:
+        """Return this fit with other `ReadOut` settings.
+
+        Changing ``junk``, ``merging`` or ``offers`` induces the slots anew, which needs the fitted features,
+        and starts with no review.
+        """
+        readout = replace(self.readout, **changes)
+        if all(
+            getattr(readout, part) == getattr(self.readout, part) for part in ("junk", "merging", "offers")
+        ):
+            return replace(self, readout=readout)
+        return replace(self, readout=readout, schema=induce(self.model, self.transform(), readout))
+
+    def __repr__(self) -> str:
+        kept = sum(map(len, self.schema.kept))
+        return (
+            f"Fit({type(self.model.spec).__name__}, {kept} slots, domains: {', '.join(self.schema.domains)})"
+        )
+
+
+def _seed_values(spec: ModelSpec, featurizer: Featurizer) -> list[list[int]]:
+    indices = (
+        [featurizer.value_index(value) for value in seed.values] for seed in getattr(spec, "seeds", ())
+    )
+    return [sorted({index for index in found if index is not None}) for found in indices]

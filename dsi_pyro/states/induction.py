@@ -1,0 +1,171 @@
+"""From a fitted model's clusters to a schema of slots, with no labels."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from dsi_pyro.features.candidates import Kind
+from dsi_pyro.features.store import Features
+from dsi_pyro.models import SlotModel
+from dsi_pyro.states.evidence import judge
+from dsi_pyro.states.grouping import group_clusters
+from dsi_pyro.states.mentions import Mentions, overlaps, tally
+from dsi_pyro.states.schema import Decision, Schema, Slot
+from dsi_pyro.states.settings import ReadOut
+from dsi_pyro.states.suggestions import distinct_names, find_cues, name_domains, suggest_name
+
+SAMPLE_DIALOGUES = 8000
+MIN_CLUSTER, MIN_CLUSTER_SHARE = 3, 0.002
+"""A cluster stands if it has this many mentions, and this share of those of its role in its domain."""
+MIN_SLOT, MIN_SLOT_SHARE = 5, 0.01
+"""A slot needs this many mentions, and one in this share of its domain's dialogues."""
+MIN_UPTAKE, MAX_ANSWERS = 0.15, 0.45
+"""Offers are mentioned again this often, and are no more often than this the answer to a request."""
+SHARED_VALUES = 0.15
+STORED_VALUES, EXAMPLE_LENGTH = 30, 200
+
+_ROLE_ORDER = {"slot": 0, "request": 1, "junk": 2}
+
+
+def induce(model: SlotModel, features: Features, readout: ReadOut) -> Schema:
+    """Judge, merge and name the clusters that a model finds in the corpus that it was fitted on."""
+    if len(features.corpus) > SAMPLE_DIALOGUES:
+        chosen = np.random.default_rng(0).choice(len(features.corpus), SAMPLE_DIALOGUES, replace=False)
+        features = features.select(np.sort(chosen).tolist())
+    mentions = Mentions.of(model, features)
+    verdicts, roles = judge(mentions)
+    user = mentions.user.assign(role=roles, message=2 * mentions.user.turn, speaker="s")
+    user["evidence"] = user.role == "slot"
+    rows = _standing(user) if readout.junk else user.assign(role="slot")
+    if readout.offers:
+        rows = pd.concat([rows, _offers(mentions, user)])
+    prefix = ("d" + rows.domain.astype(str)) if mentions.domains > 1 else ""
+    rows["cluster"] = prefix + rows.speaker + rows.k.astype(str)
+    seeds = dict(enumerate(getattr(model.spec, "seeds", ())))
+    rows.loc[rows.k.isin(seeds) & (rows.speaker == "s"), "role"] = "slot"
+    rows["slot"] = _merged(rows) if readout.merging else rows.cluster
+    if readout.junk:
+        rows["role"] = rows.role.mask(_too_rare(rows, mentions.turns) & (rows.role == "slot"), "junk")
+    known: list[dict] = [{} for _ in range(mentions.domains)]
+    for (domain, value), role in verdicts.items() if readout.junk else ():
+        known[domain][value] = role
+    domains = name_domains(mentions, user)
+    slots = _describe(rows, mentions, domains, features)
+    seeded = {
+        slot.id: Decision(name=_seed_name(seeds[k].name, slot, domains))
+        for slot in slots
+        for _, k in slot.clusters
+        if k in seeds and slot.role == "slot"
+    }
+    return Schema(slots, domains, known, seeded)
+
+
+def _seed_name(name: str, slot: Slot, domains: list[str]) -> str:
+    return name if len(domains) == 1 else f"{domains[slot.domain]}-{name}"
+
+
+def _standing(user: pd.DataFrame) -> pd.DataFrame:
+    """Give each cluster its commonest role, and keep the mentions that have it, in clusters of some size."""
+    counts = user.groupby(["domain", "k", "role"]).size()
+    # A cluster with a fair share of values is a slot, since its junk can be sent elsewhere one word at a time.
+    votes = counts * np.where(counts.index.get_level_values("role") == "slot", 2, 1)
+    counts = counts[votes.groupby(["domain", "k"]).idxmax()]
+    least = (MIN_CLUSTER_SHARE * counts.groupby(["domain", "role"]).transform("sum")).clip(lower=MIN_CLUSTER)
+    stands = (counts >= least) | (counts == counts.groupby("domain").transform("max"))
+    user = user.assign(evidence=user.groupby(["domain", "k"]).evidence.transform("mean"))
+    return user[pd.MultiIndex.from_frame(user[["domain", "k", "role"]]).isin(counts.index[stands])]
+
+
+def _offers(mentions: Mentions, user: pd.DataFrame) -> pd.DataFrame:
+    """Return the system's new names and times, in the clusters whose values the dialogue goes on to use."""
+    reply = mentions.reply.assign(message=2 * mentions.reply.turn + 1, speaker="r", role="slot")
+    said = pd.concat([user, reply]).groupby(["dialogue", "value"]).message.agg(first="min", last="max")
+    reply = reply[(reply.k >= 0) & reply.kind.isin(OFFERED)].join(said, on=["dialogue", "value"])
+    reply = reply[reply["first"] == reply.message]
+    reply = reply.assign(
+        evidence=reply["last"] > reply.message, answer=reply.turn.isin(user.turn[user.role == "request"])
+    )
+    by_cluster = reply.groupby(["domain", "k"])
+    rates = by_cluster[["evidence", "answer"]].transform("mean")
+    offered = (
+        (rates.evidence >= MIN_UPTAKE)
+        & (rates.answer <= MAX_ANSWERS)
+        & (by_cluster.k.transform("size") >= 2 * MIN_SLOT)
+    )
+    reply = reply.assign(evidence=rates.evidence)[offered]
+    return reply.set_axis(reply.index + len(user)).drop(columns=["first", "last", "answer"])
+
+
+OFFERED = [Kind.NAME, Kind.TIME]
+
+
+def _merged(rows: pd.DataFrame) -> pd.Series:
+    """Return each mention's slot: the largest user cluster of those that its own was merged with."""
+    slot = {cluster: cluster for cluster in rows.cluster.unique()}
+    for _, real in rows[rows.role == "slot"].groupby("domain"):
+        sizes = real.groupby(["speaker", "cluster"]).size().sort_values(kind="stable")
+        rank = {cluster: (speaker == "s", place) for place, (speaker, cluster) in enumerate(sizes.index)}
+        groups = group_clusters(real)
+        for _, members in groups.groupby(groups):
+            slot |= dict.fromkeys(members.index, max(members.index, key=rank.__getitem__))
+    return rows.cluster.map(slot)
+
+
+def _too_rare(rows: pd.DataFrame, turns: pd.DataFrame) -> pd.Series:
+    dialogues = rows.domain.map(turns.groupby("domain").dialogue.nunique())
+    return rows.groupby("slot").dialogue.transform("nunique") < np.maximum(
+        MIN_SLOT, MIN_SLOT_SHARE * dialogues
+    )
+
+
+def _describe(rows: pd.DataFrame, mentions: Mentions, domains: list[str], features: Features) -> list[Slot]:
+    real = rows[rows.role == "slot"]
+    cues, sources = find_cues(mentions, real[real.speaker == "s"]), _sources(real)
+    slots, names = [], {}
+    for slot_id, own in rows.groupby("slot"):
+        values, left = own.value.value_counts(), own.left.value_counts(normalize=True)
+        domain, clusters = int(own.domain.iloc[0]), own.groupby("speaker").k.unique()
+        typical = own[own.value == values.index[0]].iloc[0]
+        text = mentions.turns["text" if typical.speaker == "s" else "reply"].iloc[typical.turn]
+        slot = Slot(
+            id=str(slot_id),
+            domain=domain,
+            clusters=[(domain, int(k)) for k in sorted(clusters.get("s", ()))],
+            reply_clusters=[(domain, int(k)) for k in sorted(clusters.get("r", ()))],
+            role=own.role.iloc[0],
+            evidence=round(float(own.evidence.mean()), 3),
+            count=len(own),
+            values={value: int(n) for value, n in values.head(STORED_VALUES).items()},
+            example=text[max(0, typical.end - EXAMPLE_LENGTH) :][:EXAMPLE_LENGTH],
+            cues=cues.get(str(slot_id), []),
+            left_words={word: round(share, 3) for word, share in left[left >= 0.2].items()},
+            sources=sources.get(str(slot_id), []),
+            is_flag=bool(values.iloc[0] >= 0.7 * len(own) and typical.kind == Kind.WORD),
+        )
+        slots.append(slot)
+        if slot.role == "slot":
+            names[slot.id] = suggest_name(own, slot.cues, domains[domain], features.featurizer.language)
+    slots.sort(key=lambda slot: (_ROLE_ORDER[slot.role], -_promise(slot), slot.id))
+    named = [slot.id for slot in slots if slot.id in names]
+    suggested = dict(zip(named, distinct_names([names[slot] for slot in named]), strict=True))
+    return [replace(slot, suggestion=suggested.get(slot.id, "")) for slot in slots]
+
+
+def _promise(slot: Slot) -> float:
+    """Rank by the mentions with evidence. One word said over and over is less surely a slot."""
+    return slot.evidence * slot.count * (0.3 if slot.is_flag else 1)
+
+
+def _sources(real: pd.DataFrame) -> dict[str, list[str]]:
+    if real.empty:
+        return {}
+    slot, ids = pd.factorize(real.slot)
+    domain = real.groupby("slot").domain.first()[ids].to_numpy()
+    shared = overlaps(tally(slot, real.value)) * (domain[:, None] != domain)
+    return {
+        ids[i]: [ids[j] for j in np.argsort(-row, kind="stable") if row[j] >= SHARED_VALUES]
+        for i, row in enumerate(shared)
+    }

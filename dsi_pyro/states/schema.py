@@ -1,0 +1,170 @@
+"""The induced slots, and what a person has decided about them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import pandas as pd
+
+Role = Literal["slot", "request", "junk"]
+Cluster = tuple[int, int]
+"""A pair (d, k) of the model's domain and slot. A model without domains has d = 0."""
+
+SHOWN_VALUES = 8
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One induced slot.
+
+    Attributes
+    ----------
+    id : str
+        Such as ``d2s17``, after its largest cluster. It never changes.
+    domain : int
+    clusters, reply_clusters : list of (int, int)
+        The clusters of the users' candidates, and of the system's offers, that make it up.
+    role : {"slot", "request", "junk"}
+        Only the first enters states, unless a review says otherwise.
+    evidence : float
+        The share of its mentions whose values look like a slot's.
+    count : int
+        Its mentions in the fitted dialogues.
+    values : dict of str to int
+        Its commonest values, with their counts.
+    example : str
+        A turn that mentions it.
+    suggestion : str
+        A name for it, from the words around it.
+    cues : list of str
+        The words by which people refer to it, as in "which day?".
+    left_words : dict of str to float
+        The words that often stand before its values, with their shares.
+    sources : list of str
+        The slots of other domains that share its values, from which "the same" can take one.
+    is_flag : bool
+        Whether it is nearly always one word, which the user either wants or doesn't.
+    """
+
+    id: str
+    domain: int
+    clusters: list[Cluster]
+    reply_clusters: list[Cluster]
+    role: Role
+    evidence: float
+    count: int
+    values: dict[str, int]
+    example: str
+    suggestion: str = ""
+    cues: list[str] = field(default_factory=list)
+    left_words: dict[str, float] = field(default_factory=dict)
+    sources: list[str] = field(default_factory=list)
+    is_flag: bool = False
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What a review says about one slot.
+
+    Attributes
+    ----------
+    name : str, optional
+        Its key in predictions. Slots with one name are merged.
+    keep : bool, optional
+        Whether it enters states. ``None`` leaves that to its role.
+    constant : str, optional
+        The value that any mention sets, as in ``parking = yes``.
+    """
+
+    name: str | None = None
+    keep: bool | None = None
+    constant: str | None = None
+
+
+@dataclass(frozen=True)
+class Schema:
+    """All induced slots, the likeliest first.
+
+    Attributes
+    ----------
+    slots : list of Slot
+    domains : list of str
+        A suggested name for each domain.
+    verdicts : list of dict of str to Role
+        For each domain, the role of every value that is common enough to be judged on its own.
+    decisions : mapping of str to Decision
+        The review in force, by slot id.
+    """
+
+    slots: list[Slot]
+    domains: list[str]
+    verdicts: list[dict[str, Role]]
+    decisions: Mapping[str, Decision] = field(default_factory=dict)
+
+    @cached_property
+    def by_id(self) -> dict[str, Slot]:
+        """The slots, by id."""
+        return {slot.id: slot for slot in self.slots}
+
+    @cached_property
+    def kept(self) -> list[list[Slot]]:
+        """For each domain, the slots that enter states."""
+        return [[s for s in self.slots if s.domain == d and self.keeps(s)] for d in range(len(self.domains))]
+
+    def decision(self, slot: Slot) -> Decision:
+        """Return what the review says about a slot."""
+        return self.decisions.get(slot.id, _UNDECIDED)
+
+    def key(self, slot: Slot) -> str:
+        """Return a slot's name, or its id if it has none."""
+        return self.decision(slot).name or slot.id
+
+    def keeps(self, slot: Slot) -> bool:
+        """Tell whether a slot enters states."""
+        keep = self.decision(slot).keep
+        return slot.role == "slot" if keep is None else keep
+
+    def reviewed(self, decisions: Mapping[str, Decision]) -> Schema:
+        """Return this schema under another review."""
+        return replace(self, decisions=dict(decisions))
+
+    def table(self) -> pd.DataFrame:
+        """Return one row for each slot."""
+        rows = [
+            {
+                "slot": slot.id,
+                "name": self.decision(slot).name or "",
+                "keep": self.keeps(slot),
+                "constant": self.decision(slot).constant or "",
+                "suggestion": slot.suggestion,
+                "role": slot.role,
+                "evidence": slot.evidence,
+                "count": slot.count,
+                "values": "; ".join(list(slot.values)[:SHOWN_VALUES]),
+                "example": slot.example,
+            }
+            for slot in self.slots
+        ]
+        return pd.DataFrame(rows)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return what `from_json` needs."""
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Schema:
+        """Rebuild a schema from `to_json`."""
+        slots = [
+            Slot(
+                **slot | {key: [tuple(pair) for pair in slot[key]] for key in ("clusters", "reply_clusters")}
+            )
+            for slot in stored["slots"]
+        ]
+        decisions = {slot: Decision(**decision) for slot, decision in stored["decisions"].items()}
+        return cls(slots, stored["domains"], stored["verdicts"], decisions)
+
+
+_UNDECIDED = Decision()

@@ -1,0 +1,200 @@
+"""From one turn's assigned candidates to its update of the state."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from dsi_pyro.corpus.dialogue import Exchange
+from dsi_pyro.features.candidates import Candidate, Kind
+from dsi_pyro.features.languages.knowledge import Knowledge
+from dsi_pyro.states.assignment import Assigned
+from dsi_pyro.states.clauses import clause, in_question, sentence
+from dsi_pyro.states.predictions import Mention, TurnPrediction, Update, accumulate
+from dsi_pyro.states.schema import Schema, Slot
+from dsi_pyro.states.settings import ReadOut
+
+ANY, NO = "dontcare", "no"
+OFFER_LIFE = 4
+"""How many turns an offer waits for an answer."""
+REFERENCE_REACH = 20
+"""Characters from "same" to the word that names the slot."""
+
+
+class Listener:
+    """Follows one dialogue. It hears the system's reply to a turn only after that turn's state is out."""
+
+    def __init__(self, schema: Schema, readout: ReadOut, knowledge: Knowledge) -> None:
+        self.schema, self.readout, self.knowledge = schema, readout, knowledge
+        self.state: dict[str, str] = {}  # in the order of their last updates
+        self._said: set[str] = set()
+        self._question: list[str] = []
+        self._offers: dict[str, tuple[str, int]] = {}  # by slot id: the value, and turns since it was offered
+
+    def hear_user(self, exchange: Exchange, domain: int, assigned: list[Assigned]) -> TurnPrediction:
+        """Return the prediction for a user turn, which is in this domain."""
+        text, schema = exchange.user, self.schema
+        sure = _joined([a for a in assigned if a.probability > self.readout.threshold], text)
+        stated = dict(self._stated(text, sure))
+        implied: dict[str, str] = {}
+        if self.readout.negation:
+            implied |= self._indifferent(exchange, domain, assigned, stated)
+        if self.readout.references:
+            implied |= self._referred(text, domain, assigned)
+        implied = self._accepted(text, stated | implied) | implied
+        update: Update = {}
+        for slot_id, value in (*implied.items(), *stated.items()):
+            slot = schema.by_id[slot_id]
+            if schema.keeps(slot):
+                constant = schema.decision(slot).constant
+                update[schema.key(slot)] = constant if constant and value not in (None, ANY, NO) else value
+        update = {key: value for key, value in update.items() if self.state.get(key) != value}
+        self.state = accumulate(
+            {key: value for key, value in self.state.items() if key not in update}, update
+        )
+        self._said |= {a.candidate.value for a in assigned}
+        mentions = [
+            Mention(text[c.start : c.end], c.start, c.end, schema.key(slot), p, c.value)
+            for c, slot, p in assigned
+        ]
+        return TurnPrediction(update, self.state, mentions, self._requests(text, domain, sure))
+
+    def hear_system(self, text: str, candidates: list[Candidate], offers: list[Assigned]) -> None:
+        """Note what the system's reply asks, and what it offers."""
+        self._question = [c.value for c in candidates if in_question(text, c.start)]
+        values: dict[str, set[str]] = {}
+        for candidate, slot, probability in offers:
+            if probability > 0.5 and candidate.kind in (Kind.NAME, Kind.TIME):
+                values.setdefault(slot.id, set()).add(candidate.value)
+        for slot_id, offered in values.items():
+            if len(offered) > 1:  # the user must pick from a list by name
+                self._offers.pop(slot_id, None)
+            elif not offered <= self._said:
+                self._offers[slot_id] = offered.pop(), 0
+        self._said |= {c.value for c in candidates}
+
+    def _stated(self, text: str, sure: list[Assigned]) -> Iterator[tuple[str, str | None]]:
+        """Yield slots and values, the most probable last, so that it wins its slot."""
+        known = self.knowledge
+        for candidate, slot, _ in sorted(sure, key=lambda a: a.probability):
+            before = text[clause(text, candidate.start)[0] : candidate.start].replace("’", "'")
+            if not self.readout.negation:
+                yield slot.id, candidate.value
+            elif slot.is_flag and known.absence.search(before):
+                yield slot.id, NO
+            elif not (known.negation.search(before) or known.withdrawal.search(before)):
+                yield slot.id, candidate.value
+            elif self.state.get(self.schema.key(slot)) == candidate.value and all(
+                other.slot is not slot or other.candidate == candidate for other in sure
+            ):
+                yield slot.id, None
+
+    def _indifferent(
+        self, exchange: Exchange, domain: int, assigned: list[Assigned], stated: Update
+    ) -> dict[str, str]:
+        """Find the slots for which any value will do: those that the user names, or else was asked about."""
+        known, text = self.knowledge, exchange.user.replace("’", "'")
+        named: list[Slot] = []
+        found = list(known.indifference.finditer(text))
+        for match in found:
+            start, end = clause(text, match.start())
+            named += self._cued(domain, [c.value for c, _, _ in assigned if start <= c.start < end])
+        declined = known.refusal.search(text) and known.preference.search(exchange.system) and not stated
+        if not named and (found or declined):
+            asked = self._cued(domain, self._question)
+            named = [slot for slot in asked if self.schema.key(slot) not in self.state]
+        return {slot.id: ANY for slot in named}
+
+    def _referred(self, text: str, domain: int, assigned: list[Assigned]) -> dict[str, str]:
+        """Resolve "the same day", and a domain's name where it stands for the thing chosen in that domain."""
+        found = {}
+        for match in self.knowledge.reference.finditer(text):
+            words = [c.value for c, _, _ in assigned if 0 <= c.start - match.end() <= REFERENCE_REACH]
+            for slot in self._cued(domain, words)[:1]:
+                sources = [self.schema.by_id[source] for source in slot.sources]
+                if value := self._newest([s for s in sources if set(s.cues) & set(slot.cues)]):
+                    found[slot.id] = value
+        for candidate, _, _ in assigned:
+            if (
+                candidate.value in self.schema.domains
+                and (source := self.schema.domains.index(candidate.value)) != domain
+            ):
+                before = [
+                    w for w in text[: candidate.start].lower().split() if w not in self.knowledge.articles
+                ][-1:]
+                slots = [s for s in self._slots(domain) if before and before[0] in s.left_words]
+                for slot in sorted(slots, key=lambda s: -s.count * s.left_words[before[0]])[:1]:
+                    sources = [
+                        s for s in map(self.schema.by_id.__getitem__, slot.sources) if s.domain == source
+                    ]
+                    if value := self._newest([s for s in sources if s.reply_clusters]):
+                        found[slot.id] = value
+        return found
+
+    def _accepted(self, text: str, constraints: Update) -> dict[str, str]:
+        """Return the offers that this turn takes up, and drop those that it turns down."""
+        known, offers = self.knowledge, self._offers
+        changed = {
+            slot.domain
+            for slot_id, value in constraints.items()
+            if self.state.get(self.schema.key(slot := self.schema.by_id[slot_id]), value) != value
+        }
+        self._offers = {}
+        if known.alternative.search(text):
+            return {}
+        offers = {s: offer for s, offer in offers.items() if self.schema.by_id[s].domain not in changed}
+        if known.acceptance.search(text):
+            return {slot_id: value for slot_id, (value, _) in offers.items()}
+        self._offers = {s: (value, age + 1) for s, (value, age) in offers.items() if age + 1 < OFFER_LIFE}
+        return {}
+
+    def _requests(self, text: str, domain: int, sure: list[Assigned]) -> list[str]:
+        """List the requested words, and the slots' cues that a request comes before. Neighbours are joined."""
+        asked: list[Candidate] = []
+        for candidate, slot, _ in sure:
+            start = sentence(text, candidate.start)[0]
+            cued = slot.role == "junk" and self._cued(domain, [candidate.value])
+            if slot.role == "request" or (
+                cued and self.knowledge.request.search(text, start, candidate.start)
+            ):
+                if asked and candidate.start - asked[-1].end <= 1:
+                    candidate = asked[-1]._replace(
+                        end=candidate.end, value=f"{asked.pop().value} {candidate.value}"
+                    )
+                asked.append(candidate)
+        return list(dict.fromkeys(candidate.value for candidate in asked))
+
+    def _slots(self, domain: int) -> list[Slot]:
+        return self.schema.kept[domain]
+
+    def _cued(self, domain: int, words: Sequence[str]) -> list[Slot]:
+        return [slot for word in words for slot in self._slots(domain) if word in slot.cues]
+
+    def _newest(self, slots: list[Slot]) -> str | None:
+        keys = {self.schema.key(slot) for slot in slots}
+        return next(
+            (value for key, value in reversed(self.state.items()) if key in keys and value != ANY), None
+        )
+
+
+def _joined(assigned: list[Assigned], text: str) -> list[Assigned]:
+    """Of overlapping candidates keep the more probable, and join neighbours that are parts of one value."""
+    kept: list[Assigned] = []
+    for current in assigned:
+        candidate, slot, probability = current
+        last = kept[-1] if kept else None
+        if last and candidate.start < last.candidate.end:
+            kept[-1] = max(last, current, key=lambda a: a.probability)
+        elif (
+            last
+            and last.slot is slot
+            and slot.role == "slot"
+            and text[last.candidate.end : candidate.start] == " "
+            and max(candidate.kind, last.candidate.kind) <= Kind.NAME
+        ):
+            whole = last.candidate._replace(
+                end=candidate.end, value=f"{last.candidate.value} {candidate.value}"
+            )
+            kept[-1] = Assigned(whole, slot, max(probability, last.probability))
+        else:
+            kept.append(current)
+    return kept
