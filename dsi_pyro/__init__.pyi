@@ -16,4 +16,5 @@ from .models import DSIGM as DSIGM
 from .models import DSIHMM as DSIHMM
 from .models import DSIBase as DSIBase
 from .models import priors as priors
+from .saving import load as load
 from .states.settings import ReadOut as ReadOut

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,12 +14,13 @@ from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.errors import DSIError
 from dsi_pyro.features.featurizer import Featurizer, featurize
 from dsi_pyro.features.store import Features
+from dsi_pyro.files import PathLike
 from dsi_pyro.inference import History, Training, elbo_terms, start_model, train
 from dsi_pyro.models import DSIHMM, ModelSpec, SlotModel, seeded
 from dsi_pyro.states.assignment import slot_posterior
 from dsi_pyro.states.induction import induce
 from dsi_pyro.states.predictions import DialoguePrediction
-from dsi_pyro.states.schema import Schema
+from dsi_pyro.states.schema import Decision, Schema
 from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.states.tracker import Tracker
 from dsi_pyro.states.tracking import track
@@ -98,6 +99,8 @@ class Fit:
     seed : int or None
     features : Features or None
         What it was fitted on. A fit that was loaded has none.
+    earlier_reviews : tuple of mapping of str to Decision
+        The decisions that were in force before each review.
     """
 
     featurizer: Featurizer
@@ -107,6 +110,7 @@ class Fit:
     readout: ReadOut = field(default_factory=ReadOut)
     seed: int | None = None
     features: Features | None = None
+    earlier_reviews: tuple[Mapping[str, Decision], ...] = ()
 
     @classmethod
     def from_model(
@@ -189,7 +193,22 @@ class Fit:
             getattr(readout, part) == getattr(self.readout, part) for part in ("junk", "merging", "offers")
         ):
             return replace(self, readout=readout)
-        return replace(self, readout=readout, schema=induce(self.model, self.transform(), readout))
+        schema = induce(self.model, self.transform(), readout)
+        return replace(self, readout=readout, schema=schema, earlier_reviews=())
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write a run, which `load` reads: a folder that only you can read, whole or not at all.
+
+        Parameters
+        ----------
+        path : path-like
+            A new or empty folder.
+        overwrite : bool
+            Replace a run that is there. Nothing else is ever deleted.
+        """
+        from dsi_pyro.saving import save
+
+        save(self, path, overwrite)
 
     def __repr__(self) -> str:
         kept = sum(map(len, self.schema.kept))
