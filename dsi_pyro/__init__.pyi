@@ -5,6 +5,16 @@ from .corpus import download as download
 from .corpus import read as read
 from .corpus import sample as sample
 from .corpus import write as write
+from .diagnostics import calibrate as calibrate
+from .diagnostics import calibration as calibration
+from .diagnostics import compare as compare
+from .diagnostics import diagnose as diagnose
+from .diagnostics import plots as plots
+from .diagnostics import predictive_check as predictive_check
+from .diagnostics import stability as stability
+from .diagnostics import to_arviz as to_arviz
+from .diagnostics import value_intervals as value_intervals
+from .diagnostics import write_report as write_report
 from .errors import DSIError as DSIError
 from .evaluation import evaluate as evaluate
 from .features.featurizer import featurize as featurize

@@ -18,6 +18,7 @@ from dsi_pyro.files import PathLike
 from dsi_pyro.inference import History, Training, elbo_terms, start_model, train
 from dsi_pyro.models import DSIHMM, ModelSpec, SlotModel, seeded
 from dsi_pyro.states.assignment import slot_posterior
+from dsi_pyro.states.display import summary_html
 from dsi_pyro.states.induction import induce
 from dsi_pyro.states.predictions import DialoguePrediction
 from dsi_pyro.states.schema import Decision, Schema
@@ -209,6 +210,9 @@ class Fit:
         from dsi_pyro.saving import save
 
         save(self, path, overwrite)
+
+    def _repr_html_(self) -> str:
+        return summary_html(self.model.spec, self.schema, self.history)
 
     def __repr__(self) -> str:
         kept = sum(map(len, self.schema.kept))

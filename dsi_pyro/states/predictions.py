@@ -76,6 +76,11 @@ class DialoguePrediction:
         """Return the dialogue's line of a predictions file."""
         return {"id": self.id, "turns": [asdict(turn) for turn in self.turns]}
 
+    def _repr_html_(self) -> str:
+        from dsi_pyro.states.display import dialogue_html
+
+        return dialogue_html(self)
+
 
 def accumulate(state: dict[str, str], update: Update) -> dict[str, str]:
     """Return the state after an update: the newest value wins, and ``None`` clears a slot."""

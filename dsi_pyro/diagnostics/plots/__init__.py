@@ -1,0 +1,29 @@
+"""Matplotlib plots of a fit. Each draws on `ax`, or on a new figure, and returns its Axes."""
+
+from dsi_pyro.diagnostics.plots.candidates import candidate
+from dsi_pyro.diagnostics.plots.domains import domain_path, transitions, weights
+from dsi_pyro.diagnostics.plots.gold import confusion, reliability, scores
+from dsi_pyro.diagnostics.plots.maps import latent, latents
+from dsi_pyro.diagnostics.plots.posterior import kl, prior_posterior
+from dsi_pyro.diagnostics.plots.replicates import frequencies, predictive
+from dsi_pyro.diagnostics.plots.slots import values
+from dsi_pyro.diagnostics.plots.training import elbo, elbo_terms
+
+__all__ = [
+    "candidate",
+    "confusion",
+    "domain_path",
+    "elbo",
+    "elbo_terms",
+    "frequencies",
+    "kl",
+    "latent",
+    "latents",
+    "predictive",
+    "prior_posterior",
+    "reliability",
+    "scores",
+    "transitions",
+    "values",
+    "weights",
+]

@@ -1,0 +1,89 @@
+"""Why one candidate went to its slot."""
+
+from __future__ import annotations
+
+import torch
+from matplotlib.axes import Axes
+
+from dsi_pyro.diagnostics.inputs import require_counts
+from dsi_pyro.diagnostics.plots.inputs import Data, one_dialogue, slot_label
+from dsi_pyro.diagnostics.plots.style import COLORS, SMALL, finish, label_rows, legend, tall_canvas
+from dsi_pyro.diagnostics.plots.text import shorten
+from dsi_pyro.errors import DSIError
+from dsi_pyro.features.store import Features
+from dsi_pyro.fitting import Fit
+
+
+def candidate(
+    fit: Fit,
+    dialogue: int | str = 0,
+    text: str | None = None,
+    data: Data = None,
+    *,
+    turn: int | None = None,
+    top: int = 6,
+    ax: Axes | None = None,
+) -> Axes:
+    """Split one candidate's posterior into its terms, for the model's likeliest clusters.
+
+    A segment is what a cluster loses on one term against the best of those shown, after the training weights
+    and the temperature. The bars' lengths differ as the log posteriors do, so the shortest wins. The title
+    has the read-out's choice, which sums a slot's clusters and rules some out.
+
+    Parameters
+    ----------
+    fit : Fit
+    dialogue : int or str
+        Its position or its id.
+    text : str, optional
+        The candidate as typed or its standard spelling. By default, the first that is in a kept slot.
+    data : Corpus or Features, optional
+        By default, the fitted dialogues.
+    turn : int, optional
+        The user turn to look in, from 0. By default the first match is taken.
+    top : int
+        The clusters to show.
+    ax : Axes, optional
+    """
+    require_counts(top=top)
+    features, schema = one_dialogue(fit, data, dialogue), fit.schema
+    row, title = _find(fit, features, text, turn)
+    evidence = fit.model.slot_evidence(features.batch)
+    terms = torch.stack([evidence.weights.get(name, 1) * term[row] for name, term in evidence.terms.items()])
+    terms = terms.detach() / fit.readout.temperature
+    probabilities, clusters = terms.sum(0).softmax(-1).topk(min(top, terms.shape[1]))
+    lost = terms[:, clusters].amax(1, keepdim=True) - terms[:, clusters]
+
+    domain = 0 if evidence.domain is None else int(evidence.domain[row])
+    owners = {k: slot_label(schema, slot) for slot in schema.slots for d, k in slot.clusters if d == domain}
+    ax, rows = tall_canvas(ax, 1.5 * len(clusters), width=7.4), range(len(clusters))
+    for name, color, width, end in zip(evidence.terms, COLORS, lost, lost.cumsum(0), strict=False):
+        bars = ax.barh(rows, width, 0.65, end - width, color=color, edgecolor="white", label=name)
+    ax.bar_label(bars, [f"p = {p:.2g}" for p in probabilities.tolist()], padding=3, size=SMALL)
+    label_rows(ax, [f"{owners.get(k, 'in no slot')}: k = {k}" for k in clusters.tolist()])
+    ax.set_xlim(0, 1.3 * max(float(lost.sum(0).max()), 1))
+    legend(ax, outside=True, title="term")
+    return finish(ax, title, "nats lost against the best cluster on each term", grid="x")
+
+
+def _find(fit: Fit, features: Features, text: str | None, turn: int | None) -> tuple[int, str]:
+    """Return the candidate's row in the batch, and a title that says what the read-out made of it."""
+    schema = fit.schema
+    slots = {schema.key(slot): slot for slot in reversed(schema.slots)}
+    numbered = ((n, m) for n, heard in enumerate(fit.predict(features)[0].turns) for m in heard.candidates)
+    mentions = {row: mention for row, (n, mention) in enumerate(numbered) if turn in (None, n)}
+    if text is None:
+        rows = sorted(mentions, key=lambda row: not schema.keeps(slots[mentions[row].slot]))
+    else:
+        rows = [
+            row for row, m in mentions.items() if text.casefold() in (m.text.casefold(), m.value.casefold())
+        ]
+    if not rows:
+        found = shorten(", ".join(dict.fromkeys(mention.text for mention in mentions.values())), 200)
+        wanted = "" if text is None else f" {text!r}"
+        place = "that dialogue" if turn is None else f"its user turn {turn}"
+        raise DSIError(f"there is no candidate{wanted} in {place}, which has: {found or 'none'}")
+    mention = mentions[rows[0]]
+    return rows[
+        0
+    ], f"“{shorten(mention.text, 20)}” → {shorten(mention.slot, 20)}, p = {mention.probability:.2f}"

@@ -1,0 +1,155 @@
+"""The domains: their weights, their course along a dialogue, and the moves between them."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.axes import Axes
+from torch import Tensor
+
+from dsi_pyro.diagnostics.inputs import require_counts, some_dialogues
+from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, domain_labels, one_dialogue, with_z
+from dsi_pyro.diagnostics.plots.style import (
+    BLACK,
+    SKY,
+    finish,
+    heat_map,
+    intervals,
+    label_rows,
+    legend,
+    tall_canvas,
+)
+from dsi_pyro.diagnostics.plots.text import shorten
+from dsi_pyro.errors import DSIError
+from dsi_pyro.fitting import Fit
+from dsi_pyro.models import seeded
+from dsi_pyro.models.amortized import AmortizedModel
+from dsi_pyro.models.batch import Batch
+from dsi_pyro.models.distributions import GaussianMixture
+from dsi_pyro.models.hmm import HMMModel
+from dsi_pyro.states.display import model_name
+
+DRAWS, PRIOR_DRAWS = 200, 2000
+MOST_DOMAINS = 20
+
+
+def weights(fit: Fit, data: Data = None, *, most: int = 30, ax: Axes | None = None) -> Axes:
+    """Plot each component's weight, beside its share of the turns if there are dialogues.
+
+    A weight has a 90% interval if it is variational. DSI-HMM's weights are those of the first turn.
+
+    Parameters
+    ----------
+    fit : Fit
+        Of DSI-HMM, or with a mixture prior.
+    data : Corpus or Features, optional
+        By default, the fitted dialogues if the fit holds them.
+    most : int
+        The components to show. The rest are summed in one row.
+    ax : Axes, optional
+    """
+    require_counts(most=most)
+    model = fit.model if isinstance(fit.model, HMMModel) else with_z(fit)
+    with seeded(0), model.frozen():
+        central = _weights(model)
+        if len(central) == 1:
+            raise DSIError("this fit has one component, so it has no weights to plot")
+        sites = [model.initial] if isinstance(model, HMMModel) else list(model.prior.sites.values())
+        draws = []
+        for _ in range(DRAWS if any(site.mode == "variational" for site in sites) else 1):
+            with model.globals_at({site.name: site.posterior().sample() for site in sites}):
+                draws.append(_weights(model))
+        shares = (
+            None
+            if data is None and fit.features is None
+            else _shares(model, some_dialogues(fit, data, DIALOGUES).batch)
+        )
+    order = (central if shares is None else shares).argsort(descending=True)
+    labels = [domain_labels(fit, len(order))[domain] for domain in order[:most].tolist()]
+    labels += [f"{len(order) - most} others"] * (len(order) > most)
+
+    def rows(x: Tensor) -> np.ndarray:
+        return torch.cat([x[..., order[:most]], x[..., order[most:]].sum(-1, True)], -1)[
+            ..., : len(labels)
+        ].numpy()
+
+    ax, positions = tall_canvas(ax, len(labels), width=7.0), range(len(labels))
+    if shares is not None:
+        ax.barh(positions, rows(shares), height=0.7, color=SKY, label="share of the turns")
+    low, high = np.quantile(rows(torch.stack(draws)), [0.05, 0.95], axis=0)
+    name = "at the first turn" if isinstance(model, HMMModel) else "weight"
+    name += ", 90% interval" * (not np.allclose(low, high))
+    intervals(ax, positions, rows(central), low, high, color=BLACK, label=name)
+    label_rows(ax, labels)
+    ax.set_xlim(left=0)
+    legend(ax, outside=True)
+    return finish(ax, "Component weights", "probability", grid="x")
+
+
+def domain_path(
+    fit: Fit, dialogue: int | str = 0, data: Data = None, *, turns: slice = slice(30), ax: Axes | None = None
+) -> Axes:
+    """Plot the posterior of the domain at each user turn of a dialogue, as prediction sees it.
+
+    Parameters
+    ----------
+    fit : Fit
+        Of DSI-HMM, which knows the earlier turns, or of DSI-GM, which knows only the one.
+    dialogue : int or str
+        Its position or its id.
+    data : Corpus or Features, optional
+        By default, the fitted dialogues.
+    turns : slice
+        The user turns to show.
+    ax : Axes, optional
+    """
+    features = one_dialogue(fit, data, dialogue)
+    posterior = fit.model.domain_posterior(features.batch).numpy()
+    if posterior.shape[1] == 1:
+        raise DSIError("this fit has one domain, so every turn is in it")
+    said = [f"{shorten(turn.text, 52)}  {n}" for n, turn in enumerate(features.corpus[0].user_turns)]
+    table = pd.DataFrame(posterior, said, domain_labels(fit, posterior.shape[1])).iloc[turns]
+    if table.empty:
+        raise DSIError(f"{turns} holds none of this dialogue's {len(said)} user turns")
+    table = table.loc[:, table.columns.isin(table.sum().nlargest(MOST_DOMAINS).index)]
+    ax = tall_canvas(ax, 1.2 * len(table), width=4.4 + 0.3 * max(table.shape[1], 10), margin=1.4)
+    heat_map(ax, table)
+    return finish(ax, f"Domain posterior: {shorten(features.corpus[0].id, 16)}")
+
+
+def transitions(fit: Fit, ax: Axes | None = None) -> Axes:
+    """Plot DSI-HMM's transition matrix. The shading is stretched at the low end, where the moves lie.
+
+    Parameters
+    ----------
+    fit : Fit
+    ax : Axes, optional
+    """
+    if not isinstance(fit.model, HMMModel):
+        raise DSIError(f"{model_name(fit.model.spec)} has no transition matrix: only DSI-HMM has")
+    matrix = fit.model.transitions.value.detach().numpy()
+    labels = domain_labels(fit, len(matrix))
+    ax = tall_canvas(ax, 1.3 * len(labels), width=2 + 0.32 * max(len(labels), 8), margin=1.8)
+    heat_map(ax, pd.DataFrame(matrix, labels, labels), gamma=0.4)
+    return finish(ax, "Transition probabilities", "to", "from")
+
+
+def _weights(model: HMMModel | AmortizedModel) -> Tensor:
+    """Return the components' weights at the globals' current values, shape (D,)."""
+    if isinstance(model, HMMModel):
+        return model.initial.value
+    z = model.prior.distribution()
+    if isinstance(z, GaussianMixture):
+        return z.log_weights.exp()
+    if isinstance(z, torch.distributions.MixtureSameFamily):
+        return z.mixture_distribution.probs
+    # Under any mixture, a weight is the mean responsibility.
+    return model.prior.responsibilities(z.sample((PRIOR_DRAWS,))).mean(0)
+
+
+def _shares(model: HMMModel | AmortizedModel, batch: Batch) -> Tensor:
+    """Return the mean responsibilities, shape (D,). DSI-base may have components, though no domains."""
+    if isinstance(model, AmortizedModel):
+        return model.prior.responsibilities(model.latent_posterior(batch).mean).mean(0)
+    return torch.cat([model.domain_posterior(chunk) for chunk in batch.chunks()]).mean(0)

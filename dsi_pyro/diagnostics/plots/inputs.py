@@ -1,0 +1,62 @@
+"""What the plots take from a fit: dialogues, and names for slots and domains."""
+
+from __future__ import annotations
+
+from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.diagnostics.plots.text import shorten
+from dsi_pyro.errors import DSIError
+from dsi_pyro.features.store import Features
+from dsi_pyro.fitting import Fit
+from dsi_pyro.models.amortized import AmortizedModel
+from dsi_pyro.states.display import model_name
+from dsi_pyro.states.schema import Schema, Slot
+
+Data = Features | Corpus | None
+DIALOGUES = 1000
+"""The most dialogues that a plot reads."""
+
+
+def one_dialogue(fit: Fit, data: Data, dialogue: int | str) -> Features:
+    """Return the features of the dialogue with this position or id."""
+    ids = [each.id for each in corpus_of(fit, data)]
+    if dialogue not in (ids if isinstance(dialogue, str) else range(-len(ids), len(ids))):
+        raise DSIError(f"there is no dialogue {dialogue!r} among these {len(ids):,}")
+    features = selected(
+        fit, data, [ids.index(dialogue) if isinstance(dialogue, str) else dialogue % len(ids)]
+    )
+    if not features.batch.turns:
+        raise DSIError(f"dialogue {dialogue!r} has no user turn")
+    return features
+
+
+def with_z(fit: Fit) -> AmortizedModel:
+    """Return the fit's model, which must have a state z."""
+    if not isinstance(fit.model, AmortizedModel):
+        name = model_name(fit.model.spec)
+        raise DSIError(f"{name} has no z to plot: for its domains use plots.domain_path or plots.transitions")
+    return fit.model
+
+
+def slot_label(schema: Schema, slot: Slot) -> str:
+    """Return a slot's name, or else its suggestion or its commonest value, beside its id."""
+    name = schema.decision(slot).name or slot.suggestion or f"“{next(iter(slot.values), '')}”"
+    return f"{shorten(name, 24)} ({slot.id})"
+
+
+def domain_labels(fit: Fit, domains: int) -> list[str]:
+    """Return each domain's number, with its suggested name. DSI-base names no components."""
+    names = fit.schema.domains if len(fit.schema.domains) == domains else [""] * domains
+    return [f"d{domain} {shorten(name, 16)}".strip() for domain, name in enumerate(names)]
+
+
+def corpus_of(fit: Fit, data: Data) -> Corpus:
+    """Return the dialogues of `data`, which are by default the fitted ones."""
+    data = fit.transform() if data is None else data
+    return data.corpus if isinstance(data, Features) else data
+
+
+def selected(fit: Fit, data: Data, dialogues: list[int]) -> Features:
+    """Return the features of the dialogues at these positions. The others aren't encoded."""
+    if data is None or isinstance(data, Features):
+        return fit.transform((data or fit.transform()).select(dialogues))
+    return fit.transform(Corpus(data[position] for position in dialogues))

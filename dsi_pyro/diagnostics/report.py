@@ -1,0 +1,214 @@
+"""One HTML file with all that can be said about a fit. It has no script, and loads nothing."""
+
+from __future__ import annotations
+
+import os
+from base64 import b64encode
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+
+from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.diagnostics import Calibration, diagnose, plots, predictive_check
+from dsi_pyro.diagnostics.inputs import some_dialogues
+from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, corpus_of, selected
+from dsi_pyro.diagnostics.plots.maps import gold_domains
+from dsi_pyro.diagnostics.plots.slots import SHOWN_SLOTS
+from dsi_pyro.errors import DSIError
+from dsi_pyro.evaluation import Evaluation, score
+from dsi_pyro.evaluation.alignment import require_gold, require_separate
+from dsi_pyro.evaluation.baselines import nothing
+from dsi_pyro.features.store import Features
+from dsi_pyro.files import atomic_file
+from dsi_pyro.fitting import Fit
+from dsi_pyro.models.amortized import AmortizedModel
+from dsi_pyro.models.hmm import HMMModel
+from dsi_pyro.states.display import TEMPLATES, dialogue_html, model_name, summary_html
+
+PLOTTED_SLOTS, SHOWN_DIALOGUES, MAPPED_TURNS = 30, 3, 800
+SIMULATIONS, SIMULATED_DIALOGUES = 40, 50
+DPI, PAGE_PIXELS_PER_INCH = 132, 88
+
+
+class Picture(NamedTuple):
+    """A plot as a PNG in base 64, with its width on the page in pixels."""
+
+    title: str
+    png: str
+    width: int
+
+
+@dataclass
+class Section:
+    """A part of the report.
+
+    Attributes
+    ----------
+    title, note : str
+    blocks : list of str or Picture
+        A string is HTML in which users' text is already escaped.
+    omitted : list of str
+        Why something that was tried is missing.
+    """
+
+    title: str
+    note: str = ""
+    blocks: list[str | Picture] = field(default_factory=list)
+    omitted: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def if_possible(self) -> Iterator[None]:
+        """Note why a block's content can't be had, as with too few dialogues, and go on."""
+        try:
+            yield
+        except DSIError as error:
+            self.omitted.append(str(error))
+
+    def draw(self, plot: Callable[..., Axes], *arguments: Any, **options: Any) -> None:
+        """Add a plot, if it is possible. No figure is shown or left open."""
+        with self.if_possible(), plt.ioff():
+            ax, png = plot(*arguments, **options), BytesIO()
+            figure: Any = ax.figure
+            figure.savefig(png, format="png", dpi=DPI)
+            plt.close(figure)
+            width = round(figure.get_figwidth() * PAGE_PIXELS_PER_INCH)
+            self.blocks.append(Picture(ax.get_title("left"), b64encode(png.getvalue()).decode(), width))
+
+
+def write_report(fit: Fit, path: str | os.PathLike[str], data: Data = None, name_on: Data = None) -> Path:
+    """Write a fit's slots, checks and plots to one HTML file that opens offline. It quotes the dialogues.
+
+    Parameters
+    ----------
+    fit : Fit
+    path : path-like
+    data : Corpus or Features, optional
+        Dialogues to check the fit on, and to score if they have gold states. By default, the fitted ones. A
+        loaded fit has none, and its report is then shorter.
+    name_on : Corpus or Features, optional
+        Other labelled dialogues, on which the slots are named for scoring. Without them, every second
+        labelled dialogue of `data` serves for that, and the rest are scored.
+
+    Returns
+    -------
+    Path
+    """
+    data = fit.features if data is None else data
+    if name_on is not None:
+        if data is None:
+            raise DSIError("dialogues to name the slots on are of use only with other dialogues to score")
+        require_gold(corpus_of(fit, name_on), "naming")
+        require_gold(corpus_of(fit, data), "scored")
+        require_separate(corpus_of(fit, name_on), corpus_of(fit, data))
+    sample = None if data is None else some_dialogues(fit, data, DIALOGUES)
+    with atomic_file(path) as partial:  # first, so that a path that can't be written fails at once
+        sections = [_training(fit, sample), _values(fit), _domains(fit, sample)]
+        if sample is not None:
+            sections += [_latent(fit, sample), _predictive(fit, sample), _gold(fit, data, name_on)]
+            sections.append(_examples(fit, sample))
+        page = TEMPLATES.get_template("diagnostics/report.html.jinja").render(
+            name=model_name(fit.model.spec),
+            summary=summary_html(fit.model.spec, fit.schema, fit.history, shown=0),
+            slots=fit.slots().to_dict("records"),
+            sampled=len(sample.corpus) if sample else 0,
+            sections=[section for section in sections if section.blocks or section.omitted],
+        )
+        partial.write_text(page, encoding="utf-8")
+    return Path(path)
+
+
+def _training(fit: Fit, sample: Features | None) -> Section:
+    section = Section("Training", blocks=[diagnose(fit, sample)._repr_html_()])
+    if fit.history.steps:
+        section.draw(plots.elbo, fit)
+        section.draw(plots.elbo_terms, fit)
+    return section
+
+
+def _values(fit: Fit) -> Section:
+    kept = [slot.id for slot in fit.schema.slots if fit.schema.keeps(slot)][:PLOTTED_SLOTS]
+    section = Section("Values", f"The first {len(kept)} of the kept slots.")
+    for start in range(0, len(kept), SHOWN_SLOTS):
+        section.draw(plots.values, fit, kept[start : start + SHOWN_SLOTS])
+    return section
+
+
+def _domains(fit: Fit, sample: Features | None) -> Section:
+    section, model = Section("Domains"), fit.model
+    if len(fit.schema.domains) > 1 or (isinstance(model, AmortizedModel) and model.prior.components > 1):
+        section.draw(plots.weights, fit, sample)
+        if isinstance(model, HMMModel):
+            section.draw(plots.transitions, fit)
+    return section
+
+
+def _latent(fit: Fit, sample: Features) -> Section:
+    section = Section("Latent space", "t-SNE keeps neighbours together. Its distances and sizes mean little.")
+    if isinstance(fit.model, AmortizedModel):
+        section.draw(plots.latent, fit, sample, turns=MAPPED_TURNS)
+        if _labelled(sample.corpus) and any(gold_domains(sample)):
+            section.draw(plots.latent, fit, sample, color="gold", turns=MAPPED_TURNS)
+        section.draw(plots.prior_posterior, fit, sample)
+        section.draw(plots.kl, fit, sample)
+    return section
+
+
+def _predictive(fit: Fit, sample: Features) -> Section:
+    note = f"Real dialogues beside {SIMULATIONS} simulations with the same numbers of turns and candidates."
+    section = Section("Predictive checks", note)
+    for kind in ("posterior", "prior"):
+        with section.if_possible():
+            check = predictive_check(fit, sample, kind=kind, draws=SIMULATIONS, dialogues=SIMULATED_DIALOGUES)
+            section.draw(plots.predictive, check)
+            section.draw(plots.frequencies, check)
+    return section
+
+
+def _gold(fit: Fit, data: Data, name_on: Data) -> Section:
+    section = Section("Against gold states")
+    if not (labelled := _labelled(corpus_of(fit, data))):
+        return section
+    scored = selected(fit, data, labelled)
+    section.draw(plots.confusion, fit, scored)
+    if name_on is not None:
+        naming = selected(fit, name_on, _labelled(corpus_of(fit, name_on)))
+    elif len(labelled) > 1:
+        scored, naming = (scored.select(range(first, len(labelled), 2)) for first in (0, 1))
+    else:
+        section.omitted.append("scores need labelled dialogues to name the slots on, and others to score")
+        return section
+    section.note = f"Naming used {len(naming.corpus):,} dialogues, and scoring {len(scored.corpus):,} others."
+    with section.if_possible():
+        predicted = fit.predict(scored)
+        model = score(scored.corpus, predicted, (naming.corpus, fit.predict(naming)))
+        empty = score(scored.corpus, nothing(scored), (naming.corpus, nothing(naming)))
+        section.blocks.insert(0, Evaluation(model, {"nothing": empty})._repr_html_())
+        section.draw(plots.scores, model)
+        section.draw(plots.reliability, Calibration.of(scored.corpus, predicted, model.names or {}))
+    return section
+
+
+def _examples(fit: Fit, sample: Features) -> Section:
+    note = (
+        "Highlighted candidates are in the state, and dotted ones aren't. Point at one for its probability."
+    )
+    section = Section("Example dialogues", note)
+    spoken = sample.batch.turn_dialogue[sample.batch.candidate_turn].unique()
+    examples = sample.select(spoken[:SHOWN_DIALOGUES].tolist())
+    names = {slot.id: slot.suggestion for slot in fit.schema.slots if slot.suggestion}
+    for position, prediction in enumerate(fit.predict(examples)):
+        section.blocks.append(dialogue_html(prediction, names))
+        if len(fit.schema.domains) > 1:
+            section.draw(plots.domain_path, fit, position, examples)
+        section.draw(plots.candidate, fit, position, data=examples)
+    return section
+
+
+def _labelled(corpus: Corpus) -> list[int]:
+    return [i for i, dialogue in enumerate(corpus) if any(t.state is not None for t in dialogue.user_turns)]
