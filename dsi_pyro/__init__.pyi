@@ -17,6 +17,7 @@ from .diagnostics import value_intervals as value_intervals
 from .diagnostics import write_report as write_report
 from .errors import DSIError as DSIError
 from .evaluation import evaluate as evaluate
+from .evaluation.gold_review import name_from_gold as name_from_gold
 from .features.featurizer import featurize as featurize
 from .features.store import Features as Features
 from .fitting import Fit as Fit
@@ -27,4 +28,6 @@ from .models import DSIHMM as DSIHMM
 from .models import DSIBase as DSIBase
 from .models import priors as priors
 from .saving import load as load
+from .states.export import write_states as write_states
+from .states.schema import Decision as Decision
 from .states.settings import ReadOut as ReadOut

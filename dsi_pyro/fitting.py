@@ -19,8 +19,10 @@ from dsi_pyro.inference import History, Training, elbo_terms, start_model, train
 from dsi_pyro.models import DSIHMM, ModelSpec, SlotModel, seeded
 from dsi_pyro.states.assignment import slot_posterior
 from dsi_pyro.states.display import summary_html
+from dsi_pyro.states.export import write_slots
 from dsi_pyro.states.induction import induce
 from dsi_pyro.states.predictions import DialoguePrediction
+from dsi_pyro.states.review import Changes, review
 from dsi_pyro.states.schema import Decision, Schema
 from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.states.tracker import Tracker
@@ -70,16 +72,23 @@ def fit(
         raise DSIError("cannot start from that fit: it was made from other features")
     fitted, stopping, origin = features.training, features.stopping, start.model if start else None
     seed_values = _seed_values(spec, features.featurizer)
-    runs = []
+    runs: list[tuple[float, int, SlotModel, History]] = []
     for number in range(seed, seed + restarts):
-        module = start_model(spec, features.sizes, fitted, number, seed_values=seed_values, start=origin)
         path = checkpoint if checkpoint is None or restarts == 1 else f"{os.fspath(checkpoint)}.{number}"
-        history = train(module, fitted, stopping, training, number, checkpoint=path, progress=progress)
-        score = (
-            elbo_terms(module, stopping, history.weights, with_globals=False)["elbo"] if restarts > 1 else 0
-        )
-        runs = [max([*runs, (score, number, module, history)], key=lambda run: run[0])]
-        if history.interrupted:
+        try:
+            module = start_model(spec, features.sizes, fitted, number, seed_values=seed_values, start=origin)
+            history = train(module, fitted, stopping, training, number, checkpoint=path, progress=progress)
+            score = 0.0
+            if restarts > 1:
+                score = elbo_terms(module, stopping, history.weights, with_globals=False)["elbo"]
+            runs = [max([*runs, (score, number, module, history)], key=lambda run: run[0])]
+            interrupted = history.interrupted
+        except KeyboardInterrupt:
+            if not runs:
+                raise
+            interrupted = True
+        if interrupted:
+            runs[0][-1].stopped = "interrupted"  # even if the best seed had finished, the fit has not
             break
     _, number, module, history = runs[0]
     return Fit.from_model(module, features, history=history, readout=readout, seed=number)
@@ -196,6 +205,31 @@ class Fit:
             return replace(self, readout=readout)
         schema = induce(self.model, self.transform(), readout)
         return replace(self, readout=readout, schema=schema, earlier_reviews=())
+
+    def write_slots(self, path: PathLike) -> None:
+        """Write a sheet to review (``.csv``, ``.xlsx``), or the kept slots as SGD's schema (``.json``)."""
+        write_slots(self.schema, path)
+
+    def reviewed(self, changes: Changes, *, encoding: str = "utf-8") -> Fit:
+        """Return this fit with slots named, merged, dropped or given a constant. The others stay as they are.
+
+        Parameters
+        ----------
+        changes : path-like, DataFrame or mapping
+            An edited sheet from `write_slots`, an edited table from `slots`, or a mapping from slot ids to
+            a name, ``False`` to drop, ``True`` to keep, or a `Decision`. Slots with one name are merged.
+        encoding : str
+            Of a CSV file.
+        """
+        schema = review(self.schema, changes, encoding)
+        return replace(self, schema=schema, earlier_reviews=(*self.earlier_reviews, self.schema.decisions))
+
+    def before_review(self) -> Fit:
+        """Return this fit as it was before its last review."""
+        if not self.earlier_reviews:
+            raise DSIError("this fit has no review to undo")
+        *earlier, last = self.earlier_reviews
+        return replace(self, schema=self.schema.reviewed(last), earlier_reviews=tuple(earlier))
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write a run, which `load` reads: a folder that only you can read, whole or not at all.

@@ -1,0 +1,44 @@
+"""A review that gold dialogues do, in place of a person."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.errors import DSIError
+from dsi_pyro.evaluation.alignment import require_gold
+from dsi_pyro.evaluation.naming import LEAST_VOTES, name_slots
+from dsi_pyro.states.schema import Decision
+
+if TYPE_CHECKING:
+    from dsi_pyro.fitting import Fit
+
+
+def name_from_gold(fit: Fit, gold: Corpus) -> Fit:
+    """Return the fit with each slot given a gold name or dropped, by the rule of the strict protocol.
+
+    This takes the place of any earlier review.
+
+    Parameters
+    ----------
+    fit : Fit
+    gold : Corpus
+        Dialogues with gold states.
+
+    Raises
+    ------
+    DSIError
+        If they have no gold states, or too few to name any slot.
+    """
+    require_gold(gold, "naming")
+    names = name_slots(gold, replace(fit, schema=fit.schema.reviewed({})).predict(gold))
+    if not names:
+        raise DSIError(
+            f"no slot could be named: a name needs {LEAST_VOTES} turns in which a slot's value is the gold "
+            "one, so give more labelled dialogues"
+        )
+    decisions = {slot.id: Decision(keep=False) for slot in fit.schema.slots}
+    for slot, name in names.items():
+        decisions[slot] = Decision(name.slot, True, name.constant)
+    return fit.reviewed(decisions)

@@ -1,0 +1,178 @@
+"""The slot table as a spreadsheet, and the rows of one that a person has edited."""
+
+from __future__ import annotations
+
+import csv
+import io
+import os
+import re
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from dsi_pyro.corpus.options import ReadOptions, fold
+from dsi_pyro.corpus.report import ReadReport, listing
+from dsi_pyro.corpus.sources import Source, check_archive, open_sources
+from dsi_pyro.corpus.splits import SplitFilter
+from dsi_pyro.corpus.spreadsheets import _csv_rows, _damaged, _sheet_rows, frame_table
+from dsi_pyro.corpus.tables import Table
+from dsi_pyro.corpus.tables import _text as cell_text
+from dsi_pyro.errors import DSIError
+from dsi_pyro.files import PathLike, atomic_file
+from dsi_pyro.states.schema import Schema
+
+EDITED = ("name", "keep", "constant")
+
+_WIDTHS = {"name": 24, "suggestion": 24, "values": 60, "example": 80}
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ufffe\uffff]+")
+# Where a spreadsheet may start a cell: in much of Europe it splits a line at semicolons.
+_CELL_START = r"(^\s*|[;\t\r\n])"
+_FORMULA = r"(?=['\"]*[=+\-@])"
+_NUMBER = re.compile(r"[+-]\d+([.,]\d+)?")
+
+
+class Row(NamedTuple):
+    """Where a row is, for errors, and its cells' text by column."""
+
+    place: str
+    cells: dict[str, str]
+
+
+def write_csv(rows: Iterable[Sequence[Any]], path: PathLike) -> None:
+    """Write rows so that a spreadsheet shows their accents, and runs none of their text as a formula."""
+    with (
+        atomic_file(path) as partial,
+        partial.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
+    ):
+        csv.writer(file).writerows(map(_inert, row) for row in rows)
+
+
+def write_xlsx(rows: Sequence[Sequence[Any]], path: PathLike) -> None:
+    """Write a header and its rows as a workbook in which text stays text, also when it is edited."""
+    from openpyxl import Workbook
+    from openpyxl.styles import Font
+
+    book = Workbook()
+    sheet = book.active
+    sheet.title, sheet.freeze_panes = "slots", "C2"
+    for row in rows:
+        sheet.append(row)
+    for heading, *cells in sheet.columns:
+        heading.font = Font(bold=True)
+        sheet.column_dimensions[heading.column_letter].width = _WIDTHS.get(heading.value, 11)
+        for cell in cells:
+            if isinstance(cell.value, str):
+                cell.data_type, cell.number_format = "s", "@"
+    sheet.auto_filter.ref = sheet.dimensions
+    book.save(content := io.BytesIO())
+    with atomic_file(path) as partial:
+        partial.write_bytes(content.getvalue())
+
+
+def sheet_rows(schema: Schema) -> list[list[Any]]:
+    """Return the header and a row for each slot. ``keep`` is empty for junk that nobody has decided on."""
+    table = _undecided_as_empty(schema.table(), schema)
+    rows = [
+        [rank, *(_CONTROLS.sub(" ", cell) if isinstance(cell, str) else cell for cell in row)]
+        for rank, row in enumerate(table.itertuples(index=False), 1)
+    ]
+    return [["rank", *table.columns], *rows]
+
+
+def read_sheet(path: PathLike, encoding: str = "utf-8") -> list[Row]:
+    """Read an edited sheet, which is a CSV file or an Excel workbook."""
+    path = Path(os.path.expanduser(path))
+    if path.is_dir() or path.suffix.lower() in (".zip", ".xls", ".ods", ".numbers"):
+        raise DSIError(f"{path} is not a sheet that can be read: save it as .csv or .xlsx")
+    options = ReadOptions(encoding=encoding)
+    with open_sources(path, options, SplitFilter(None, str(path)), ReadReport()) as (source,):
+        tables = _xlsx_tables if source.format == "xlsx" else _csv_tables
+        rows = [row for table in tables(source) for row in _rows(table)]
+    if not rows:
+        raise DSIError(f"{path} has no rows of slots")
+    if source.format == "xlsx":
+        return rows
+    return [Row(place, {column: _as_typed(text) for column, text in cells.items()}) for place, cells in rows]
+
+
+def frame_rows(frame: pd.DataFrame, schema: Schema) -> Iterator[Row]:
+    """Read an edited copy of `Schema.table`."""
+    frame = frame.reset_index() if frame.index.name == "slot" and "slot" not in frame else frame
+    if {"slot", "keep"} <= set(frame.columns) and frame["keep"].dtype == bool:
+        frame = _undecided_as_empty(frame, schema)  # that False came from the table, and not from the person
+    return _rows(frame_table(frame))
+
+
+def _csv_tables(source: Source) -> list[Table]:
+    with source.text() as file:
+        lines = file.readlines()
+    if "\0" in "".join(lines[:1]):
+        raise DSIError(f"{source} holds NUL characters: check --encoding")
+    splits = (
+        (number, delimiter, next(csv.reader([line[:20_000]], delimiter=delimiter, skipinitialspace=True)))
+        for number, line in enumerate(lines, 1)
+        for delimiter in ",;\t|"
+    )
+    number, delimiter, header = next((split for split in splits if _is_header(split[2])), (0, ",", []))
+    return [Table(str(source), "", header, _csv_rows(iter(lines[number:]), delimiter, number, source))]
+
+
+def _xlsx_tables(source: Source) -> list[Table]:
+    from openpyxl import load_workbook
+
+    tables = []
+    with source.binary() as file, _damaged(source, "an Excel workbook"):
+        check_archive(zipfile.ZipFile(file), source.size_limit, str(source))
+        books = [load_workbook(file, read_only=True, data_only=computed) for computed in (True, False)]
+        for values, formulas in zip(*(book.worksheets for book in books), strict=True):
+            rows = _sheet_rows(values, formulas)
+            if header := next((row for _, row in rows if _is_header(row)), None):
+                tables.append(Table(f"{source}, sheet {values.title!r}", "", header, list(rows)))
+    return tables or [Table(str(source), "", [], [])]
+
+
+def _undecided_as_empty(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    junk = [slot.id for slot in schema.slots if slot.role != "slot" and schema.decision(slot).keep is None]
+    undecided = table["slot"].isin(junk) & ~table["keep"]
+    return table.assign(keep=table["keep"].astype(object).mask(undecided, None))
+
+
+def _is_header(row: Sequence[Any]) -> bool:
+    names = set(map(_heading, row))
+    return "slot" in names and not names.isdisjoint(EDITED)
+
+
+def _heading(cell: Any) -> str:
+    return fold(cell_text(cell).replace("\ufeff", ""))
+
+
+def _rows(table: Table) -> Iterator[Row]:
+    if not _is_header(table.header):
+        raise DSIError(f"{table.place} has no header with the column 'slot' and one of {listing(EDITED)}")
+    header = list(map(_heading, table.header))
+    columns = {name: header.index(name) for name in ("slot", *EDITED, "count") if name in header}
+    if twice := [name for name in columns if header.count(name) > 1]:
+        raise DSIError(f"{table.place} has two columns called {twice[0]!r}")
+    for number, row in table.rows:
+        # Notes may stand beside the table. Beside a name, they can't be told from the rest of that name.
+        if header[-1] in EDITED and any(cell_text(cell).strip() for cell in row[len(header) :]):
+            raise DSIError(f"{table.place}, row {number} has more cells than the header: are quotes missing?")
+        cells = {name: cell_text(row[at]).strip() if at < len(row) else "" for name, at in columns.items()}
+        if any(cells.values()) and not (_is_header(row) and fold(cells["slot"]).endswith("slot")):
+            yield Row(f"{table.place}, row {number}", cells)
+
+
+def _inert(cell: Any) -> Any:
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    if isinstance(cell, str) and not _NUMBER.fullmatch(cell):
+        return re.sub(_CELL_START + _FORMULA, r"\1'", cell)
+    return cell
+
+
+def _as_typed(text: str) -> str:
+    """Undo `_inert`."""
+    return re.sub(f"{_CELL_START}'{_FORMULA}", r"\1", text)
