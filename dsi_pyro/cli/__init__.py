@@ -1,1 +1,57 @@
-"""Subpackage."""
+"""The command line: a thin layer over the library.
+
+A command imports what it needs when it runs, so that ``--help`` answers at once.
+"""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from dsi_pyro.cli import data, demo, fit, results, slots
+from dsi_pyro.cli.console import reported
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    demo.demo,
+    fit.fit,
+    slots.slots,
+    slots.review,
+    results.predict,
+    results.evaluate,
+    results.report,
+    data.convert,
+    data.download,
+    data.cache,
+):
+    app.command()(reported(command))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"dsi-pyro {version('dsi-pyro')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find the slots, and each turn's state, in dialogue logs that have no labels."""
+
+
+def main() -> None:
+    """Run ``dsi-pyro``."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may lack a user's characters
+    app(prog_name="dsi-pyro")

@@ -1,0 +1,63 @@
+"""``dsi-pyro demo``."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dsi_pyro.cli.console import print_dialogue, print_slots, say, summary
+from dsi_pyro.files import atomic_file, check_file
+
+SHOWN_SLOTS = 12
+
+
+def demo(
+    out: Annotated[str, typer.Option(metavar="DIR", help="Its files all begin with 'synthetic-'.")] = "demo",
+    steps: Annotated[int | None, typer.Option(min=1, metavar="N", help="The budget of SVI steps.")] = None,
+) -> None:
+    """Fit the built-in synthetic sample, and show its slots, a tracked dialogue and two plots."""
+    from dsi_pyro.runs import check_destination
+
+    # The prefix keeps a second demo from replacing anything but the first one's files.
+    names = ("dialogues.jsonl", "run", "elbo.png", "latent.png")
+    dialogues, run, elbo, latent = (Path(out, f"synthetic-{name}") for name in names)
+    check_destination(run, overwrite=True)
+    for file in (dialogues, elbo, latent):
+        check_file(file, overwrite=True)
+    say("Fitting DSI-HMM to the synthetic sample. Templates wrote its dialogues, so real logs are harder.")
+
+    from matplotlib import pyplot
+
+    import dsi_pyro as dsi
+    from dsi_pyro.diagnostics import plots
+    from dsi_pyro.states.review import accept_suggestions
+
+    features = dsi.featurize(dsi.sample())
+
+    def fitted(model: dsi.DSIHMM | dsi.DSIGM) -> dsi.Fit:
+        fit = dsi.fit(features, model, training=dsi.Training(steps=steps))
+        if fit.history.interrupted:
+            raise KeyboardInterrupt
+        return fit
+
+    chain = fitted(dsi.DSIHMM())
+    dsi.write(features.corpus, dialogues)
+    chain.save(run, overwrite=True)
+    print(f"\nThe likeliest slots of the synthetic sample. {summary(chain.schema)}\n")
+    print_slots(chain.schema, list(filter(chain.schema.keeps, chain.schema.slots))[:SHOWN_SLOTS])
+    print("\nA new synthetic dialogue, tracked under the suggested names:\n")
+    print_dialogue(replace(chain, schema=accept_suggestions(chain.schema)).predict(dsi.sample(1, seed=1))[0])
+    print(flush=True)
+
+    say("Fitting DSI-GM, which has a latent state z to plot.")
+    mixture = fitted(dsi.DSIGM(prior=dsi.priors.Mixture(6), slots=100))
+    pyplot.switch_backend("agg")
+    for axes, file in ((plots.elbo(mixture), elbo), (plots.latent(mixture), latent)):
+        axes.figure.suptitle("DSI-GM on the synthetic sample", size="medium")
+        with atomic_file(file) as partial:
+            axes.figure.savefig(partial, dpi=150)
+        pyplot.close(axes.figure)
+    print(f"DSI-GM's ELBO curve:    {elbo}\nIts z, by t-SNE:        {latent}")
+    print(f"The synthetic sample:   {dialogues}\nDSI-HMM's run:          {run}")
+    print(f"\nNext, try: dsi-pyro slots {run}")

@@ -1,0 +1,110 @@
+"""``dsi-pyro fit``."""
+
+import shutil
+from dataclasses import asdict, replace
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from dsi_pyro.cli.console import INTERRUPTED, say, stop, summary
+from dsi_pyro.cli.options import Inputs, Overwrite, Reading, reads_dialogues
+from dsi_pyro.corpus import read
+from dsi_pyro.files import writing
+
+
+class Model(StrEnum):
+    """The choices of ``--model``."""
+
+    base = "base"
+    gm = "gm"
+    hmm = "hmm"
+
+
+def _feature(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Features")
+
+
+@reads_dialogues
+def fit(
+    inputs: Inputs,
+    *,
+    out: Annotated[str, typer.Option(metavar="RUN", help="A new folder for the run.")],
+    model: Annotated[
+        Model | None, typer.Option(help="DSI-base, DSI-GM or DSI-HMM.", show_default="hmm")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="One seed gives one result.")] = 0,
+    priors: Annotated[
+        str | None, typer.Option(metavar="FILE.toml", help="The model's priors and other settings.")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(min=1, metavar="N", help="The budget of SVI steps.")] = None,
+    restarts: Annotated[int, typer.Option(min=1, metavar="N", help="Keep the best of so many seeds.")] = 1,
+    start_from: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Start from a run of the same dialogues.")
+    ] = None,
+    paper: Annotated[
+        bool, typer.Option("--paper", help="The recipe of Min et al. (2020), for gm (the default) or base.")
+    ] = False,
+    overwrite: Overwrite = False,
+    language: Annotated[str | None, _feature("CODE", "The logs' language, if it isn't en.")] = None,
+    extractor: Annotated[str | None, _feature("KIND", "phrases (the default) or linguistic.")] = None,
+    encoder: Annotated[str | None, _feature("NAME", "A transformers model, by name or folder.")] = None,
+    layers: Annotated[int | None, _feature("N", "The encoder's layers to run; half by default.")] = None,
+    dimensions: Annotated[int | None, _feature("N", "The width of a candidate's embedding.")] = None,
+    cache: Annotated[
+        bool, typer.Option(help="Keep the features on disk.", rich_help_panel="Features")
+    ] = True,
+    reading: Reading,
+) -> None:
+    """Induce slots from dialogues, and save them as a run. If it is stopped, the same command carries on."""
+    from dsi_pyro.runs import check_destination, checkpoint_folder
+
+    check_destination(out, overwrite)
+    corpus = read(*inputs, **reading)
+
+    from dsi_pyro import fitting
+    from dsi_pyro.cli.recipe import PAPER_FEATURES, Recipe, choose_recipe
+    from dsi_pyro.features.cache import digest
+    from dsi_pyro.features.featurizer import featurize
+    from dsi_pyro.models import Training
+    from dsi_pyro.saving import load, located
+
+    start = load(start_from, encoder=encoder) if start_from else None
+    started = Recipe(start.model.spec, Training(), start.readout) if start else None
+    spec, training, readout = choose_recipe(model and model.value, paper, priors, started)
+    training = replace(training, steps=steps or training.steps)
+
+    settings: dict[str, Any] = asdict(start.featurizer.settings) if start else {}
+    given = {"language": language, "extractor": extractor, "layers": layers, "dimensions": dimensions}
+    given["encoder"] = encoder and located(encoder)
+    settings |= (PAPER_FEATURES if paper else {}) | {name: x for name, x in given.items() if x is not None}
+    features = featurize(corpus, cache=cache, **settings)
+
+    # Named after the fit, so that a changed command starts afresh and the old one can still carry on.
+    texts = (turn.text for dialogue in corpus for turn in dialogue.turns)
+    weights = [x.sum().item() for x in start.model.state_dict().values()] if start else None
+    name = digest(features.featurizer.fingerprint, list(texts), repr((spec, training, seed)), weights)[:16]
+    checkpoints = checkpoint_folder(out)
+    if any(checkpoints.glob(f"{name}*")):
+        say("Carrying on from the last checkpoint.")
+    with writing(out):
+        checkpoints.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        fitted = fitting.fit(
+            features,
+            spec,
+            seed=seed,
+            training=training,
+            readout=readout,
+            start=start,
+            restarts=restarts,
+            checkpoint=checkpoints / f"{name}.safetensors",
+        )
+    finally:
+        if not any(checkpoints.iterdir()):
+            checkpoints.rmdir()
+    if fitted.history.interrupted:
+        stop("Interrupted. No run was saved: the same command carries on from here.", INTERRUPTED)
+    fitted.save(out, overwrite)
+    shutil.rmtree(checkpoints, ignore_errors=True)
+    say(f"Saved {out}. {summary(fitted.schema)} See them with: dsi-pyro slots {out}")

@@ -1,0 +1,107 @@
+"""The arguments that several commands share, and their checks."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from dsi_pyro.corpus.options import FORMATS, ReadOptions
+from dsi_pyro.errors import DSIError
+from dsi_pyro.files import check_file, real_path
+
+if TYPE_CHECKING:
+    from dsi_pyro.fitting import Fit
+
+Inputs = Annotated[
+    list[str], typer.Argument(metavar="INPUT...", help="Files, folders or zips. PATH:SPLIT picks a split.")
+]
+RunPath = Annotated[str, typer.Argument(metavar="RUN", help="The folder that fit wrote.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")]
+MovedEncoder = Annotated[
+    str | None, typer.Option(metavar="FOLDER", help="Where the run's encoder is, if it has moved.")
+]
+NameOn = Annotated[
+    list[str] | None, typer.Option(metavar="INPUT", help="Dialogues whose gold states name the slots.")
+]
+Reading = dict[str, Any]
+
+_READING = {
+    "split": ("NAME", "train, dev, test, several with commas, or all."),
+    "format": ("KIND", f"{', '.join(FORMATS)}: for files whose extension doesn't tell."),
+    "encoding": ("NAME", "Of text files, such as cp1252 or utf-16."),
+    "sheet": ("NAME", "The one worksheet to read."),
+    "conversation_column": ("NAME", "The conversation ids, or 'none' if a table is one conversation."),
+    "speaker_column": ("NAME", "Who wrote each message."),
+    "text_column": ("NAME", "What they wrote."),
+    "time_column": ("NAME", "What orders the messages, or 'none' to keep the rows' order."),
+    "time_format": ("FORMAT", "How times are written, such as '%d/%m/%Y %H:%M'."),
+    "user": ("SPEAKER", "A speaker on the users' side. Repeatable."),
+    "agent": ("SPEAKER", "A speaker on the agents' side. Repeatable."),
+    "ignore": ("SPEAKER", "A speaker to leave out. Repeatable."),
+    "prefix_ids": (None, "Put the file's path before each id, for files that use the same ids."),
+}
+
+
+def reads_dialogues(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command an option for each field of `ReadOptions`. It gets them together, as ``reading``."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        reading = {field.name: arguments.pop(field.name) for field in fields(ReadOptions)}
+        command(**arguments, reading=reading)
+
+    signature = inspect.signature(command)
+    parameters = [parameter for name, parameter in signature.parameters.items() if name != "reading"]
+    for field in fields(ReadOptions):
+        metavar, text = _READING[field.name]
+        flag = f"--{field.name.replace('_', '-')}"
+        option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel="Reading dialogues")
+        kind, default = (list[str] | None, None) if field.default == () else (field.type, field.default)
+        parameters.append(
+            inspect.Parameter(
+                field.name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=default,
+                annotation=Annotated[kind, option],
+            )
+        )
+    vars(run)["__signature__"] = signature.replace(parameters=parameters)
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def check_output(out: str, overwrite: bool, inputs: Iterable[str | Path]) -> None:
+    """Refuse an ``--out`` file that can't be written, that exists unasked, or that this command reads."""
+    target = real_path(out)
+    for given in map(os.fspath, inputs if target.is_file() else ()):
+        source = real_path(given if real_path(given).exists() else given.rpartition(":")[0] or given)
+        if source.exists() and any(source.samefile(place) for place in (target, *target.parents)):
+            relation = "is in" if source.is_dir() else "is"
+            raise DSIError(f"--out {out} {relation} the input {given}: choose another name")
+    check_file(out, overwrite)
+
+
+def require_ending(out: str, *endings: str) -> None:
+    """Refuse an ``--out`` whose name promises another format."""
+    if not out.lower().endswith(endings):
+        raise DSIError(f"--out {out} must end in {' or '.join(endings)}")
+
+
+def load_for_text(run: str, encoder: str | None) -> "Fit":
+    """Load a run that is to read dialogues. An encoder in a folder must be there, with the same weights."""
+    from dsi_pyro.corpus import Corpus, Dialogue, Turn
+    from dsi_pyro.saving import load
+
+    fit = load(run, encoder=encoder)
+    place = str(fit.featurizer.settings.encoder)
+    if os.path.isabs(place):
+        if not os.path.isdir(place):
+            raise DSIError(f"the run's encoder is not at {place}: give its folder with --encoder")
+        # Cached features would hide a change of weights until the first new dialogue.
+        fit.featurizer.transform(Corpus([Dialogue("", (Turn("user", "hello"),))]), cache=False)
+    return fit

@@ -1,0 +1,65 @@
+"""The model, training and read-out settings that the options of ``fit`` and its TOML file add up to."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dsi_pyro.errors import DSIError
+from dsi_pyro.models import DSIGM, DSIHMM, DSIBase, ModelSpec, Training, from_dict, to_dict
+from dsi_pyro.models.spec import Spec
+from dsi_pyro.states.settings import ReadOut
+
+MODELS: dict[str, Any] = {"base": DSIBase, "gm": DSIGM, "hmm": DSIHMM}
+PAPER_FEATURES = {"extractor": "linguistic", "dimensions": 256}
+
+
+class Recipe(NamedTuple):
+    """What `fit` takes besides the features."""
+
+    model: ModelSpec
+    training: Training
+    readout: ReadOut
+
+
+def choose_recipe(model: str | None, paper: bool, priors: str | None, start: Recipe | None) -> Recipe:
+    """Lay a TOML file over the paper's settings, or those of the run to start from, or else the defaults."""
+    given = _read_toml(priors) if priors else {}
+    if "type" in given:
+        names = {kind.__name__: name for name, kind in MODELS.items()}
+        if (named := names.get(str(given["type"]))) is None:
+            raise DSIError(f"{priors}: type must be one of {', '.join(names)}, not {given['type']!r:.60}")
+        if model not in (None, named):
+            raise DSIError(f"{priors} describes a {given['type']}, but --model is {model}")
+        model = named
+    if paper:
+        if model == "hmm":
+            raise DSIError("--paper is for the paper's models: choose --model base or --model gm")
+        base = Recipe(MODELS[model or "gm"].paper(), Training(), ReadOut.paper())
+    elif start and (model is None or type(start.model) is MODELS[model]):
+        base = start
+    else:
+        base = Recipe(MODELS[model or "hmm"](), Training(), ReadOut())
+    try:
+        training, readout = given.pop("training", {}), given.pop("readout", {})
+        return Recipe(*map(_changed, base, (given, training, readout)))
+    except DSIError as error:
+        raise DSIError(f"{priors}: {error}") from error
+
+
+def _changed(spec: Spec, changes: Any) -> Any:
+    kind = type(spec).__name__
+    if not isinstance(changes, dict) or changes.get("type", kind) != kind:
+        raise DSIError(f"{kind.lower()} must be a table of {kind}'s settings")
+    return from_dict(to_dict(spec) | changes)
+
+
+def _read_toml(path: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(os.path.expanduser(path)).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise DSIError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeError:
+        raise DSIError(f"{path} is not UTF-8 text, as TOML must be") from None
+    except (ValueError, RecursionError) as error:
+        raise DSIError(f"{path} is not valid TOML: {error}") from error

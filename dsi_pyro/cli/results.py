@@ -1,0 +1,98 @@
+"""The commands that apply a run to dialogues."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from dsi_pyro.cli.console import plain, say
+from dsi_pyro.cli.options import (
+    Inputs,
+    MovedEncoder,
+    NameOn,
+    Overwrite,
+    Reading,
+    RunPath,
+    check_output,
+    load_for_text,
+    reads_dialogues,
+    require_ending,
+)
+from dsi_pyro.corpus import read
+
+
+@reads_dialogues
+def predict(
+    run: RunPath,
+    inputs: Inputs,
+    *,
+    out: Annotated[str, typer.Option(metavar="FILE.jsonl", help="Or .jsonl.gz, .csv or .parquet.")],
+    draw: Annotated[
+        int | None,
+        typer.Option(min=0, max=2**63 - 1, metavar="SEED", help="Draw the states from the posterior."),
+    ] = None,
+    overwrite: Overwrite = False,
+    encoder: MovedEncoder = None,
+    cache: Annotated[bool, typer.Option(help="Keep these dialogues' features on disk.")] = True,
+    reading: Reading,
+) -> None:
+    """Write each user turn's update and state."""
+    from dsi_pyro.runs import Run
+    from dsi_pyro.states.export import state_writer
+
+    check_output(out, overwrite, [*inputs, *Run.read(run).files])
+    write = state_writer(out)
+    corpus = read(*inputs, **reading)
+    fit = load_for_text(run, encoder)
+    features = fit.featurizer.transform(corpus, cache=cache)
+    write(fit.stream(features) if draw is None else fit.predict(features, draw=draw), out)
+    say(f"Wrote {out}.")
+
+
+@reads_dialogues
+def evaluate(
+    run: RunPath,
+    *,
+    name_on: NameOn,
+    score: Annotated[list[str], typer.Option(metavar="INPUT", help="Other labelled dialogues, to score.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print only the model's scores, as JSON.")] = False,
+    encoder: MovedEncoder = None,
+    reading: Reading,
+) -> None:
+    """Score a run against gold states, beside four baselines."""
+    naming, scored = read(*name_on or (), **reading), read(*score, **reading)
+    from dsi_pyro import evaluation
+
+    fit = load_for_text(run, encoder)
+    result = evaluation.evaluate(fit, name_on=naming, score=scored, baselines=not as_json)
+    if as_json:
+        print(json.dumps(result.summary(), indent=1))
+    else:  # the tables quote the gold slots' names
+        print("\n".join(line if line.isprintable() else plain(line) for line in str(result).splitlines()))
+
+
+@reads_dialogues
+def report(
+    run: RunPath,
+    inputs: Annotated[
+        list[str] | None, typer.Argument(metavar="[INPUT]...", help="Dialogues for the parts that need some.")
+    ] = None,
+    *,
+    out: Annotated[str, typer.Option(metavar="FILE.html", help="One page, which opens offline.")],
+    name_on: NameOn = None,
+    overwrite: Overwrite = False,
+    encoder: MovedEncoder = None,
+    reading: Reading,
+) -> None:
+    """Write a run's slots, checks and plots as one HTML page."""
+    from dsi_pyro.runs import Run
+
+    check_output(out, overwrite, [*(inputs or ()), *(name_on or ()), *Run.read(run).files])
+    require_ending(out, ".html", ".htm")
+    data, naming = (read(*given, **reading) if given else None for given in (inputs, name_on))
+    from dsi_pyro.diagnostics.report import write_report
+    from dsi_pyro.saving import load
+
+    fit = load_for_text(run, encoder) if data or naming else load(run)
+    write_report(fit, out, data=data, name_on=naming)
+    say(f"Wrote {out}.")

@@ -1,0 +1,161 @@
+import os
+import shutil
+import socket
+from pathlib import Path
+
+import pytest
+import torch
+
+import dsi_pyro as dsi
+from dsi_pyro import fitting
+from dsi_pyro.cli.recipe import Recipe, choose_recipe
+from dsi_pyro.features.encoder import load_encoder
+from dsi_pyro.inference.checkpoint import Progress
+from dsi_pyro.runs import Run
+
+SMALL = 'type = "DSIBase"\nslots = 20\n\n[training]\nsteps = 6\ncheck_every = 2\n'
+
+
+@pytest.fixture
+def small(files):
+    (files / "small.toml").write_text(SMALL)
+    return "fit logs.jsonl --priors small.toml"
+
+
+def test_options_reach_the_fit(cli, small):
+    cli(f"{small} --out a --model base --seed 3 --steps 4 --restarts 2")
+    fit = dsi.load("a")
+    training = dsi.Training(steps=4, check_every=2)
+    expected = dsi.fit(dsi.read("logs.jsonl"), dsi.DSIBase(slots=20), seed=3, restarts=2, training=training)
+    assert (fit.seed, fit.history, fit.schema) == (expected.seed, expected.history, expected.schema)
+    cli("fit logs.jsonl --out a --overwrite --start-from a --steps 1")
+    later = dsi.load("a")
+    assert later.model.spec == fit.model.spec and later.history.steps == [0, 1]
+    assert later.history.held_out["elbo"][0] > fit.history.held_out["elbo"][0]
+    assert not list(Path().rglob(".partial-*"))
+
+
+def test_the_papers_recipe(cli, files):
+    pytest.importorskip("en_core_web_sm")
+    Path("few.toml").write_text("slots = 20\n")
+    cli("fit naming.jsonl --out a --paper --model base --priors few.toml --steps 1")
+    fit = dsi.load("a")
+    assert (fit.model.spec, fit.readout) == (dsi.DSIBase.paper(slots=20), dsi.ReadOut.paper())
+    assert (fit.featurizer.settings.extractor, fit.featurizer.settings.dimensions) == ("linguistic", 256)
+
+
+def test_a_toml_file_is_laid_over_the_defaults(tmp_path):
+    assert choose_recipe(None, False, None, None) == Recipe(dsi.DSIHMM(), dsi.Training(), dsi.ReadOut())
+    assert choose_recipe(None, True, None, None).model == dsi.DSIGM.paper()
+    text = '\ufeffprior = { type = "StickBreaking", components = 20 }\r\n[readout]\r\nthreshold = 0.6\r\n'
+    (tmp_path / "a.toml").write_bytes(text.encode())
+    model, _, readout = choose_recipe("gm", False, str(tmp_path / "a.toml"), None)
+    assert (model, readout) == (dsi.DSIGM(prior=dsi.priors.StickBreaking(20)), dsi.ReadOut(threshold=0.6))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("slots = ", "not valid TOML"),
+        ("a = " + "[" * 2000, "not valid TOML"),
+        ('type = "Mixture"', "type must be one of DSIBase, DSIGM, DSIHMM"),
+        ('type = "DSIHMM"', "describes a DSIHMM, but --model is gm"),
+        ("slotz = 3", "DSIGM has no setting 'slotz'"),
+        ("slots = -3", "slots must be a whole number"),
+        ('prior = { type = "Mixtur" }', "unknown type 'Mixtur'"),
+        ("training = 3", "training must be a table"),
+        ("[training]\nstep = 3", "Training has no setting 'step'"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_faulty_toml_file_is_named(tmp_path, text, cause):
+    (tmp_path / "a.toml").write_text(text)
+    with pytest.raises(dsi.DSIError, match=rf"a\.toml.*{cause}"):
+        choose_recipe("gm", False, str(tmp_path / "a.toml"), None)
+
+
+@pytest.mark.parametrize(("blow", "status"), [(KeyboardInterrupt, 130), (SystemExit(137), 137)])
+def test_a_stopped_fit_carries_on_to_the_same_run(cli, small, monkeypatch, blow, status):
+    cli(f"{small} --out unbroken")
+    earlier, save, saved, fatal = Run.read("run").parts, Progress.save, [], [4]
+
+    def saving(progress, *arguments):
+        save(progress, *arguments)
+        saved.append(progress.step)
+        if progress.step in fatal:
+            raise blow
+
+    monkeypatch.setattr(Progress, "save", saving)
+    cli(f"{small} --out run --overwrite", status)
+    assert Run.read("run").parts == earlier
+    fatal.clear()
+    assert "Carrying on" in cli(f"{small} --out run --overwrite").stderr
+    assert saved == [0, 2, 4, 6]
+    assert Run.read("run").parts == Run.read("unbroken").parts
+    assert not list(Path().rglob(".partial-*"))
+
+
+def test_ctrl_c_between_restarts_keeps_the_fit_so_far(files, monkeypatch):
+    start_model = fitting.start_model
+
+    def starting(spec, sizes, training, seed, **options):
+        if seed == 1:
+            raise KeyboardInterrupt
+        return start_model(spec, sizes, training, seed, **options)
+
+    monkeypatch.setattr(fitting, "start_model", starting)
+    corpus, training = dsi.read(files / "logs.jsonl"), dsi.Training(steps=2)
+    fit = dsi.fit(corpus, dsi.DSIBase(slots=20), training=training, restarts=3)
+    assert (fit.seed, fit.history.steps, fit.history.interrupted) == (0, [0, 2], True)
+
+
+def test_logs_with_no_agent_give_slots(cli):
+    dsi.write([dsi.Dialogue(d.id, tuple(d.user_turns)) for d in dsi.sample(40)], "alone.jsonl")
+    cli("fit alone.jsonl --out a --steps 5")
+    assert "friday" in cli("slots a").stdout
+
+
+def test_prediction_opens_no_connection(cli, files, monkeypatch):
+    tried = []
+
+    def refuse(*arguments, **_):
+        tried.append(arguments)
+        raise OSError("no network")
+
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    load_encoder.cache_clear()
+    cli("predict run new.jsonl --out a.jsonl --no-cache")
+    assert not tried
+
+
+def save_encoder(folder, seed):
+    from transformers import AutoTokenizer, BertConfig, BertModel
+
+    from dsi_pyro.features.settings import ENGLISH_ENCODER
+
+    tokenizer = AutoTokenizer.from_pretrained(ENGLISH_ENCODER, local_files_only=True)
+    config = BertConfig(hidden_size=16, num_hidden_layers=1, num_attention_heads=1, intermediate_size=16)
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        BertModel(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+
+
+def test_an_encoder_folder_is_found_from_anywhere_may_move_and_may_not_change(cli, refusal, files):
+    save_encoder("encoder", seed=0)
+    features = dsi.featurize(dsi.read("logs.jsonl"), encoder="encoder", dimensions=16)
+    fit = dsi.fit(features, dsi.DSIBase(slots=20), training=dsi.Training(steps=2))
+    fit.save("a")
+    dsi.write_states(fit.predict(dsi.read("new.jsonl")), "run/expected.jsonl")
+    os.chdir("run")
+    predict = "predict ../a ../new.jsonl --out found.jsonl --overwrite"
+    cli(predict)
+    assert Path("found.jsonl").read_text() == Path("expected.jsonl").read_text()
+    shutil.move("../encoder", "moved")
+    assert "--encoder" in refusal(predict)
+    cli(f"{predict} --encoder moved")
+    assert Path("found.jsonl").read_text() == Path("expected.jsonl").read_text()
+    save_encoder("../encoder", seed=1)
+    load_encoder.cache_clear()
+    assert "other weights" in refusal(predict)
