@@ -139,7 +139,13 @@ class CategoricalMixture(dist.TorchDistribution):
     def sample(self, sample_shape: Any = NO_SHAPE) -> Tensor:
         """Draw a component, then a value from it."""
         k = dist.Categorical(logits=self.log_weights.expand(*self.batch_shape, -1)).sample(sample_shape)
-        return dist.Categorical(probs=Vindex(self.table)[..., k, :], validate_args=False).sample()
+        if self.table.dim() > 2:
+            return dist.Categorical(probs=Vindex(self.table)[..., k, :], validate_args=False).sample()
+        # Row k's distribution function is laid on (k, k + 1], which saves copying a row for each draw.
+        totals = self.table.double().cumsum(-1)
+        edges = totals / totals[:, -1:] + torch.arange(len(totals)).unsqueeze(-1)
+        point = k + 1 - torch.rand(k.shape, dtype=edges.dtype)
+        return torch.searchsorted(edges.flatten(), point) % totals.shape[-1]
 
     def _score(self, value: Tensor) -> tuple[Tensor, Tensor]:
         # A model asks for both the marginal and the posterior of the same values.
