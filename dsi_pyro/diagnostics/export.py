@@ -1,0 +1,208 @@
+"""A fit's draws as named arrays, for ArviZ."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.diagnostics.inference_data import NamedArrays, Variable, convert, write_netcdf
+from dsi_pyro.diagnostics.inputs import require_counts, some_dialogues
+from dsi_pyro.diagnostics.predictive import replicate
+from dsi_pyro.diagnostics.summaries import Summary, likeliest, summarize
+from dsi_pyro.features.store import Features
+from dsi_pyro.fitting import Fit
+from dsi_pyro.models import Batch, SlotModel, seeded
+from dsi_pyro.models.amortized import AmortizedModel
+
+IMPORTANCE_SAMPLES = 50
+AXES = {
+    "slot_values": ("cluster", "entry"),
+    "slot_mean": ("cluster", "coordinate"),
+    "slot_scale": ("cluster", "coordinate"),
+    "slot_weights": ("domain", "cluster"),
+    "slot_context": ("position", "cluster", "word"),
+    "domain_weights": ("domain",),
+    "domain_sticks": ("stick", "part"),
+    "domain_mean": ("domain", "latent"),
+    "domain_scale": ("domain", "latent"),
+    "domain_words": ("domain", "word"),
+    "transitions": ("domain", "next_domain"),
+    "act_weights": ("act",),
+    "act_words": ("act", "word"),
+    "z": ("turn", "latent"),
+    "cluster_share": ("cluster",),
+    "domain_share": ("domain",),
+    "value": ("candidate",),
+    "value_count": ("entry",),
+    "statistics": ("statistic",),
+    "log_density": ("dialogue",),
+}
+"""The axes of each variable. Those of a site that isn't here, as in a user's prior, are numbered."""
+_OWN_TO_A_SPEAKER = ("cluster", "coordinate", "act")
+
+Draw = dict[str, Tensor]
+
+
+def to_arviz(
+    fit: Fit,
+    data: Features | Corpus | None = None,
+    *,
+    draws: int = 100,
+    dialogues: int = 50,
+    limit: int | None = 50,
+    seed: int = 0,
+    path: str | os.PathLike[str] | None = None,
+) -> Any:
+    """Export a fit to ArviZ, as one chain of independent draws. R-hat and ESS mean nothing for them.
+
+    Parameters
+    ----------
+    fit : Fit
+    data : Corpus or Features, optional
+        By default, the fitted dialogues.
+    draws : int
+    dialogues : int
+        At most this many are used, chosen at random.
+    limit : int or None
+        Only this many clusters, values and words are exported: the commonest in those dialogues. With
+        ``None`` all are, which can take gigabytes.
+    seed : int
+    path : path, optional
+        Where to save it as NetCDF too.
+
+    Returns
+    -------
+    InferenceData under ArviZ 0.23, or DataTree under 1.x
+        With the groups ``prior``, ``posterior``, ``prior_predictive``, ``posterior_predictive``,
+        ``observed_data`` and ``log_likelihood``. A point estimate is the same in every draw.
+    """
+    require_counts(draws=draws, limit=1 if limit is None else limit)
+    with seeded(seed):
+        converted = convert(named_arrays(fit, some_dialogues(fit, data, dialogues), draws, limit))
+    if path is not None:
+        write_netcdf(converted, path)
+    return converted
+
+
+def named_arrays(fit: Fit, features: Features, draws: int, limit: int | None) -> NamedArrays:
+    """Draw all that `to_arviz` exports."""
+    model, batch, vocabulary = fit.model, features.batch, fit.featurizer.vocabulary
+    real, kept = summarize(model, batch), _commonest(model, features, limit)
+    groups: dict[str, list[dict[str, Variable]]] = {}
+
+    def add(group: str, draw: Draw) -> None:
+        groups.setdefault(group, []).append({name: _cut(name, x, kept) for name, x in draw.items()})
+
+    def observed(summary: Summary) -> Draw:
+        value = torch.tensor(summary.mentions.value.to_numpy())
+        return {
+            "value": value,
+            "value_count": torch.bincount(value, minlength=len(vocabulary.values)),
+            "statistics": torch.tensor(list(summary.statistics.values())),
+        }
+
+    for drawn, summary in replicate(model, batch, draws, from_prior=True):
+        add("prior", {name: drawn.sites[name] for name in (*model.globals(), "z") if name in drawn.sites})
+        add("prior_predictive", observed(summary))
+    for latent, density, summary in _posterior(model, batch, draws):
+        add("posterior", latent)
+        add("log_likelihood", {"log_density": density})
+        add("posterior_predictive", observed(summary))
+    stacked = {group: _stacked(found) for group, found in groups.items()}
+    stacked["observed_data"] = {name: _cut(name, x, kept) for name, x in observed(real).items()}
+    labels: dict[str, Any] = {axis: indices.tolist() for axis, indices in kept.items()}
+    for axis, names in (("entry", vocabulary.values), ("word", vocabulary.words)):
+        labels[axis] = [names[i] for i in labels[axis]]
+    labels |= {
+        "dialogue": [dialogue.id for dialogue in features.corpus],
+        "statistic": list(real.statistics),
+        "position": ["left", "right", "governor"],
+        "part": ["taken", "left"],
+    }
+    attributes = {
+        "inference_library": "pyro",
+        "model": repr(model.spec),
+        "training_weights": repr(model.training_weights()),
+        "note": "Independent draws from a guide: R-hat and ESS don't apply. Unless every training weight is "
+        "1, this is a generalised posterior.",
+    }
+    return NamedArrays(stacked, labels, attributes)
+
+
+def _posterior(model: SlotModel, batch: Batch, draws: int) -> Iterator[tuple[Draw, Tensor, Summary]]:
+    """For each draw of the globals, yield the latent variables, the log densities and a simulation."""
+    varies = any(site.mode == "variational" for site in model.globals().values())
+    density = None
+    for _ in range(draws):
+        latent = {name: drawn[0] for name, drawn in model.sample_globals(1).items()}
+        with model.globals_at(latent):
+            if varies or density is None:
+                density = _log_density(model, batch)
+            simulated = model.simulate(batch).batch
+            latent |= _locals(model, batch)
+        yield latent, density, summarize(model, simulated)
+
+
+def _log_density(model: SlotModel, batch: Batch) -> Tensor:
+    if isinstance(model, AmortizedModel):
+        return model.log_likelihood(batch, IMPORTANCE_SAMPLES)
+    return model.log_likelihood(batch)
+
+
+def _locals(model: SlotModel, batch: Batch) -> Draw:
+    """Draw z if there is one, and the shares of the candidates that fall in each cluster and each domain."""
+    drawn = {}
+    if isinstance(model, AmortizedModel):
+        with torch.random.fork_rng(devices=[]):  # so that the evidence below is that of this z
+            drawn["z"] = model.latent_posterior(batch).sample()
+    evidence = model.sample_evidence(batch)
+    probs = evidence.logits().softmax(-1)
+    sizes = {"cluster": probs.shape[1], "domain": model.domain_posterior(batch).shape[1]}
+    for axis, label in (("cluster", torch.multinomial(probs, 1)[:, 0]), ("domain", evidence.domain)):
+        if label is not None:
+            drawn[f"{axis}_share"] = torch.bincount(label, minlength=sizes[axis]) / len(label)
+    return drawn
+
+
+def _commonest(model: SlotModel, features: Features, limit: int | None) -> dict[str, Tensor]:
+    """Choose the indices to export along each long axis."""
+    batch, sizes = features.batch, features.sizes
+    uses = {"entry": (batch.value, sizes.values), "word": (batch.word, sizes.words)}
+    sides = {"cluster": model.slot_evidence(batch), "reply_cluster": model.reply_evidence(batch)}
+    uses |= {axis: (likeliest(found)[1], found.logits().shape[1]) for axis, found in sides.items() if found}
+    return {
+        axis: torch.bincount(used, minlength=size).argsort(descending=True, stable=True)[:limit]
+        for axis, (used, size) in uses.items()
+        if used is not None
+    }
+
+
+def _axes(name: str, rank: int) -> tuple[str, ...]:
+    site = name.removeprefix("reply_")
+    axes = AXES.get(site, ())
+    if len(axes) != rank:
+        return tuple(f"{name}_dim_{i}" for i in range(rank))
+    return tuple(f"reply_{axis}" if site != name and axis in _OWN_TO_A_SPEAKER else axis for axis in axes)
+
+
+def _cut(name: str, x: Tensor, kept: Mapping[str, Tensor]) -> Variable:
+    axes = _axes(name, x.dim())
+    if name.endswith("slot_scale") and len(x) == 1:  # shared by all clusters
+        axes, x = axes[1:], x[0]
+    for position, axis in enumerate(axes):
+        if axis in kept:
+            x = x.index_select(position, kept[axis])
+    return axes, x.detach().numpy()
+
+
+def _stacked(draws: list[dict[str, Variable]]) -> dict[str, Variable]:
+    return {
+        name: (("chain", "draw", *axes), np.stack([draw[name][1] for draw in draws])[None])
+        for name, (axes, _) in draws[0].items()
+    }

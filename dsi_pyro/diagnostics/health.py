@@ -1,0 +1,191 @@
+"""Plain words about the usual ways in which a fit fails."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pandas as pd
+import torch
+
+from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.diagnostics.inputs import some_dialogues
+from dsi_pyro.diagnostics.printing import Printable
+from dsi_pyro.features.store import Features
+from dsi_pyro.fitting import Fit
+from dsi_pyro.inference import History
+from dsi_pyro.models import Batch, SlotModel
+from dsi_pyro.models.amortized import AmortizedModel
+from dsi_pyro.models.occupancy import occupancy
+from dsi_pyro.models.priors import StickBreaking
+
+DIALOGUES = 1000
+LEAST_INFORMATION = 0.05
+"""Nats that z holds about its turn."""
+DEAD = 0.1
+"""A component is dead with less than this part of an even share of the turns."""
+DOMINANT = 0.85
+STILL_RISING = 0.5
+"""Nats per turn that as many steps again would gain, at the rate of the last third of training."""
+FALLEN = 1.0
+"""Nats per turn by which the last check is below the start."""
+
+
+class Finding(NamedTuple):
+    """One fault.
+
+    Attributes
+    ----------
+    kind : {"collapse", "dead", "dominant", "truncation", "convergence", "divergence", "no slots"}
+    message : str
+        What was seen.
+    advice : str
+        What to try.
+    """
+
+    kind: str
+    message: str
+    advice: str
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis(Printable):
+    """What `diagnose` returns.
+
+    Attributes
+    ----------
+    findings : list of Finding
+    passed, skipped : list of str
+        A sentence for each check that found nothing, and for each that couldn't be made.
+    """
+
+    findings: list[Finding] = field(default_factory=list)
+    passed: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+
+    @property
+    def healthy(self) -> bool:
+        """Whether nothing was found."""
+        return not self.findings
+
+    def _parts(self) -> list[str | pd.DataFrame]:
+        parts: list[str | pd.DataFrame] = [f"{found.message} {found.advice}" for found in self.findings]
+        parts = parts or ["No fault found."]
+        for title, sentences in (("Passed", self.passed), ("Not checked", self.skipped)):
+            parts += [f"{title}: {' '.join(sentences)}"] if sentences else []
+        return parts
+
+
+def diagnose(fit: Fit, data: Features | Corpus | None = None) -> Diagnosis:
+    """Look for posterior collapse, dead or dominant components, and training that didn't converge.
+
+    Parameters
+    ----------
+    fit : Fit
+    data : Corpus or Features, optional
+        By default, the fitted dialogues. For a loaded fit with none, the checks that need them are skipped.
+    """
+    found = Diagnosis()
+    _check_training(fit.history, found)
+    if not any(fit.schema.kept):
+        advice = "Read `fit.slots()` for the junk and the requests, and check the speakers and the language."
+        found.findings.append(Finding("no slots", "No slot is kept, so every state is empty.", advice))
+    if data is None and fit.features is None:
+        found.skipped.append("The posterior and the domains need dialogues: pass some as data.")
+        return found
+    batch = some_dialogues(fit, data, DIALOGUES).batch
+    _check_collapse(fit.model, batch, found)
+    _check_components(fit.model, batch, found)
+    return found
+
+
+def information(model: AmortizedModel, batch: Batch) -> float:
+    """Return the nats that z holds about its turn, treating the aggregate posterior as Gaussian.
+
+    That is ½ log det(I + the covariance of the guide's means, in units of its spread). Unlike the KL term, it
+    is 0 for a guide that ignores the turn, however far that guide is from the prior.
+    """
+    guide, spoken = model.latent_posterior(batch), batch.candidate_turn.unique()
+    means = (guide.mean[spoken] / guide.variance[spoken].mean(0).sqrt()).double()
+    covariance = torch.atleast_2d(torch.cov(means.T, correction=0))
+    return float(torch.logdet(torch.eye(len(covariance)) + covariance)) / 2
+
+
+def _check_collapse(model: SlotModel, batch: Batch, found: Diagnosis) -> None:
+    if not isinstance(model, AmortizedModel):
+        return
+    nats = information(model, batch)
+    if nats >= LEAST_INFORMATION:
+        found.passed.append(f"z holds {nats:.2f} nats about its turn.")
+        return
+    message = (
+        f"Posterior collapse: z holds only {nats:.3f} nats about its turn, so the guide says the same of "
+        "every turn, and slots rest on values and embeddings alone."
+    )
+    advice = (
+        "Try more steps or a longer `Training(warm_up=...)`, less dropout, or DSIGM. If it stays, a turn's "
+        "candidates may have little in common."
+    )
+    found.findings.append(Finding("collapse", message, advice))
+
+
+def _check_components(model: SlotModel, batch: Batch, found: Diagnosis) -> None:
+    shares = occupancy(model, batch).shares
+    if len(shares) == 1:
+        return
+    least, before = DEAD / len(shares), len(found.findings)
+    dead = [d for d, share in enumerate(shares) if share < least]
+    if max(shares) > DOMINANT:
+        largest = shares.index(max(shares))
+        message = f"One component dominates: domain {largest} holds {max(shares):.0%} of the turns."
+        advice = (
+            "If the logs have one topic, use a single domain or DSIBase. Otherwise try other seeds "
+            "(`restarts=`), or a larger concentration on the domains' weights."
+        )
+        found.findings.append(Finding("dominant", message, advice))
+    if isinstance(getattr(model.spec, "prior", None), StickBreaking):  # where empty components are the aim
+        if not dead:
+            message = (
+                f"All {len(shares)} components are in use, so the truncation may be setting their number."
+            )
+            found.findings.append(Finding("truncation", message, "Raise `StickBreaking(components=...)`."))
+    elif dead:
+        message = (
+            f"Dead components: {len(dead)} of {len(shares)}, with under {100 * least:.2g}% of the turns each "
+            f"(domain {', '.join(map(str, dead))})."
+        )
+        advice = (
+            "Ask for fewer domains, let `StickBreaking` choose their number in DSIGM, or try other seeds."
+        )
+        found.findings.append(Finding("dead", message, advice))
+    if len(found.findings) == before:
+        used = len(shares) - len(dead)
+        found.passed.append(f"{used} domains are in use, and the largest has {max(shares):.0%} of the turns.")
+
+
+def _check_training(history: History, found: Diagnosis) -> None:
+    curve, steps = (history.held_out or history.training).get("elbo", []), history.steps
+    if history.interrupted:
+        advice = "Fit again, from this fit (`start=`) or from its checkpoint."
+        found.findings.append(Finding("convergence", "No convergence: training was interrupted.", advice))
+        return
+    if len(curve) < 2:
+        found.skipped.append("Convergence, for this fit has no record of its training.")
+        return
+    earlier = max(i for i, step in enumerate(steps) if step <= steps[-1] * 2 / 3)
+    gain, span = curve[-1] - curve[earlier], steps[-1] - steps[earlier]
+    if curve[-1] < curve[0] - FALLEN:
+        message = (
+            f"No convergence: the ELBO ended {curve[0] - curve[-1]:,.1f} nats a turn below its start, and "
+            f"the parameters of step {history.best_step} were kept."
+        )
+        found.findings.append(Finding("divergence", message, "Try a lower `Training(learning_rate=...)`."))
+    elif history.stopped == "budget" and gain * steps[-1] / span > STILL_RISING:
+        message = (
+            f"No convergence: the steps ran out while the ELBO was rising, by {gain:.2f} nats a turn over "
+            f"the last {span} of {steps[-1]}."
+        )
+        advice = f"Try `Training(steps={3 * steps[-1]})`, and see whether the slots change."
+        found.findings.append(Finding("convergence", message, advice))
+    else:
+        found.passed.append(f"The ELBO changed by {gain:+.2f} nats a turn over the last {span} steps.")

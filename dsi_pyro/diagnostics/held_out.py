@@ -1,0 +1,78 @@
+"""A model's log likelihood of held-out dialogues, and whether its importance sampling can be trusted."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pyro
+import torch
+from numpy.typing import NDArray
+from pyro import poutine
+from pyro.ops.stats import fit_generalized_pareto
+from torch import Tensor
+
+from dsi_pyro.errors import DSIError
+from dsi_pyro.models import Batch, SlotModel, seeded
+from dsi_pyro.models.spec import COUNT
+
+CHUNK_DIALOGUES = 64
+LEAST_SAMPLES = 25
+"""With fewer, the tail of the weights has under five points."""
+
+
+class HeldOut(NamedTuple):
+    """One fit's scores on N dialogues.
+
+    Attributes
+    ----------
+    log_likelihood, turns : ndarray, shape (N,)
+        Each dialogue's log density in nats, and its number of user turns.
+    pareto_k : ndarray
+        For each turn that has candidates. Empty if the likelihood is exact.
+    """
+
+    log_likelihood: NDArray[np.float64]
+    turns: NDArray[np.int64]
+    pareto_k: NDArray[np.float64]
+
+
+def held_out(model: SlotModel, batch: Batch, samples: int = 500) -> HeldOut:
+    """Score dialogues under the normalised density, with the globals at their central values.
+
+    Where there is a z, each turn's density is the plain mean of `samples` importance weights from the guide.
+    """
+    if not COUNT.holds(samples) or samples < LEAST_SAMPLES:
+        raise DSIError(f"samples must be a whole number of {LEAST_SAMPLES} or more, not {samples!r}")
+    totals, shapes = [], []
+    for chunk in batch.chunks(CHUNK_DIALOGUES):
+        weights = model.log_importance_weights(chunk, samples)
+        if weights is None:
+            totals.append(model.log_likelihood(chunk).double())
+            continue
+        turns = weights.double().logsumexp(0) - math.log(samples)
+        totals.append(turns.new_zeros(chunk.dialogues).index_add(0, chunk.turn_dialogue, turns))
+        shapes += map(pareto_k, weights.T[chunk.candidate_turn.unique()])
+    lengths = torch.bincount(batch.turn_dialogue, minlength=batch.dialogues)
+    return HeldOut(torch.cat(totals).numpy(), lengths.numpy(), np.array(shapes))
+
+
+def pareto_k(log_weights: Tensor) -> float:
+    """Estimate the shape of the tail of importance weights, given their logarithms, of shape (S,)."""
+    tail = math.ceil(min(len(log_weights) / 5, 3 * math.sqrt(len(log_weights))))
+    largest = log_weights.double().topk(tail + 1).values
+    weights = (largest - largest[0]).exp()
+    if weights[-1] > 0.99:  # all but equal, as under an exact guide, so there is no tail to fit
+        return -math.inf
+    # The floor keeps the fit defined where one weight dwarfs the others.
+    return fit_generalized_pareto((weights[:-1] - weights[-1]).clamp(min=1e-100))[0]
+
+
+def observed_sites(model: SlotModel, batch: Batch) -> list[str]:
+    """Return the names of the sites that the model's likelihood covers."""
+    with model.frozen(), seeded(0), pyro.get_param_store().scope():
+        held = {name: site.value for name, site in model.globals().items()}
+        trace = poutine.trace(poutine.condition(model.model, held)).get_trace(batch)
+    names = (name for name in trace.observation_nodes if name not in held)
+    return sorted(name for name in names if not (trace.nodes[name]["infer"] or {}).get("_deterministic"))
