@@ -26,7 +26,7 @@ from dsi_pyro.features.phrases import Phrasebook
 from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.features.store import Features, Split
 from dsi_pyro.features.vocabulary import Vocabulary
-from dsi_pyro.models.batch import UNSEEN, Batch, Sizes
+from dsi_pyro.models.batch import CONTEXT_WORDS, UNSEEN, Batch, Sizes
 
 MIN_DIALOGUES = 20
 MIN_CANDIDATES = 50
@@ -119,6 +119,7 @@ class Featurizer:
     def fingerprint(self) -> str:
         """A hash that two featurizers share only if they give the same features."""
         data, tensors = self.to_entry()
+        del data["settings"]["encoder"], data["encoder_revision"]  # the weights count, not where they are
         return digest(data, {name: tensor.numpy().tobytes().hex() for name, tensor in tensors.items()})
 
     def transform(self, corpus: Corpus, *, cache: bool = True, progress: bool = True) -> Features:
@@ -223,7 +224,7 @@ class Featurizer:
             "candidate_turn": first_turn + _owners([len(passage.modelled) for passage in passages]),
             "value": torch.tensor(values, dtype=torch.long),
             "embedding": self.projection(pooled),
-            "context": words(word for p in passages for three in p.context for word in three).view(-1, 3),
+            "context": words(word for p in passages for around in p.context for word in around).view(-1, CONTEXT_WORDS),
             "word_turn": first_turn + _owners([len(indices) for indices in content]),
             "word": torch.tensor([i for indices in content for i in indices], dtype=torch.long),
         }

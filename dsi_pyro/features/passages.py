@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from dsi_pyro.corpus.dialogue import Dialogue
 from dsi_pyro.features import linguistic
@@ -12,7 +13,7 @@ from dsi_pyro.features.candidates import Candidate, Kind
 from dsi_pyro.features.languages import Token
 from dsi_pyro.features.phrases import Phrasebook
 
-NO_WORD = "<none>"
+NO_WORD, LONG_NAME = "<none>", "<long name>"
 QUESTION_WORDS = 6
 
 
@@ -29,9 +30,11 @@ class Passage:
     bounds : list of list of (int, int)
         For each modelled candidate, the offsets of its span, of the token before it (skipping articles)
         and of the token after it (if that is a content word).
-    context : list of (str, str, str)
-        The standard words of those two tokens, and the candidate's governor: the last content word before
-        it that is no entity, or else the last one in the system's question.
+    context : list of tuple of str
+        Five words for each. The first two are the standard words of those two tokens. The third is its
+        governor: the last content word before it that is no entity, or else the last one in the system's
+        question. The fourth is the last such word that follows no article, which is usually a verb. The
+        fifth is its `form`.
     words : list of str
         The distinct content words, without names.
     """
@@ -40,7 +43,7 @@ class Passage:
     candidates: list[Candidate]
     modelled: list[Candidate]
     bounds: list[list[tuple[int, int]]]
-    context: list[tuple[str, str, str]]
+    context: list[tuple[str, ...]]
     words: list[str]
 
 
@@ -62,6 +65,11 @@ def analyse(
 def placeholder(kind: Kind) -> str:
     """Return the vocabulary entry that stands for the rare values of a kind."""
     return f"<{kind.name.lower()}>"
+
+
+def form(candidate: Candidate) -> str:
+    """Return the entry for a candidate's kind. A name of several words has its own."""
+    return LONG_NAME if candidate.kind == Kind.NAME and " " in candidate.value else placeholder(candidate.kind)
 
 
 def _end_of_question(system: str) -> str:
@@ -92,15 +100,17 @@ def _passage(
     plain = plain_words(tokens)
     before = [token for token in tokens if token.lower not in language.knowledge.articles]
     governors = [t for t in plain if not any(c.start <= t.start < c.end for c in modelled if c.is_entity)]
+    nouns = {b for a, b in pairwise(tokens) if a.lower in language.knowledge.articles}
+    verbs = [token for token in governors if token not in nouns]
     bounds, context = [], []
     for candidate in modelled:
-        left, governor = _last(before, candidate), _last(governors, candidate)
-        if governor is None and (asked := plain_words(language.tokenize(question))):
-            governor = asked[-1]
+        left, governor, verb = (_last(among, candidate) for among in (before, governors, verbs))
+        if verb is None and (asked := plain_words(language.tokenize(question))):
+            governor, verb = governor or asked[-1], asked[-1]
         after = bisect_left(tokens, candidate.end, key=lambda token: token.start)
         right = tokens[after] if after < len(tokens) and language.is_content(tokens[after].lower) else None
         bounds.append([(part.start, part.end) if part else (0, 0) for part in (candidate, left, right)])
-        context.append((standard(left), standard(right), standard(governor)))
+        context.append((*map(standard, (left, right, governor, verb)), form(candidate)))
     words = list(dict.fromkeys(map(standard, plain)))
     return Passage(text, candidates, modelled, bounds, context, words)
 

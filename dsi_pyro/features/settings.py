@@ -1,6 +1,7 @@
 """The choices that shape features."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from dsi_pyro.errors import DSIError
 
@@ -36,7 +37,9 @@ class FeatureSettings:
     def __post_init__(self) -> None:
         object.__setattr__(self, "language", self.language.lower().replace("_", "-").partition("-")[0])
         default = ENGLISH_ENCODER if self.language == "en" else MULTILINGUAL_ENCODER
-        object.__setattr__(self, "encoder", str(self.encoder or default))
+        encoder = Path(self.encoder or default).expanduser()
+        # A run must find its encoder's folder from any working directory.
+        object.__setattr__(self, "encoder", str(encoder.resolve() if encoder.is_dir() else self.encoder or default))
         if self.extractor not in EXTRACTORS:
             raise DSIError(f"unknown extractor {self.extractor!r}: choose {' or '.join(EXTRACTORS)}")
         if self.extractor == "linguistic" and self.language != "en":

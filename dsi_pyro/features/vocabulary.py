@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from dsi_pyro.features.candidates import Candidate, Kind
-from dsi_pyro.features.passages import Passage, placeholder
+from dsi_pyro.features.passages import LONG_NAME, Passage, placeholder
 from dsi_pyro.models.batch import UNSEEN
 
 MIN_COUNT = 2
 MAX_VALUES = 4000
-MAX_WORDS = 1500
+MAX_WORDS = 1200
 
 
 class Vocabulary:
@@ -36,10 +36,10 @@ class Vocabulary:
         """Take the values that users repeat, and the words that either side does."""
         values = (c.value for passage in user for c in passage.candidates if not _is_open_ended(c))
         words = [word for passage in (*user, *system) for word in passage.words]
-        words += [word for passage in (*user, *system) for three in passage.context for word in three]
+        words += [word for passage in (*user, *system) for around in passage.context for word in around]
         return cls(
             [*map(placeholder, Kind), *_repeated(values, MAX_VALUES)],
-            [placeholder(Kind.WORD), *_repeated(words, MAX_WORDS)],
+            list(dict.fromkeys([*map(placeholder, Kind), LONG_NAME, *_repeated(words, MAX_WORDS)])),
         )
 
     def value_index(self, candidate: Candidate) -> int:

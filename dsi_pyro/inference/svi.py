@@ -71,6 +71,7 @@ def train(
     seed: int = 0,
     *,
     checkpoint: str | os.PathLike[str] | None = None,
+    keep_checkpoint: bool = False,
     progress: bool | None = None,
 ) -> History:
     """Maximise the ELBO, and leave `model` at its best parameters, in evaluation mode.
@@ -90,6 +91,8 @@ def train(
     checkpoint : path, optional
         A file that is rewritten at every check, and removed when training ends by itself. If it exists,
         training carries on from it, to the result that an unbroken run would have had.
+    keep_checkpoint : bool
+        Leave that file for the caller to remove, once the result is safe.
     progress : bool, optional
         Whether to show a bar. By default there is one in a terminal or a notebook.
 
@@ -105,6 +108,8 @@ def train(
         run = _Run(model, training.as_corpus(), stopping, settings, seed, checkpoint)
         try:
             run.finish(progress)
+            if run.checkpoint and not keep_checkpoint:
+                run.checkpoint.unlink(missing_ok=True)
         except KeyboardInterrupt:
             run.state.history.stopped = "interrupted"
         finally:
@@ -131,7 +136,8 @@ class _Run:
         self.monitored = training.select(torch.randperm(training.dialogues)[:MONITORED_DIALOGUES])
         self.warm_up_steps = settings.warm_up * settings.steps if model.warm_up_sites else 0
         self.elbo = TraceMeanField_ELBO()
-        optimizer = torch.optim.Adam(model.parameters(), betas=(settings.momentum, 0.999), fused=True)
+        groups = [{"params": [p], "scale": model.step_scale(name)} for name, p in model.named_parameters()]
+        optimizer = torch.optim.Adam(groups, betas=(settings.momentum, 0.999), fused=True)
         history = History(weights=self.weights, settings=to_dict(settings))
         self.state = Progress(model, optimizer, history, best=deepcopy(model.state_dict()))
         self.checkpoint = None if checkpoint is None else Path(checkpoint)
@@ -157,8 +163,6 @@ class _Run:
                 if state.step % settings.check_every == 0 or state.step == settings.steps:
                     bar.set_postfix(elbo=f"{self._check():.3f}")
         state.history.stopped = "converged" if state.stale_checks >= settings.patience else "budget"
-        if self.checkpoint:
-            self.checkpoint.unlink(missing_ok=True)
 
     def _batches(self) -> Iterator[Batch]:
         """Yield batches of near-equal size. Each epoch's order follows from the seed, so a run can resume."""
@@ -177,7 +181,8 @@ class _Run:
         if not torch.as_tensor(loss).isfinite():
             self._refuse(site_terms(self.model, batch))
         decay = 0.55 + 0.45 * math.cos(math.pi * state.step / settings.steps)
-        state.optimizer.param_groups[0]["lr"] = settings.learning_rate * decay
+        for group in state.optimizer.param_groups:
+            group["lr"] = settings.learning_rate * decay * group["scale"]
         state.optimizer.zero_grad()
         if isinstance(loss, torch.Tensor) and loss.requires_grad:  # a batch may hold nothing to learn from
             loss.backward()

@@ -10,6 +10,9 @@ from torch import Tensor
 
 UNSEEN = 0
 """The index of a value or word that the vocabulary lacks."""
+CONTEXT_WORDS = 5
+FORMS, QUANTITIES = 6, (2, 3, 4)
+"""The first words stand for forms: a word, a name, a number, a time, a date and a long name."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,8 @@ class Batch:
     value : Tensor, shape (C,), optional
         Each candidate's index in the vocabulary of values.
     embedding : Tensor, shape (C, E), optional
-    context : Tensor, shape (C, 3), optional
-        Three words for each candidate: the one before it, the one after it, and the one that governs it.
+    context : Tensor, shape (C, 5), optional
+        For each candidate: the word before it, the word after it, two words that govern it, and its form.
     word_turn : Tensor, shape (W,), optional
         The turn of each content word.
     word : Tensor, shape (W,), optional

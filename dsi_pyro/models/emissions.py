@@ -65,7 +65,7 @@ class CandidateEmission:
     ----------
     weights : Tensor, shape (D, K)
     values : Tensor, shape (K, V)
-    context : Tensor, shape (3, K, W)
+    context : Tensor, shape (5, K, W)
     mean : Tensor, shape (K, E)
     variance : Tensor, shape (1, E)
     """

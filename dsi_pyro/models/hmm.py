@@ -30,7 +30,7 @@ from pyro import poutine
 from torch import Tensor, nn
 
 from dsi_pyro.errors import DSIError
-from dsi_pyro.models.batch import Batch, Sizes
+from dsi_pyro.models.batch import CONTEXT_WORDS, Batch, Sizes
 from dsi_pyro.models.chain import Belief, Chain, Conditional
 from dsi_pyro.models.emissions import CANDIDATE_FIELDS, CandidateEmission, Candidates, WordEmission
 from dsi_pyro.models.hmm_reading import Reading
@@ -69,9 +69,9 @@ class DSIHMM(ModelSpec):
         A floor under σ.
     seeds : tuple of Seed
         Slots that are named beforehand.
-    symbol_weight, embedding_weight : float
+    value_weight, context_weight, embedding_weight : float
         The powers, in training, on a candidate's value and context and on its embedding, which say much the
-        same thing. Unless both are 1, the fit is a generalised posterior.
+        same thing. Unless all are 1, the fit is a generalised posterior.
     """
 
     domains: Count = Count(1, 30)
@@ -86,8 +86,9 @@ class DSIHMM(ModelSpec):
     scales: LogNormal = LogNormal(-2.0, 1.0)
     min_scale: float = 0.02
     seeds: tuple[Seed, ...] = ()
-    symbol_weight: float = 0.5
-    embedding_weight: float = 0.2
+    value_weight: float = 0.5
+    context_weight: float = 0.5
+    embedding_weight: float = 0.1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -99,7 +100,7 @@ class DSIHMM(ModelSpec):
         return {
             **dict.fromkeys(("domains", "slots"), instance_of(Count)),
             **dict.fromkeys(("weights", "values", "words"), instance_of(Dirichlet)),
-            **dict.fromkeys(("min_scale", "symbol_weight", "embedding_weight"), POSITIVE),
+            **dict.fromkeys(("min_scale", "value_weight", "context_weight", "embedding_weight"), POSITIVE),
             "acts": COUNT,
             "domain_share": SHARE,
             "transitions": instance_of(Sticky),
@@ -124,7 +125,7 @@ class Speaker(nn.Module):
         self.act_words = spec.words.site(f"{prefix}act_words", (spec.acts, sizes.words))
         self.weights = spec.weights.site(f"{prefix}slot_weights", (domains, slots))
         self.table = spec.values.site(f"{prefix}slot_values", (slots, sizes.values), seeded)
-        self.context = spec.words.site(f"{prefix}slot_context", (3, slots, sizes.words))
+        self.context = spec.words.site(f"{prefix}slot_context", (CONTEXT_WORDS, slots, sizes.words))
         self.mean = spec.means.site(f"{prefix}slot_mean", (slots, sizes.embedding))
         self.scale = spec.scales.site(f"{prefix}slot_scale", (1, sizes.embedding))
 
@@ -260,11 +261,17 @@ class HMMModel(SlotModel):
         """Return a short schedule, for the start is already near a mode."""
         return Training(steps=100, batch_size=96, learning_rate=0.01, check_every=25, patience=2)
 
+    def step_scale(self, parameter: str) -> float:
+        """Slow the Gaussians down: their means move on a far smaller scale than the tables' logits."""
+        return 0.02 if parameter.endswith(("mean.loc", "scale.loc")) else 1.0
+
     def training_weights(self) -> dict[str, float]:
         """Return the weights on the candidates' fields."""
-        symbols = self.spec.symbol_weight
-        weights = {"value": symbols, "context": symbols, "embedding": self.spec.embedding_weight}
-        return {speaker.prefix + field: weights[field] for speaker in self.speakers for field in weights}
+        return {
+            speaker.prefix + field: getattr(self.spec, f"{field}_weight")
+            for speaker in self.speakers
+            for field in CANDIDATE_FIELDS
+        }
 
     @torch.no_grad()
     def _read(self, batch: Batch, weights: Mapping[str, float]) -> Reading:

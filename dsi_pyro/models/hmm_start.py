@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
-from dsi_pyro.models.batch import Batch
+from dsi_pyro.models.batch import FORMS, QUANTITIES, Batch
 from dsi_pyro.models.emissions import CANDIDATE_FIELDS
 from dsi_pyro.models.networks import observations
-from dsi_pyro.models.starts import start_slots
+from dsi_pyro.models.starts import cluster, with_seeds
 from dsi_pyro.models.topics import find_topics, sides
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ SAMPLE_TURNS = 24_000
 SLOTS_PER_ROOT = (2.0, 0.6)
 """K over the root of the number of candidates, for the user and for the system."""
 SLOT_ROUNDS = 4
+CODE_WIDTH, CONTEXT_WEIGHTS = 24, (0.7, 0.7, 0.5, 0.5)
 
 
 @torch.no_grad()
@@ -49,7 +51,9 @@ def start_hmm(model: HMMModel, training: Batch) -> None:
         speaker.acts.start_at(acts[2 * i])
         speaker.act_words.start_at(acts[2 * i + 1])
         if side.candidates:
-            label = start_slots(side, len(speaker.mean.loc), () if i else model.seed_values)
+            seeds, size = () if i else model.seed_values, len(speaker.mean.loc)
+            label = _cluster_by_form(side, size - len(seeds), model.sizes.embedding // 2)
+            label = with_seeds(side, label, size, seeds)
             _start_slots(model, speaker, side, domain[side.candidate_turn], label)
 
 
@@ -90,3 +94,27 @@ def _set_slots(
     excess = ((embedding - mean[label]).square().mean(0, keepdim=True) - floor).clamp(min=floor / 10)
     speaker.mean.start_at(mean, precision=weights["embedding"] * size / (excess + floor))
     speaker.scale.start_at(excess.sqrt(), precision=2 * weights["embedding"] * size.sum())
+
+
+def _cluster_by_form(side: Batch, clusters: int, span_width: int) -> Tensor:
+    """Label the candidates, shape (C,), by k-means within each form, so that names and words start apart.
+
+    An entity's role is in its context, so its context words join its embedding, as random codes. Which number
+    or time it is says nothing, so those spans are left out.
+    """
+    _, embedding = observations(side)
+    if side.context is None or clusters < FORMS:
+        return cluster(embedding, clusters)
+    form = side.context[:, -1].where(side.context[:, -1] < FORMS, 0)
+    forms, counts = form.unique(return_counts=True)
+    sizes = 1 + (normalize(counts.sqrt(), p=1, dim=0) * (clusters - len(forms))).long()
+    codes = normalize(torch.randn(int(side.context.max()) + 1, CODE_WIDTH))
+    label = torch.zeros_like(form)
+    for own, size, first in zip(forms.tolist(), sizes.tolist(), (sizes.cumsum(0) - sizes).tolist(), strict=True):
+        rows = form == own
+        points = embedding[rows, span_width:] if own in QUANTITIES else embedding[rows]
+        if own:
+            words = codes[side.context[rows, :-1]] * torch.tensor(CONTEXT_WEIGHTS)[:, None]
+            points = torch.cat([points, words.flatten(1)], 1)
+        label[rows] = first + cluster(points, size)
+    return label

@@ -121,6 +121,10 @@ class SlotModel(nn.Module, ABC):
         """Return the training settings in which this model differs from the library's defaults."""
         return Training()
 
+    def step_scale(self, parameter: str) -> float:
+        """Return the multiple of the learning rate that suits the parameter with this name."""
+        return 1.0
+
     def training_weights(self) -> dict[str, float]:
         """Return the weights by site that training passes to `Tempered`. The model itself applies none."""
         return {}

@@ -74,10 +74,14 @@ def factorize(counts: csr_array, topics: int) -> tuple[Tensor, Tensor]:
 
 def start_slots(batch: Batch, slots: int, seeds: Sequence[Sequence[int]] = ()) -> Tensor:
     """Give each candidate a slot, shape (C,). Slot i is that of the i-th list of seed values."""
-    value, embedding = observations(batch)
     # A small corpus starts fewer slots than the model has, or each would hold too few candidates to name.
     clusters = min(slots - len(seeds), round(2 * batch.candidates**0.5))
-    label = cluster(embedding, clusters) + len(seeds)
+    return with_seeds(batch, cluster(observations(batch)[1], clusters), slots, seeds)
+
+
+def with_seeds(batch: Batch, label: Tensor, slots: int, seeds: Sequence[Sequence[int]]) -> Tensor:
+    """Move a labelling, shape (C,), past the seeded slots, and put the seeds' clusters in those."""
+    value, label = observations(batch)[0], label + len(seeds)
     if not seeds:
         return label
     seeded = torch.stack([torch.isin(value, torch.tensor(values)) for values in seeds], -1).float()

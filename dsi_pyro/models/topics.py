@@ -29,6 +29,8 @@ RELATED_WORDS, DEPENDENT = 0.3, 0.65
 MIN_DIALOGUE_SHARE = 0.01
 MIN_TURNS = 2.0
 """A domain with fewer turns in the dialogues that have it is a dialogue act."""
+MINOR = 0.025
+"""A domain with a smaller share of the turns is a manner of speaking, unless dialogues open with it."""
 FIRST_ROUNDS, LATER_ROUNDS = 8, 2
 
 
@@ -130,6 +132,8 @@ def _one_domain_less(topics: Topics) -> Tensor | None:
     phase = (overlap > RELATED_WORDS) & (present.T @ present / dialogues[:, None] > DEPENDENT)
     mergeable = overlap * ((overlap > SAME_WORDS) | phase)
     spurious = (dialogues < max(5, MIN_DIALOGUE_SHARE * batch.dialogues)) | (turns < MIN_TURNS * dialogues)
+    openings = posterior[batch.turn_dialogue.diff(prepend=torch.tensor([-1])) > 0].sum(0)
+    spurious |= (turns < MINOR * batch.turns) & (openings < dialogues / 2)
     if mergeable.any():
         gone, kept = divmod(int(mergeable.argmax()), len(words))
         words[kept] = torch.lerp(words[kept], words[gone], turns[gone] / (turns[gone] + turns[kept] + 1e-9))

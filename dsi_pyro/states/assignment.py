@@ -42,9 +42,9 @@ def slot_posterior(
     return _summed(logits.masked_fill(~allowed, -torch.inf).softmax(-1).nan_to_num(), slot, schema)
 
 
-def offer_posterior(evidence: SlotEvidence, schema: Schema, temperature: float) -> Tensor:
+def offer_posterior(evidence: SlotEvidence, schema: Schema) -> Tensor:
     """Return the probabilities that the system's entities are offers for each slot, shape (C, S)."""
-    logits = evidence.logits() / temperature
+    logits = evidence.logits()
     slot = _slot_table(schema, "reply_clusters", logits.shape[1])[_domains(evidence)]
     return _summed(logits.softmax(-1), slot, schema)
 

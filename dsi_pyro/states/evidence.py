@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics.pairwise import cosine_similarity
 
 from dsi_pyro.features.candidates import Kind
-from dsi_pyro.states.mentions import CONTEXT, Mentions, overlaps, tally
+from dsi_pyro.states.mentions import CONTEXT, Mentions, meanings, overlaps, tally
 
 MIN_MENTIONS = 8
 """A value that is rarer in a domain is judged with its cluster."""
@@ -29,12 +30,15 @@ CARRIER_SHARE, CARRIER_SPREAD = 0.5, 0.15
 """A carrier stands beside a value this often, and this often beside one that isn't its commonest."""
 SAME_LANGUAGE = 0.1
 """If the system repeats fewer of the users' words than this, it uses words of its own for them."""
+MIN_ASSOCIATION = 0.2
 
 _KEY = ["domain", "value"]
 
 
-def judge(mentions: Mentions) -> tuple[pd.Series, pd.Series]:
+def judge(mentions: Mentions, domains: list[str]) -> tuple[pd.Series, pd.Series]:
     """Give values and mentions a role: ``slot``, ``request`` or ``junk``.
+
+    `domains` has each domain's name, which is no value unless it has rivals.
 
     Returns
     -------
@@ -51,6 +55,7 @@ def judge(mentions: Mentions) -> tuple[pd.Series, pd.Series]:
     values = by_value[["echo", "chance", "requested", "asked", "entity", "position"]].mean()
     values = values.assign(count=by_value.size(), repeated=silent | _repeated(values))
     values["share"] = by_value.dialogue.nunique() / mentions.turns.groupby("domain").dialogue.nunique()
+    values["names_domain"] = values.index.isin(list(enumerate(domains)))
     values = values[values["count"] >= 3]
     values = values.join(_rivals(user, mentions.spans, values))
     verdicts = _verdicts(user, values[values["count"] >= MIN_MENTIONS])
@@ -73,14 +78,15 @@ def _verdicts(user: pd.DataFrame, values: pd.DataFrame) -> pd.Series:
     # A name or a date is a value by its form, unless the system says it whatever it is told.
     entity = values.entity >= 0.5
     idle = (values.chance >= 0.03) & (values.echo < 1.3 * values.chance)
-    sure = (entity & ~idle) | (values.repeated & (values.rivals >= MANY_RIVALS))
+    rivalled = values.rival_mass >= RIVAL_MASS * np.where(values.names_domain, 4, 1)
+    sure = (entity & ~idle) | (values.repeated & rivalled & (values.rivals >= MANY_RIVALS))
     optional = (values.share < OPTIONAL) & (values.position <= EARLY) & (values.asked < 0.5)
-    likely = values.repeated & ~entity & ((values.rival_mass >= RIVAL_MASS) | optional)
+    likely = values.repeated & ~entity & (rivalled | (optional & ~values.names_domain))
     questioned = values.repeated & ~sure & (values.asked >= QUESTIONED) & (values.position > EARLY)
     request = (values.requested >= REQUESTED + 0.45 * entity) | questioned
     # A word beside a value carries it if that value has the better evidence, or if the values vary.
     strength = (
-        (values.echo - values.chance).where(likely & (values.rival_mass >= RIVAL_MASS), 0).mask(sure, 1)
+        (values.echo - values.chance).where(likely & rivalled, 0).mask(sure, 1)
     )
     strength = user.join(strength.mask(request, 0).rename("strength"), on=_KEY).strength.fillna(
         user.entity * 1.0
@@ -100,15 +106,14 @@ def _rivals(user: pd.DataFrame, spans: np.ndarray, values: pd.DataFrame) -> pd.D
     for domain, rows in judged.groupby("domain"):
         value, names = pd.factorize(rows.value)
         key = [(domain, name) for name in names]
-        contexts = np.prod([overlaps(tally(value, rows[word])) for word in CONTEXT], axis=0) ** (1 / 3)
+        contexts = np.prod([overlaps(tally(value, rows[word])) for word in CONTEXT[:3]], axis=0) ** (1 / 3)
         present = tally(value, rows.dialogue).sign()
         expected = np.outer(present.sum(1), present.sum(1)) / present.shape[1]
-        meaning = tally(value, rows.index) @ spans[rows.index]
-        meaning /= np.linalg.norm(meaning, axis=1, keepdims=True) + 1e-9
+        alike = cosine_similarity(meanings(value, spans[rows.span]))
         rival = (
             (contexts > 0.5)
             & ((present @ present.T).toarray() < 0.75 * expected)
-            & (meaning @ meaning.T > 0.2)
+            & (alike > 0.2)
         )
         rival &= values.repeated[key].to_numpy()
         count = np.bincount(value)
@@ -153,6 +158,7 @@ def _translations(user: pd.DataFrame, soon: pd.DataFrame, turns: int) -> pd.Seri
         pairs.value_reply.map(soon.value.value_counts()),
     )
     pairs["association"] = (pairs.both - ours * theirs / turns) / np.sqrt(ours * theirs)
+    pairs = pairs[pairs.association >= MIN_ASSOCIATION]
     return pairs.sort_values("association").groupby("value").value_reply.last()
 
 

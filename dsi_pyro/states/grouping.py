@@ -11,27 +11,31 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
+from sklearn.metrics.pairwise import cosine_similarity
 
 from dsi_pyro.features.candidates import Kind
-from dsi_pyro.states.mentions import CONTEXT, overlaps, tally
+from dsi_pyro.states.mentions import CONTEXT, meanings, overlaps, tally
 
 SAME_TYPE = 0.3
 """The overlap of two clusters' values."""
 CLASH = 0.05
 """Clusters that give one message different values this often are different slots."""
+ALIKE = 0.3
 AGREEMENT = 0.5
 SAME_CONTEXT = 0.45
 EXCLUSIVE = 0.6
 """Alternatives meet in less than this share of the dialogues that chance would give them."""
 
 
-def group_clusters(mentions: pd.DataFrame) -> pd.Series:
+def group_clusters(mentions: pd.DataFrame, spans: NDArray[np.float32]) -> pd.Series:
     """Merge clusters greedily, the best-supported pair first.
 
     Parameters
     ----------
     mentions : DataFrame
         One domain's mentions: ``cluster``, ``dialogue``, ``message``, ``value``, ``kind`` and `CONTEXT`.
+    spans : ndarray, shape (mentions, E / 2)
+        Their embeddings.
 
     Returns
     -------
@@ -48,8 +52,11 @@ def group_clusters(mentions: pd.DataFrame) -> pd.Series:
         name: tally(cluster, labels)
         for name, labels in (columns | {"type": typed, "form": mentions.kind.clip(lower=Kind.NAME)}).items()
     }
+    counts["meaning"] = meanings(cluster, spans)
     unsure = np.bincount(cluster, mentions.kind.isin([Kind.NUMBER, Kind.TIME])) > np.bincount(cluster) / 2
     group = np.arange(len(names))
+    offered = np.bincount(cluster, (mentions.speaker == "r") & (mentions.kind == Kind.NAME))
+    counts["offered"] = np.stack([offered, np.bincount(cluster) - offered], 1)
     while True:
         index = np.unique(group, return_inverse=True)[1]
         members = csr_array((np.ones(len(index)), (index, np.arange(len(index)))))
@@ -81,7 +88,10 @@ def _support(counts: dict[str, csr_array], many_roles: NDArray[np.bool_]) -> NDA
     corroborated = same_type & (agreement >= AGREEMENT)
     # Numbers and times have roles that exclude each other, as arriving and leaving do: only context parts them.
     one_type = same_type & (~np.logical_or.outer(many_roles, many_roles) | (contexts.min(0) >= SAME_CONTEXT))
-    alternatives = ~same_type & (rivalry <= EXCLUSIVE) & (contexts.prod(0) ** (1 / 3) >= SAME_CONTEXT)
-    allowed = (corroborated | one_type | alternatives) & (clashes < CLASH) & (overlaps(counts["form"]) > 0.7)
+    alternatives = ~same_type & (rivalry <= EXCLUSIVE) & (contexts.prod(0) ** (1 / len(CONTEXT)) >= SAME_CONTEXT)
+    alternatives &= cosine_similarity(counts["meaning"]) >= ALIKE
+    offered = counts["offered"][:, 0] > counts["offered"][:, 1]
+    allowed = (corroborated | one_type | alternatives | np.logical_and.outer(offered, offered)) & (clashes < CLASH) & (overlaps(counts["form"]) > 0.7)
     np.fill_diagonal(allowed, False)
-    return allowed * (2 + agreement.clip(0) + contexts.mean(0) - rivalry.clip(max=1))
+    # Like contexts go first. A role then has all its values, and so shows its clashes, before it meets another.
+    return allowed * (2 + 3 * contexts[0] + contexts.mean(0) + agreement.clip(0) - rivalry.clip(max=1))

@@ -15,7 +15,8 @@ from dsi_pyro.states.grouping import group_clusters
 from dsi_pyro.states.mentions import Mentions, overlaps, tally
 from dsi_pyro.states.schema import Decision, Schema, Slot
 from dsi_pyro.states.settings import ReadOut
-from dsi_pyro.states.suggestions import distinct_names, find_cues, name_domains, suggest_name
+from dsi_pyro.states.suggestions import distinct_names, find_cues, find_topics, name_domains, suggest_name
+from dsi_pyro.states.updates import OFFERED
 
 SAMPLE_DIALOGUES = 8000
 MIN_CLUSTER, MIN_CLUSTER_SHARE = 3, 0.002
@@ -36,7 +37,8 @@ def induce(model: SlotModel, features: Features, readout: ReadOut) -> Schema:
         chosen = np.random.default_rng(0).choice(len(features.corpus), SAMPLE_DIALOGUES, replace=False)
         features = features.select(np.sort(chosen).tolist())
     mentions = Mentions.of(model, features)
-    verdicts, roles = judge(mentions)
+    domains = name_domains(mentions)
+    verdicts, roles = judge(mentions, domains)
     user = mentions.user.assign(role=roles, message=2 * mentions.user.turn, speaker="s")
     user["evidence"] = user.role == "slot"
     rows = _standing(user) if readout.junk else user.assign(role="slot")
@@ -46,13 +48,12 @@ def induce(model: SlotModel, features: Features, readout: ReadOut) -> Schema:
     rows["cluster"] = prefix + rows.speaker + rows.k.astype(str)
     seeds = dict(enumerate(getattr(model.spec, "seeds", ())))
     rows.loc[rows.k.isin(seeds) & (rows.speaker == "s"), "role"] = "slot"
-    rows["slot"] = _merged(rows) if readout.merging else rows.cluster
+    rows["slot"] = _merged(rows, mentions) if readout.merging else rows.cluster
     if readout.junk:
         rows["role"] = rows.role.mask(_too_rare(rows, mentions.turns) & (rows.role == "slot"), "junk")
     known: list[dict] = [{} for _ in range(mentions.domains)]
     for (domain, value), role in verdicts.items() if readout.junk else ():
         known[domain][value] = role
-    domains = name_domains(mentions, user)
     slots = _describe(rows, mentions, domains, features)
     seeded = {
         slot.id: Decision(name=_seed_name(seeds[k].name, slot, domains))
@@ -60,7 +61,7 @@ def induce(model: SlotModel, features: Features, readout: ReadOut) -> Schema:
         for _, k in slot.clusters
         if k in seeds and slot.role == "slot"
     }
-    return Schema(slots, domains, known, seeded)
+    return Schema(slots, domains, known, find_topics(mentions), seeded)
 
 
 def _seed_name(name: str, slot: Slot, domains: list[str]) -> str:
@@ -99,16 +100,13 @@ def _offers(mentions: Mentions, user: pd.DataFrame) -> pd.DataFrame:
     return reply.set_axis(reply.index + len(user)).drop(columns=["first", "last", "answer"])
 
 
-OFFERED = [Kind.NAME, Kind.TIME]
-
-
-def _merged(rows: pd.DataFrame) -> pd.Series:
+def _merged(rows: pd.DataFrame, mentions: Mentions) -> pd.Series:
     """Return each mention's slot: the largest user cluster of those that its own was merged with."""
     slot = {cluster: cluster for cluster in rows.cluster.unique()}
     for _, real in rows[rows.role == "slot"].groupby("domain"):
         sizes = real.groupby(["speaker", "cluster"]).size().sort_values(kind="stable")
         rank = {cluster: (speaker == "s", place) for place, (speaker, cluster) in enumerate(sizes.index)}
-        groups = group_clusters(real)
+        groups = group_clusters(real, mentions.spans[real.span])
         for _, members in groups.groupby(groups):
             slot |= dict.fromkeys(members.index, max(members.index, key=rank.__getitem__))
     return rows.cluster.map(slot)
@@ -123,7 +121,7 @@ def _too_rare(rows: pd.DataFrame, turns: pd.DataFrame) -> pd.Series:
 
 def _describe(rows: pd.DataFrame, mentions: Mentions, domains: list[str], features: Features) -> list[Slot]:
     real = rows[rows.role == "slot"]
-    cues, sources = find_cues(mentions, real[real.speaker == "s"]), _sources(real)
+    cues, sources = find_cues(mentions, real[real.speaker == "s"], domains), _sources(real)
     slots, names = [], {}
     for slot_id, own in rows.groupby("slot"):
         values, left = own.value.value_counts(), own.left.value_counts(normalize=True)

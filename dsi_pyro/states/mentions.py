@@ -18,7 +18,7 @@ from dsi_pyro.features.store import Features
 from dsi_pyro.models import Batch, SlotEvidence, SlotModel
 from dsi_pyro.states.clauses import in_question, sentence
 
-CONTEXT = ("left", "right", "governor")
+CONTEXT = ("left", "right", "governor", "verb")
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,13 @@ class Mentions:
     turns : DataFrame
         ``dialogue``, ``domain``, ``text`` and ``reply`` for each user turn.
     user : DataFrame
-        The users' candidates, with their likeliest cluster ``k``, their vocabulary ``entry``, the words of
+        The users' candidates, with their likeliest cluster ``k``, the words of
         `CONTEXT`, and ``requested``: whether a request comes before them in their sentence.
     reply : DataFrame
         The candidates of the system's replies. Entities have
-        ``k``, ``entry`` and the words of `CONTEXT` too, where the model covers them. Otherwise ``k`` is -1.
-    spans : ndarray, shape (C, E / 2)
-        The span's part of each user candidate's embedding.
+        ``k`` and the words of `CONTEXT` too, where the model covers them. Otherwise ``k`` is -1.
+    spans : ndarray, shape (C + C', E / 2)
+        The span's part of the embeddings. A mention's row is in its column ``span``.
     domains : int
     """
 
@@ -72,8 +72,9 @@ class Mentions:
             bool(request.search(said[t], sentence(said[t], start)[0], start))
             for t, start in zip(user.turn, user.start, strict=True)
         ]
-        assert batch.embedding is not None
-        spans = batch.embedding[:, : features.sizes.embedding // 2].numpy()
+        sides = [side.embedding for side in (batch, batch.reply) if side and side.embedding is not None]
+        spans = torch.cat([embedding[:, : features.sizes.embedding // 2] for embedding in sides]).numpy()
+        user["span"], reply["span"] = user.index, len(user) + (reply.kind > 0).cumsum() - 1
         return cls(turns, user, reply, spans, posterior.shape[1])
 
 
@@ -86,6 +87,11 @@ def overlaps(counts: csr_array) -> NDArray[np.float64]:
     """Return the Bhattacharyya coefficient of every two rows of counts, shape (groups, groups)."""
     roots = normalize(counts, norm="l1").sqrt()
     return (roots @ roots.T).toarray()
+
+
+def meanings(group: NDArray[np.intp], spans: NDArray[np.float32]) -> NDArray[np.float64]:
+    """Add up the spans' embeddings, shape (R, E / 2), in each group."""
+    return tally(group, np.arange(len(group))) @ spans
 
 
 def _table(turns: pd.DataFrame, text: str, candidates: list[list[Candidate]]) -> pd.DataFrame:
@@ -107,15 +113,14 @@ def _add_clusters(
     evidence: Callable[[Batch], SlotEvidence | None],
     words: NDArray[np.object_],
 ) -> None:
-    table["k"], table["entry"], table[list(CONTEXT)] = -1, 0, ""
+    table["k"], table[list(CONTEXT)] = -1, ""
     likeliest = [
         (found.logits().argmax(-1), found.domain) for found in map(evidence, batch.chunks()) if found
     ]
-    if not likeliest or side is None or side.value is None or side.context is None:
+    if not likeliest or side is None or side.context is None:
         return
     table.loc[rows, "k"] = torch.cat([k for k, _ in likeliest]).numpy()
     if domains := [domain for _, domain in likeliest if domain is not None]:
         table.loc[rows, "domain"] = torch.cat(domains).numpy()
-    table.loc[rows, "entry"] = side.value.numpy()
-    for column, index in zip(CONTEXT, side.context.T, strict=True):
+    for column, index in zip(CONTEXT, side.context.T, strict=False):
         table.loc[rows, column] = words[index.numpy()]

@@ -76,12 +76,15 @@ class Decision:
     keep : bool, optional
         Whether it enters states. ``None`` leaves that to its role.
     constant : str, optional
-        The value that any mention sets, as in ``parking = yes``.
+        The value that any mention sets, as in ``insurance = yes``.
+    priority : float
+        Of two slots with one name that one turn sets, the higher wins.
     """
 
     name: str | None = None
     keep: bool | None = None
     constant: str | None = None
+    priority: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,8 @@ class Schema:
         A suggested name for each domain.
     verdicts : list of dict of str to Role
         For each domain, the role of every value that is common enough to be judged on its own.
+    topics : dict of str to int
+        The words that belong to one domain, by which a user can refer to the thing chosen there.
     decisions : mapping of str to Decision
         The review in force, by slot id.
     """
@@ -102,6 +107,7 @@ class Schema:
     slots: list[Slot]
     domains: list[str]
     verdicts: list[dict[str, Role]]
+    topics: dict[str, int] = field(default_factory=dict)
     decisions: Mapping[str, Decision] = field(default_factory=dict)
 
     @cached_property
@@ -164,7 +170,7 @@ class Schema:
             for slot in stored["slots"]
         ]
         decisions = {slot: Decision(**decision) for slot, decision in stored["decisions"].items()}
-        return cls(slots, stored["domains"], stored["verdicts"], decisions)
+        return cls(slots, stored["domains"], stored["verdicts"], stored["topics"], decisions)
 
 
 _UNDECIDED = Decision()

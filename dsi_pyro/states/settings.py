@@ -17,6 +17,9 @@ class ReadOut(Spec):
     ----------
     temperature : float
         Divides the log posterior of a candidate's slot.
+    ceiling : float
+        The probability that a candidate sets its slot when the slot is certain. It multiplies every stated
+        probability. The rest are repeats, asides and wrong spans, which no slot posterior can see.
     threshold : float
         A candidate enters the state if its slot's probability passes this.
     junk : bool
@@ -31,8 +34,9 @@ class ReadOut(Spec):
         Read "not ...", "no ..." and "any will do".
     """
 
-    temperature: float = 1.0
-    threshold: float = 0.3
+    temperature: float = 4.0
+    ceiling: float = 0.85
+    threshold: float = 0.2
     junk: bool = True
     merging: bool = True
     offers: bool = True
@@ -42,8 +46,9 @@ class ReadOut(Spec):
     @classmethod
     def paper(cls) -> ReadOut:
         """Return the read-out of Min et al.: every cluster is a slot, and the threshold is 0.5."""
-        return cls(temperature=1.0, threshold=0.5, **dict.fromkeys(_PARTS, False))
+        return cls(temperature=1.0, ceiling=1.0, threshold=0.5, **dict.fromkeys(_PARTS, False))
 
     def rules(self) -> dict[str, Rule]:
         """Return the rule for each field."""
-        return {"temperature": POSITIVE, "threshold": SHARE, **dict.fromkeys(_PARTS, FLAG)}
+        ceiling = Rule(lambda x: POSITIVE.holds(x) and x <= 1, "above 0 and at most 1")
+        return {"temperature": POSITIVE, "ceiling": ceiling, "threshold": SHARE, **dict.fromkeys(_PARTS, FLAG)}

@@ -11,21 +11,22 @@ from dsi_pyro.features.candidates import Kind
 from dsi_pyro.features.languages import Language
 from dsi_pyro.states.mentions import Mentions
 
+MIN_TOPIC_COUNT = 10
 MIN_CUE_COUNT = 3
 MIN_GAIN = 0.12
 """A cue makes its slot this much likelier."""
-MAX_CUES = 6
+MAX_CUES, WEAKEST_CUE = 6, 0.15
 
 
-def name_domains(mentions: Mentions, user: pd.DataFrame) -> list[str]:
-    """Name each domain by the word that best marks its opening turns, and is no value."""
-    said = pd.concat([user[user.role == "junk"], mentions.reply])
+def name_domains(mentions: Mentions) -> list[str]:
+    """Name each domain by the word that best marks its opening turns, for both speakers."""
     opening = mentions.turns.groupby(["dialogue", "domain"]).head(1).index
-    words = said[said.turn.isin(opening) & (said.kind == Kind.WORD)].groupby(["domain", "value"]).size()
-    words = words[
-        words.index.isin(pd.MultiIndex.from_frame(said.loc[said.role == "junk", ["domain", "value"]]))
-    ]
-    score = words**2 / words.groupby("value").transform("sum")
+    user, reply = (
+        said[said.turn.isin(opening) & (said.kind == Kind.WORD)].groupby(["domain", "value"]).turn.nunique()
+        for said in (mentions.user, mentions.reply)
+    )
+    words = np.sqrt(user * (reply.reindex(user.index, fill_value=0) + 0.1 * user))
+    score = words**3 / words.groupby("value").transform("sum")
     names = [f"domain {domain}" for domain in range(mentions.domains)]
     taken: dict[int, str] = {}
     for domain, word in score.sort_values(ascending=False, kind="stable").index:
@@ -34,10 +35,17 @@ def name_domains(mentions: Mentions, user: pd.DataFrame) -> list[str]:
     return names
 
 
-def find_cues(mentions: Mentions, values: pd.DataFrame) -> dict[str, list[str]]:
+def find_topics(mentions: Mentions) -> dict[str, int]:
+    """Return the users' common words that mostly belong to one domain, with that domain."""
+    counts = mentions.user[mentions.user.kind == Kind.WORD].groupby(["value", "domain"]).size()
+    own = counts[(counts >= MIN_TOPIC_COUNT) & (counts > counts.groupby("value").transform("sum") / 2)]
+    return {word: int(domain) for word, domain in own.index}
+
+
+def find_cues(mentions: Mentions, values: pd.DataFrame, domains: list[str]) -> dict[str, list[str]]:
     """Find each slot's cues, the best first.
 
-    A cue is a word of the system's questions that the slot answers, or a user's word that mostly follows one
+    A cue is a word of the system's questions that the slot answers, or a word that often follows one
     of the slot's values.
 
     Parameters
@@ -45,18 +53,18 @@ def find_cues(mentions: Mentions, values: pd.DataFrame) -> dict[str, list[str]]:
     mentions : Mentions
     values : DataFrame
         The users' mentions of real slots, with the column ``slot``.
+    domains : list of str
+        Their names, which are no cues.
     """
     asked = mentions.reply[mentions.reply.asked & (mentions.reply.kind == Kind.WORD)]
     asked = asked[["dialogue", "turn", "value"]].assign(turn=asked.turn + 1).drop_duplicates()
     asked = asked.merge(mentions.turns[["dialogue", "domain"]].reset_index(names="turn"))
     answers = asked.merge(values[["turn", "slot"]].drop_duplicates())
 
-    user = mentions.user.assign(slot=values.slot.reindex(mentions.user.index))
-    before = user.shift(1)
-    words = user[user.slot.isna() & (user.kind == Kind.WORD)]
-    carried = words.assign(
-        slot=before.slot.where((before.turn == user.turn) & (user.start - before.end <= 4))
-    )
+    said = pd.concat([mentions.user.assign(slot=values.slot), _with_slots(mentions.reply, values)], ignore_index=True)
+    before = said.shift(1)
+    words = said[said.slot.isna() & (said.kind == Kind.WORD) & ~said.asked]
+    carried = words.assign(slot=before.slot.where((before.turn == said.turn) & (said.start - before.end <= 4)))
 
     questions = values.groupby("slot").domain.first().map(asked.groupby("domain").turn.nunique())
     usual = answers.groupby("slot").turn.nunique() / questions
@@ -67,23 +75,27 @@ def find_cues(mentions: Mentions, values: pd.DataFrame) -> dict[str, list[str]]:
         .sum()
         .sort_values(ascending=False, kind="stable")
     )
-    own_values = set(zip(values.domain, values.value, strict=True))
-    cues = best.reset_index().drop_duplicates(["domain", "value"])
-    common = values.groupby(["domain", "value"]).size()
-    cues = cues[
-        [
-            pair not in own_values or common[pair] < MIN_CUE_COUNT
-            for pair in zip(cues.domain, cues.value, strict=True)
-        ]
-    ]
+    common = values.groupby(["domain", "value"]).size() >= MIN_CUE_COUNT
+    excluded = [*common.index[common], *enumerate(domains)]
+    cues = best[~best.index.droplevel("slot").isin(excluded)].rename("score").reset_index()
+    cues = cues.drop_duplicates(["domain", "value"])
+    cues = cues[cues.score >= WEAKEST_CUE * cues.groupby("slot").score.transform("max")]
     return {str(slot): rows.value.tolist()[:MAX_CUES] for slot, rows in cues.groupby("slot")}
+
+
+def _with_slots(reply: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
+    """Give the system's mentions of a value the slot that the user gave it in that dialogue, or else most do."""
+    here = values.drop_duplicates(["dialogue", "domain", "value"], keep="last").set_index(["dialogue", "domain", "value"]).slot
+    counts = values[values.kind <= Kind.NAME].groupby(["domain", "value", "slot"]).size().sort_values(kind="stable")
+    usual = counts[counts >= MIN_CUE_COUNT].reset_index("slot").slot.groupby(["domain", "value"]).last()
+    slot = reply.join(here, on=["dialogue", "domain", "value"]).slot
+    return reply.assign(slot=slot.fillna(reply.join(usual, on=["domain", "value"]).slot))
 
 
 def suggest_name(rows: pd.DataFrame, cues: list[str], domain: str, language: Language) -> list[str]:
     """Return ever longer names for a slot with these mentions, so that two slots can be told apart."""
     kind = Kind(int(rows.kind.mode()[0]))
     word, share = _commonest(rows.value)
-    cues = [cue for cue in cues if cue != domain]
     if kind == Kind.WORD and share >= 0.7:
         head = word
     elif kind >= Kind.TIME or not cues:
@@ -91,7 +103,7 @@ def suggest_name(rows: pd.DataFrame, cues: list[str], domain: str, language: Lan
     else:
         head = cues[0]
     names = [head]
-    for column in ("governor", "left"):
+    for column in ("verb", "left"):
         word, share = _commonest(rows[column])
         if (
             share >= 0.25

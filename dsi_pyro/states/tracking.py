@@ -38,9 +38,9 @@ def hear(
     offers: Iterator[list[Assigned]] = ([] for _ in candidates)
     if readout.offers and (replies := model.reply_evidence(batch)):
         entities = [[c for c in found if c.is_entity] for found in features.reply_candidates]
-        offers = assign(offer_posterior(replies, schema, readout.temperature), entities, schema, draw)
+        offers = assign(offer_posterior(replies, schema), entities, schema, draw)
     domains = model.domain_posterior(batch).argmax(-1).tolist()
-    return map(Heard, domains, assign(posterior, candidates, schema, draw), offers)
+    return map(Heard, domains, assign(readout.ceiling * posterior, candidates, schema, draw), offers)
 
 
 def track(

@@ -14,6 +14,7 @@ from dsi_pyro.states.schema import Schema, Slot
 from dsi_pyro.states.settings import ReadOut
 
 ANY, NO = "dontcare", "no"
+OFFERED = (Kind.NAME, Kind.TIME)
 OFFER_LIFE = 4
 """How many turns an offer waits for an answer."""
 REFERENCE_REACH = 20
@@ -39,11 +40,11 @@ class Listener:
         if self.readout.negation:
             implied |= self._indifferent(exchange, domain, assigned, stated)
         if self.readout.references:
-            implied |= self._referred(text, domain, assigned)
+            implied |= self._referred(text, domain, assigned, stated)
         implied = self._accepted(text, stated | implied) | implied
         update: Update = {}
-        for slot_id, value in (*implied.items(), *stated.items()):
-            slot = schema.by_id[slot_id]
+        found = [(schema.by_id[slot_id], value) for slot_id, value in (*implied.items(), *stated.items())]
+        for slot, value in sorted(found, key=lambda pair: schema.decision(pair[0]).priority):
             if schema.keeps(slot):
                 constant = schema.decision(slot).constant
                 update[schema.key(slot)] = constant if constant and value not in (None, ANY, NO) else value
@@ -63,7 +64,7 @@ class Listener:
         self._question = [c.value for c in candidates if in_question(text, c.start)]
         values: dict[str, set[str]] = {}
         for candidate, slot, probability in offers:
-            if probability > 0.5 and candidate.kind in (Kind.NAME, Kind.TIME):
+            if probability > 0.5 and candidate.kind in OFFERED:
                 values.setdefault(slot.id, set()).add(candidate.value)
         for slot_id, offered in values.items():
             if len(offered) > 1:  # the user must pick from a list by name
@@ -104,7 +105,7 @@ class Listener:
             named = [slot for slot in asked if self.schema.key(slot) not in self.state]
         return {slot.id: ANY for slot in named}
 
-    def _referred(self, text: str, domain: int, assigned: list[Assigned]) -> dict[str, str]:
+    def _referred(self, text: str, domain: int, assigned: list[Assigned], stated: Update) -> dict[str, str]:
         """Resolve "the same day", and a domain's name where it stands for the thing chosen in that domain."""
         found = {}
         for match in self.knowledge.reference.finditer(text):
@@ -114,20 +115,16 @@ class Listener:
                 if value := self._newest([s for s in sources if set(s.cues) & set(slot.cues)]):
                     found[slot.id] = value
         for candidate, _, _ in assigned:
-            if (
-                candidate.value in self.schema.domains
-                and (source := self.schema.domains.index(candidate.value)) != domain
-            ):
-                before = [
-                    w for w in text[: candidate.start].lower().split() if w not in self.knowledge.articles
-                ][-1:]
-                slots = [s for s in self._slots(domain) if before and before[0] in s.left_words]
-                for slot in sorted(slots, key=lambda s: -s.count * s.left_words[before[0]])[:1]:
-                    sources = [
-                        s for s in map(self.schema.by_id.__getitem__, slot.sources) if s.domain == source
-                    ]
-                    if value := self._newest([s for s in sources if s.reply_clusters]):
-                        found[slot.id] = value
+            source = self.schema.topics.get(candidate.value, domain)
+            *_, left, article = "", "", *text[: candidate.start].lower().split()
+            slots = [slot for slot in self._slots(domain) if left in slot.left_words and slot.sources]
+            if source != domain and slots and article in self.knowledge.articles:
+                slot = max(slots, key=lambda slot: slot.count * slot.left_words[left])
+                sources = [s for s in map(self.schema.by_id.__getitem__, slot.sources) if s.domain == source]
+                if value := self._newest([s for s in sources if s.reply_clusters]):
+                    found[slot.id] = value
+                    if stated.get(slot.id) == candidate.value:
+                        del stated[slot.id]
         return found
 
     def _accepted(self, text: str, constraints: Update) -> dict[str, str]:

@@ -18,7 +18,8 @@ ITALIAN = Knowledge(
         """ciao salve buongiorno buonasera arrivederci addio grazie mille prego favore cortesia piacere scusi
         scusa sì si ok okay certo bene benissimo ottimo perfetto fantastico vorrei voglio cerco cercando
         cercare trovare trovarmi bisogno serve servirebbe piacerebbe preferirei aiuto aiutarmi posso può puoi
-        potrei potrebbe potresti darmi dirmi sapere avere provare proviamo interessa qual"""
+        potrei potrebbe potresti darmi dirmi sapere avere provare proviamo interessa qual credo penso gradirei preferisco dammi dimmi
+        cortesemente gentilmente davvero andrà andrebbe qualcos' dici dare cerca"""
     ),
     content=word_set("nome primo ultimo prossimo grande piccolo nuovo città paese persone giorno giorni"),
     name_links=word_set("di del della dei de"),
