@@ -2,8 +2,9 @@
 
 import csv
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import chain, islice
 from typing import IO, TYPE_CHECKING, Any
 
@@ -20,9 +21,26 @@ if TYPE_CHECKING:
 
 _HEADER_WITHIN = 50
 
+HeaderTest = Callable[[Sequence[Any]], bool]
+
 
 def read_csv(source: Source) -> Iterator[Conversation]:
-    """Read delimited text. The delimiter is the one under which a header appears."""
+    """Read the messages in delimited text."""
+    with csv_tables(source, partial(is_header, options=source.options)) as tables:
+        for table in tables:
+            yield from conversations(table, source.options, source.report)
+
+
+def read_xlsx(source: Source) -> Iterator[Conversation]:
+    """Read the messages on each worksheet that has a header."""
+    with xlsx_tables(source, partial(is_header, options=source.options)) as tables:
+        for table in tables:
+            yield from conversations(table, source.options, source.report)
+
+
+@contextmanager
+def csv_tables(source: Source, heads: HeaderTest) -> Iterator[list[Table]]:
+    """Yield the table in delimited text, if any. The delimiter is the one under which a header appears."""
     with source.text() as file:
         top = list(islice(file, _HEADER_WITHIN))
         if "\0" in "".join(top[:1]):
@@ -33,12 +51,13 @@ def read_csv(source: Source) -> Iterator[Conversation]:
             for number, line in enumerate(top, 1)
             for delimiter in ",;\t|"
         ]
-        if splits:
-            found = next((split for split in splits if is_header(split[2], source.options)), None)
-            number, delimiter, header = found or max(splits[:20], key=lambda split: len(split[2]))
-            rows = _csv_rows(chain(top[number:], file), delimiter, number, source)
-            table = Table(str(source), source.stem, header, rows)
-            yield from conversations(table, source.options, source.report)
+        if not splits:
+            yield []
+            return
+        found = next((split for split in splits if heads(split[2])), None)
+        number, delimiter, header = found or max(splits[:20], key=lambda split: len(split[2]))
+        rows = _csv_rows(chain(top[number:], file), delimiter, number, source)
+        yield [Table(str(source), source.stem, header, rows)]
 
 
 def _csv_rows(lines: Iterator[str], delimiter: str, number: int, source: Source) -> Rows:
@@ -54,8 +73,9 @@ def _csv_rows(lines: Iterator[str], delimiter: str, number: int, source: Source)
         raise DSIError(f"{source}, row {number + 1}: {cause}") from error
 
 
-def read_xlsx(source: Source) -> Iterator[Conversation]:
-    """Read each worksheet that has a header."""
+@contextmanager
+def xlsx_tables(source: Source, heads: HeaderTest) -> Iterator[list[Table]]:
+    """Yield the worksheets that have a header, or else the widest, for an error to describe."""
     import openpyxl
 
     options = source.options
@@ -70,12 +90,12 @@ def read_xlsx(source: Source) -> Iterator[Conversation]:
             if not chosen:
                 raise DSIError(f"{source} has no --sheet {options.sheet!r}, only {listing(titles)}")
             tables = [
-                _under_header(_sheet_rows(values[title], formulas[title]), source, title) for title in chosen
+                _under_header(_sheet_rows(values[title], formulas[title]), source, title, heads)
+                for title in chosen
             ]
-            headed = [table for table in tables if is_header(table.header, options)]
+            headed = [table for table in tables if heads(table.header)]
             source.report.skipped_files += [table.place for table in tables if table not in headed]
-            for table in headed or [max(tables, key=lambda table: len(table.header))]:
-                yield from conversations(table, options, source.report)
+            yield headed or [max(tables, key=lambda table: len(table.header))]
 
 
 def _sheet_rows(values: Any, formulas: Any) -> Iterator[tuple[int, list[Any]]]:
@@ -89,9 +109,11 @@ def _sheet_rows(values: Any, formulas: Any) -> Iterator[tuple[int, list[Any]]]:
         yield number, [unescape(cell) if isinstance(cell, str) else cell for cell in cells]
 
 
-def _under_header(rows: Iterator[tuple[int, list[Any]]], source: Source, title: str) -> Table:
+def _under_header(
+    rows: Iterator[tuple[int, list[Any]]], source: Source, title: str, heads: HeaderTest
+) -> Table:
     top = [row for _, row in islice(rows, _HEADER_WITHIN)] or [[]]
-    header = next((row for row in top if is_header(row, source.options)), None)
+    header = next((row for row in top if heads(row)), None)
     header = header or max(top[:5], key=lambda row: sum(cell is not None for cell in row))
     start = top.index(header) + 1
     # A workbook stores no trailing empty cells.

@@ -57,7 +57,7 @@ def is_header(row: Sequence[Any], options: ReadOptions) -> bool:
 
 def conversations(table: Table, options: ReadOptions, report: ReadReport) -> Iterator[Conversation]:
     """Group a table's rows by conversation, each in the order of time."""
-    header = [_text(cell).strip() for cell in table.header]
+    header = [cell_text(cell).strip() for cell in table.header]
     while header and not header[-1]:
         header.pop()
     by, speaker, text, time = (_column(table.place, header, kind, options) for kind in _USUAL)
@@ -65,7 +65,7 @@ def conversations(table: Table, options: ReadOptions, report: ReadReport) -> Ite
     grouped: dict[str, list[Message]] = {}
     for number, row in table.rows:
         place = f"{table.place}, row {number}"
-        cells = [_text(cell).strip() for cell in row] + [""] * (len(header) - len(row))
+        cells = [cell_text(cell).strip() for cell in row] + [""] * (len(header) - len(row))
         id_, who, said = cells[by[0]] if by else table.name, cells[speaker[0]], cells[text[0]]
         if not any(cells) or [cell.lstrip("\ufeff") for cell in cells[: len(header)]] == header:
             report.skipped["repeated headers" if any(cells) else "empty rows"] += 1
@@ -115,7 +115,7 @@ def _column(place: str, header: list[str], kind: str, options: ReadOptions) -> l
 
 
 def _matches(header: Sequence[Any], kind: str, options: ReadOptions) -> list[int]:
-    names = [_text(cell).strip() for cell in header]
+    names = [cell_text(cell).strip() for cell in header]
     keys = [_key(name) for name in names]
     if (named := getattr(options, f"{kind}_column")) is not None:
         exact = [index for index, name in enumerate(names) if name == str(named)]
@@ -131,7 +131,7 @@ def _key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def _text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
     """Return a cell as it was typed, so that the id 7 is not "7.0"."""
     if isinstance(cell, float):
         return "" if math.isnan(cell) else repr(float(cell)).removesuffix(".0")

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 def name_from_gold(fit: Fit, gold: Corpus) -> Fit:
     """Return the fit with each slot given a gold name or dropped, by the rule of the strict protocol.
 
-    This takes the place of any earlier review.
+    This takes the place of any earlier review. Where one turn sets two slots that have one name, the one
+    that was more often right in the gold dialogues wins.
 
     Parameters
     ----------
@@ -40,5 +41,5 @@ def name_from_gold(fit: Fit, gold: Corpus) -> Fit:
         )
     decisions = {slot.id: Decision(keep=False) for slot in fit.schema.slots}
     for slot, name in names.items():
-        decisions[slot] = Decision(name.slot, True, name.constant)
+        decisions[slot] = Decision(name.slot, True, name.constant, priority=name.precision)
     return fit.reviewed(decisions)

@@ -6,16 +6,16 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 
 from dsi_pyro.errors import DSIError
 from dsi_pyro.files import PathLike
 from dsi_pyro.states.schema import Decision, Schema, Slot
-from dsi_pyro.states.sheet import Row, frame_rows, read_sheet
+from dsi_pyro.states.sheet import CONTROLS, Row, frame_rows, read_sheet
 
-Changes = PathLike | pd.DataFrame | Mapping[str, str | bool | Decision | None]
+Changes: TypeAlias = PathLike | pd.DataFrame | Mapping[str, str | bool | Decision | None]
 
 # Excel writes its TRUE and FALSE in the language of its menus.
 _KEEP: dict[str, bool | None] = {
@@ -50,6 +50,10 @@ def review(schema: Schema, changes: Changes, encoding: str = "utf-8") -> Schema:
         found = (_from_row(schema, row) for row in read_sheet(changes, encoding))
     made: dict[str, _Change] = {}
     for change in found:
+        if CONTROLS.search(f"{change.decision.name}{change.decision.constant}"):
+            raise DSIError(
+                f"{change.place}: the name or constant of {change.slot.id} holds a control character"
+            )
         first = made.setdefault(change.slot.id, change)
         if first.decision != change.decision:
             raise DSIError(f"{change.place}: {change.slot.id} is decided otherwise in {first.place}")

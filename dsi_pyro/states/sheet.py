@@ -6,7 +6,6 @@ import csv
 import io
 import os
 import re
-import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,11 +14,10 @@ import pandas as pd
 
 from dsi_pyro.corpus.options import ReadOptions, fold
 from dsi_pyro.corpus.report import ReadReport, listing
-from dsi_pyro.corpus.sources import Source, check_archive, open_sources
+from dsi_pyro.corpus.sources import open_sources
 from dsi_pyro.corpus.splits import SplitFilter
-from dsi_pyro.corpus.spreadsheets import _csv_rows, _damaged, _sheet_rows, frame_table
-from dsi_pyro.corpus.tables import Table
-from dsi_pyro.corpus.tables import _text as cell_text
+from dsi_pyro.corpus.spreadsheets import csv_tables, frame_table, xlsx_tables
+from dsi_pyro.corpus.tables import Table, cell_text
 from dsi_pyro.errors import DSIError
 from dsi_pyro.files import PathLike, atomic_file
 from dsi_pyro.states.schema import Schema
@@ -27,7 +25,7 @@ from dsi_pyro.states.schema import Schema
 EDITED = ("name", "keep", "constant")
 
 _WIDTHS = {"name": 24, "suggestion": 24, "values": 60, "example": 80}
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ufffe\uffff]+")
+CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ufffe\uffff]+")
 # Where a spreadsheet may start a cell: in much of Europe it splits a line at semicolons.
 _CELL_START = r"(^\s*|[;\t\r\n])"
 _FORMULA = r"(?=['\"]*[=+\-@])"
@@ -76,7 +74,7 @@ def sheet_rows(schema: Schema) -> list[list[Any]]:
     """Return the header and a row for each slot. ``keep`` is empty for junk that nobody has decided on."""
     table = _undecided_as_empty(schema.table(), schema)
     rows = [
-        [rank, *(_CONTROLS.sub(" ", cell) if isinstance(cell, str) else cell for cell in row)]
+        [rank, *(CONTROLS.sub(" ", cell) if isinstance(cell, str) else cell for cell in row)]
         for rank, row in enumerate(table.itertuples(index=False), 1)
     ]
     return [["rank", *table.columns], *rows]
@@ -88,9 +86,11 @@ def read_sheet(path: PathLike, encoding: str = "utf-8") -> list[Row]:
     if path.is_dir() or path.suffix.lower() in (".zip", ".xls", ".ods", ".numbers"):
         raise DSIError(f"{path} is not a sheet that can be read: save it as .csv or .xlsx")
     options = ReadOptions(encoding=encoding)
-    with open_sources(path, options, SplitFilter(None, str(path)), ReadReport()) as (source,):
-        tables = _xlsx_tables if source.format == "xlsx" else _csv_tables
-        rows = [row for table in tables(source) for row in _rows(table)]
+    with (
+        open_sources(path, options, SplitFilter(None, str(path)), ReadReport()) as (source,),
+        (xlsx_tables if source.format == "xlsx" else csv_tables)(source, _is_header) as tables,
+    ):
+        rows = [row for table in tables for row in _rows(table)]
     if not rows:
         raise DSIError(f"{path} has no rows of slots")
     if source.format == "xlsx":
@@ -104,34 +104,6 @@ def frame_rows(frame: pd.DataFrame, schema: Schema) -> Iterator[Row]:
     if {"slot", "keep"} <= set(frame.columns) and frame["keep"].dtype == bool:
         frame = _undecided_as_empty(frame, schema)  # that False came from the table, and not from the person
     return _rows(frame_table(frame))
-
-
-def _csv_tables(source: Source) -> list[Table]:
-    with source.text() as file:
-        lines = file.readlines()
-    if "\0" in "".join(lines[:1]):
-        raise DSIError(f"{source} holds NUL characters: check --encoding")
-    splits = (
-        (number, delimiter, next(csv.reader([line[:20_000]], delimiter=delimiter, skipinitialspace=True)))
-        for number, line in enumerate(lines, 1)
-        for delimiter in ",;\t|"
-    )
-    number, delimiter, header = next((split for split in splits if _is_header(split[2])), (0, ",", []))
-    return [Table(str(source), "", header, _csv_rows(iter(lines[number:]), delimiter, number, source))]
-
-
-def _xlsx_tables(source: Source) -> list[Table]:
-    from openpyxl import load_workbook
-
-    tables = []
-    with source.binary() as file, _damaged(source, "an Excel workbook"):
-        check_archive(zipfile.ZipFile(file), source.size_limit, str(source))
-        books = [load_workbook(file, read_only=True, data_only=computed) for computed in (True, False)]
-        for values, formulas in zip(*(book.worksheets for book in books), strict=True):
-            rows = _sheet_rows(values, formulas)
-            if header := next((row for _, row in rows if _is_header(row)), None):
-                tables.append(Table(f"{source}, sheet {values.title!r}", "", header, list(rows)))
-    return tables or [Table(str(source), "", [], [])]
 
 
 def _undecided_as_empty(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:

@@ -41,6 +41,7 @@ def test_gold_dialogues_name_slots_as_the_strict_protocol_does(hmm_fit, features
     names = name_slots(gold, hmm_fit.predict())
     kept = named.slots().query("keep")
     assert dict(zip(kept.slot, kept.name, strict=True)) == {slot: name.slot for slot, name in names.items()}
+    assert all(named.schema.decisions[slot].priority == name.precision for slot, name in names.items())
     right = [
         matches(value, labelled.state.get(slot, ()))
         for dialogue in named.predict(data)

@@ -133,6 +133,7 @@ def test_a_review_can_be_redone_and_leaves_alone_what_it_omits(schema, edited, s
         ({"d0s2": {"slot": ""}}, "row 3 has no slot id"),
         ({"d1s1": {"keep": "maybe"}}, "row 4: keep must be TRUE, FALSE or empty, not 'maybe'"),
         ({"d1s1": {"count": "41"}}, "row 4: d1s1 has a count of 40 .* another run's"),
+        ({"d1s1": {"name": "\x1b[32mday"}}, "row 4: .* d1s1 holds a control character"),
         ({"d1s1": {"name": "#NAME?"}}, "row 4: the name is the spreadsheet error"),
         ({"d1s1": {"slot": "d0s1", "count": "", "name": "x"}}, "row 4: d0s1 is decided otherwise in .*row 2"),
         (
@@ -149,7 +150,7 @@ def test_a_faulty_sheet_is_answered_with_its_row(schema, edited, saved, edits, m
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", "", "no header"),
+        ("a.csv", "", "no rows"),
         ("a.csv", "id,label\nd0s1,day\n", "no header with the column 'slot'"),
         ("a.csv", "slot,name\n", "no rows"),
         ("a.csv", "slot,name,Name\nd0s1,a,b\n", "two columns called 'name'"),
