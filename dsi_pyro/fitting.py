@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -38,7 +39,8 @@ def fit(
     readout: ReadOut | None = None,
     start: Fit | None = None,
     restarts: int = 1,
-    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint: PathLike | None = None,
+    keep_checkpoint: bool = False,
     progress: bool | None = None,
 ) -> Fit:
     """Fit a model by SVI, and induce its slots. Ctrl-C during training returns the best fit so far.
@@ -58,7 +60,9 @@ def fit(
     restarts : int
         Fit with this many consecutive seeds, and keep the one with the best held-out ELBO.
     checkpoint : path, optional
-        A file from which a fit that was killed carries on.
+        A file from which a fit that was stopped carries on. Each restart adds its seed to the name.
+    keep_checkpoint : bool
+        Leave it when the fit is finished, so that a failure to save the fit costs no training.
     progress : bool, optional
         Whether to show a bar. By default there is one in a terminal or a notebook.
     """
@@ -73,11 +77,22 @@ def fit(
     fitted, stopping, origin = features.training, features.stopping, start.model if start else None
     seed_values = _seed_values(spec, features.featurizer)
     runs: list[tuple[float, int, SlotModel, History]] = []
+    files = []
     for number in range(seed, seed + restarts):
         path = checkpoint if checkpoint is None or restarts == 1 else f"{os.fspath(checkpoint)}.{number}"
+        files.append(path)
         try:
             module = start_model(spec, features.sizes, fitted, number, seed_values=seed_values, start=origin)
-            history = train(module, fitted, stopping, training, number, checkpoint=path, progress=progress)
+            history = train(
+                module,
+                fitted,
+                stopping,
+                training,
+                number,
+                checkpoint=path,
+                keep_checkpoint=True,
+                progress=progress,
+            )
             score = 0.0
             if restarts > 1:
                 score = elbo_terms(module, stopping, history.weights, with_globals=False)["elbo"]
@@ -91,7 +106,11 @@ def fit(
             runs[0][-1].stopped = "interrupted"  # even if the best seed had finished, the fit has not
             break
     _, number, module, history = runs[0]
-    return Fit.from_model(module, features, history=history, readout=readout, seed=number)
+    result = Fit.from_model(module, features, history=history, readout=readout, seed=number)
+    if not (keep_checkpoint or history.interrupted):
+        for file in filter(None, files):
+            Path(file).unlink(missing_ok=True)
+    return result
 
 
 @dataclass(repr=False, eq=False)

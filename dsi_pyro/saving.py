@@ -23,7 +23,7 @@ from dsi_pyro.runs import Run, encode
 
 def save(fit: Fit, path: PathLike, overwrite: bool = False) -> None:
     """Do `Fit.save`."""
-    data, tensors = _with_encoder(fit.featurizer, str(fit.featurizer.settings.encoder)).to_entry()
+    data, tensors = fit.featurizer.to_entry()
     settings = {
         "model": to_dict(fit.model.spec),
         "readout": to_dict(fit.readout),
@@ -64,7 +64,7 @@ def load(path: PathLike, *, classes: Iterable[type] = (), encoder: PathLike | No
         json.loads(run.parts["featurizer.json"]), safetensors.torch.load(run.parts["featurizer.safetensors"])
     )
     if encoder is not None:
-        featurizer = _with_encoder(featurizer, os.fspath(encoder))
+        featurizer = replace(featurizer, settings=replace(featurizer.settings, encoder=os.fspath(encoder)))
     with seeded(0):
         model = from_dict(settings["model"], classes).build(featurizer.sizes)
         try:
@@ -77,16 +77,6 @@ def load(path: PathLike, *, classes: Iterable[type] = (), encoder: PathLike | No
     history, readout = History(**settings["history"]), from_dict(settings["readout"])
     earlier = tuple(run.reviews[:-1])
     return Fit(featurizer, model.eval(), history, run.schema, readout, settings["seed"], None, earlier)
-
-
-def located(encoder: str) -> str:
-    """Return an encoder's folder as a path that holds in any working directory, or its name as it is."""
-    folder = os.path.expanduser(encoder)
-    return os.path.abspath(folder) if os.path.isdir(folder) else encoder
-
-
-def _with_encoder(featurizer: Featurizer, encoder: str) -> Featurizer:
-    return replace(featurizer, settings=replace(featurizer.settings, encoder=located(encoder)))
 
 
 def _packed(tensors: Mapping[str, Tensor]) -> bytes:

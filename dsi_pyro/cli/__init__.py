@@ -4,6 +4,7 @@ A command imports what it needs when it runs, so that ``--help`` answers at once
 """
 
 import io
+import os
 import sys
 from typing import Annotated
 
@@ -54,4 +55,5 @@ def main() -> None:
     """Run ``dsi-pyro``."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may lack a user's characters
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # or a failed download logs each retry
     app(prog_name="dsi-pyro")

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -54,10 +54,11 @@ def demo(
     mixture = fitted(dsi.DSIGM(prior=dsi.priors.Mixture(6), slots=100))
     pyplot.switch_backend("agg")
     for axes, file in ((plots.elbo(mixture), elbo), (plots.latent(mixture), latent)):
-        axes.figure.suptitle("DSI-GM on the synthetic sample", size="medium")
+        figure: Any = axes.figure
+        figure.suptitle("DSI-GM on the synthetic sample", size="medium")
         with atomic_file(file) as partial:
-            axes.figure.savefig(partial, dpi=150)
-        pyplot.close(axes.figure)
+            figure.savefig(partial, dpi=150)
+        pyplot.close(figure)
     print(f"DSI-GM's ELBO curve:    {elbo}\nIts z, by t-SNE:        {latent}")
     print(f"The synthetic sample:   {dialogues}\nDSI-HMM's run:          {run}")
     print(f"\nNext, try: dsi-pyro slots {run}")

@@ -12,6 +12,8 @@ from dsi_pyro.cli.options import Inputs, Overwrite, Reading, reads_dialogues
 from dsi_pyro.corpus import read
 from dsi_pyro.files import writing
 
+DIALOGUES_PER_TOPIC = 100
+
 
 class Model(StrEnum):
     """The choices of ``--model``."""
@@ -67,7 +69,7 @@ def fit(
     from dsi_pyro.features.cache import digest
     from dsi_pyro.features.featurizer import featurize
     from dsi_pyro.models import Training
-    from dsi_pyro.saving import load, located
+    from dsi_pyro.saving import load
 
     start = load(start_from, encoder=encoder) if start_from else None
     started = Recipe(start.model.spec, Training(), start.readout) if start else None
@@ -76,7 +78,7 @@ def fit(
 
     settings: dict[str, Any] = asdict(start.featurizer.settings) if start else {}
     given = {"language": language, "extractor": extractor, "layers": layers, "dimensions": dimensions}
-    given["encoder"] = encoder and located(encoder)
+    given["encoder"] = encoder
     settings |= (PAPER_FEATURES if paper else {}) | {name: x for name, x in given.items() if x is not None}
     features = featurize(corpus, cache=cache, **settings)
 
@@ -99,6 +101,7 @@ def fit(
             start=start,
             restarts=restarts,
             checkpoint=checkpoints / f"{name}.safetensors",
+            keep_checkpoint=True,
         )
     finally:
         if not any(checkpoints.iterdir()):
@@ -107,4 +110,9 @@ def fit(
         stop("Interrupted. No run was saved: the same command carries on from here.", INTERRUPTED)
     fitted.save(out, overwrite)
     shutil.rmtree(checkpoints, ignore_errors=True)
+    if len(corpus) < DIALOGUES_PER_TOPIC:
+        say(
+            f"{len(corpus)} dialogues can do for one topic. To tell topics apart, give about "
+            f"{DIALOGUES_PER_TOPIC} for each."
+        )
     say(f"Saved {out}. {summary(fitted.schema)} See them with: dsi-pyro slots {out}")

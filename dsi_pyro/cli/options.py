@@ -78,7 +78,7 @@ def reads_dialogues(command: Callable[..., None]) -> Callable[..., None]:
 def check_output(out: str, overwrite: bool, inputs: Iterable[str | Path]) -> None:
     """Refuse an ``--out`` file that can't be written, that exists unasked, or that this command reads."""
     target = real_path(out)
-    for given in map(os.fspath, inputs if target.is_file() else ()):
+    for given in map(str, inputs if target.is_file() else ()):
         source = real_path(given if real_path(given).exists() else given.rpartition(":")[0] or given)
         if source.exists() and any(source.samefile(place) for place in (target, *target.parents)):
             relation = "is in" if source.is_dir() else "is"
@@ -99,9 +99,9 @@ def load_for_text(run: str, encoder: str | None) -> "Fit":
 
     fit = load(run, encoder=encoder)
     place = str(fit.featurizer.settings.encoder)
-    if os.path.isabs(place):
-        if not os.path.isdir(place):
-            raise DSIError(f"the run's encoder is not at {place}: give its folder with --encoder")
-        # Cached features would hide a change of weights until the first new dialogue.
+    if os.path.isabs(place) and not os.path.isdir(place):
+        raise DSIError(f"the run's encoder is not at {place}: give its folder with --encoder")
+    if encoder or os.path.isabs(place):
+        # Cached features would hide other weights until the first new dialogue.
         fit.featurizer.transform(Corpus([Dialogue("", (Turn("user", "hello"),))]), cache=False)
     return fit

@@ -153,7 +153,7 @@ def test_the_guide_takes_a_csv_to_named_states(cli):
         rows = [(d.id, who[turn.speaker], turn.text) for d in corpus for turn in d.turns]
         pd.DataFrame(rows, columns=["Chat ID", "Sender", "Message"]).to_csv(path, index=False)
 
-    export(dsi.sample(30), "export.csv")  # as few as still give a usable fit
+    export(dsi.sample(30), "export.csv")
     export(dsi.sample(15, seed=5), "today.csv")
     commands = re.findall(
         r"^\$ dsi-pyro (.*)", (DOCS / "own-logs.md").read_text(encoding="utf-8"), re.MULTILINE
@@ -179,7 +179,7 @@ def test_the_guide_takes_a_csv_to_named_states(cli):
         ("fit empty.jsonl --out new", "empty.jsonl is empty"),
         ("fit new.jsonl --out new", "at least 20 dialogues"),
         ("fit logs.jsonl --out new --encoder /no/such/encoder", "encoder '/no/such/encoder'"),
-        ("fit logs.jsonl --out new --language it", "--language"),
+        ("fit logs.jsonl --out new --language zz", "--language zz"),
         ("fit logs.jsonl --out new --paper --model hmm", "--model base or --model gm"),
         ("fit logs.jsonl --out new --priors absent.toml", "cannot read absent.toml"),
         ("fit logs.jsonl --out new --start-from absent", "absent is not a run"),

@@ -1,6 +1,7 @@
 import os
 import shutil
 import socket
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -95,6 +96,18 @@ def test_a_stopped_fit_carries_on_to_the_same_run(cli, small, monkeypatch, blow,
     assert not list(Path().rglob(".partial-*"))
 
 
+def test_a_failure_to_save_costs_no_training(cli, refusal, small, monkeypatch):
+    def full(*_):
+        raise dsi.DSIError("cannot write a: No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(dsi.Fit, "save", full)
+        assert "No space left" in refusal(f"{small} --out a --restarts 2")
+    monkeypatch.setattr(Progress, "save", lambda *_: pytest.fail("it trained again"))
+    cli(f"{small} --out a --restarts 2")
+    assert dsi.load("a").history.steps == [0, 2, 4, 6]
+
+
 def test_ctrl_c_between_restarts_keeps_the_fit_so_far(files, monkeypatch):
     start_model = fitting.start_model
 
@@ -105,13 +118,18 @@ def test_ctrl_c_between_restarts_keeps_the_fit_so_far(files, monkeypatch):
 
     monkeypatch.setattr(fitting, "start_model", starting)
     corpus, training = dsi.read(files / "logs.jsonl"), dsi.Training(steps=2)
-    fit = dsi.fit(corpus, dsi.DSIBase(slots=20), training=training, restarts=3)
+    fitted = partial(dsi.fit, corpus, dsi.DSIBase(slots=20), training=training, checkpoint=files / "point")
+    fit = fitted(restarts=3)
     assert (fit.seed, fit.history.steps, fit.history.interrupted) == (0, [0, 2], True)
+    assert [file.name for file in files.glob("point*")] == ["point.0"]
+    monkeypatch.undo()
+    assert not fitted(restarts=2).history.interrupted
+    assert not list(files.glob("point*"))
 
 
 def test_logs_with_no_agent_give_slots(cli):
     dsi.write([dsi.Dialogue(d.id, tuple(d.user_turns)) for d in dsi.sample(40)], "alone.jsonl")
-    cli("fit alone.jsonl --out a --steps 5")
+    assert "give about 100 for each" in cli("fit alone.jsonl --out a --steps 5").stderr
     assert "friday" in cli("slots a").stdout
 
 
