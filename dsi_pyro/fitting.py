@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -106,7 +107,13 @@ def fit(
             runs[0][-1].stopped = "interrupted"  # even if the best seed had finished, the fit has not
             break
     _, number, module, history = runs[0]
-    result = Fit.from_model(module, features, history=history, readout=readout, seed=number)
+    finish = partial(Fit.from_model, module, features, history=history, readout=readout, seed=number)
+    try:
+        result = finish()
+    except (
+        KeyboardInterrupt
+    ):  # the training would be lost for want of a few seconds; a second one gets through
+        result = finish()
     if not (keep_checkpoint or history.interrupted):
         for file in filter(None, files):
             Path(file).unlink(missing_ok=True)

@@ -54,10 +54,12 @@ def _pool(bounds: list[list[tuple[int, int]]], tokens: Tokens) -> NDArray[np.flo
 
     An empty span gives zeros.
     """
-    spans = np.array(bounds)[..., None]  # (C, P, 2, 1)
-    starts, ends = tokens.offsets.T
-    inside = np.maximum(starts, spans[:, :, 0]) < np.minimum(ends, spans[:, :, 1])  # (C, P, n)
-    return (inside / np.maximum(inside.sum(-1, keepdims=True), 1)).astype(np.float32) @ tokens.vectors
+    spans = np.array(bounds)  # (C, P, 2)
+    first = tokens.offsets[:, 1].searchsorted(spans[..., 0], side="right")
+    last = np.maximum(first, tokens.offsets[:, 0].searchsorted(spans[..., 1]))
+    totals = np.zeros((len(tokens.vectors) + 1, tokens.vectors.shape[1]), dtype=np.float32)
+    tokens.vectors.cumsum(0, out=totals[1:])
+    return (totals[last] - totals[first]) / np.maximum(last - first, 1, dtype=np.float32)[..., None]
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,9 @@ class Encoder:
         pieces: list[list[Tokens]] = [[] for _ in texts]
         owners, offsets = windows["overflow_to_sample_mapping"], windows["offset_mapping"]
         for owner, spans, vectors in zip(owners, offsets, self._run(windows["input_ids"]), strict=True):
-            pieces[owner].append(Tokens(np.array(spans, dtype=np.int64).reshape(-1, 2), vectors))
+            found = np.array(spans, dtype=np.int64).reshape(-1, 2)
+            in_text = found[:, 0] < found[:, 1]  # the special tokens are not
+            pieces[owner].append(Tokens(found[in_text], vectors[in_text]))
         return [_joined(found) for found in pieces]
 
     def _run(self, inputs: list[list[int]]) -> list[NDArray[np.float32]]:

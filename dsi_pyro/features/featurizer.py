@@ -4,29 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from tqdm.auto import tqdm
 
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue
 from dsi_pyro.errors import DSIError
 from dsi_pyro.features.cache import Entry, cached, digest
-from dsi_pyro.features.candidates import Candidate, Kind
+from dsi_pyro.features.candidates import Kind
 from dsi_pyro.features.embedding import Projection, pool_replies, pool_users
 from dsi_pyro.features.encoder import Encoder, load_encoder
 from dsi_pyro.features.languages import Language, load_language
-from dsi_pyro.features.passages import Passage, analyse
+from dsi_pyro.features.passages import analyse
 from dsi_pyro.features.phrases import Phrasebook
 from dsi_pyro.features.settings import FeatureSettings
+from dsi_pyro.features.shards import pack, unpack
 from dsi_pyro.features.store import Features, Split
 from dsi_pyro.features.vocabulary import Vocabulary
-from dsi_pyro.models.batch import CONTEXT_WORDS, UNSEEN, Batch, Sizes
+from dsi_pyro.models.batch import Batch, Sizes
 
 MIN_DIALOGUES = 20
 MIN_CANDIDATES = 50
@@ -34,7 +33,8 @@ MIN_CANDIDATES = 50
 PHRASE_TURNS = 30_000
 VOCABULARY_TURNS = 15_000
 PROJECTION_TURNS = 3_000
-CHUNK_TURNS = 3_000
+SHARD_TURNS = 3_000
+"""Features are made and cached this many turns at a time, so a run that is killed loses one shard."""
 
 
 def featurize(corpus: Corpus, *, cache: bool = True, progress: bool = True, **settings: Any) -> Features:
@@ -131,24 +131,22 @@ class Featurizer:
         cache, progress : bool
             As for `featurize`.
         """
-
-        def compute() -> Entry:
-            return self._compute(corpus, progress)
-
-        data, tensors = cached(digest(self.fingerprint, _texts(corpus)), compute) if cache else compute()
-        turn_dialogue = _owners([len(dialogue.user_turns) for dialogue in corpus])
-
-        def batch(side: str, reply: Batch | None = None) -> Batch:
-            columns = {name: tensors[f"{side}.{name}"] for name in _COLUMNS}
-            return Batch(len(corpus), len(corpus), turn_dialogue, reply=reply, **columns)
-
-        def candidates(side: str) -> list[list[Candidate]]:
-            kinds = list(Kind)
-            return [
-                [Candidate(a, b, value, kinds[kind]) for a, b, value, kind in turn] for turn in data[side]
-            ]
-
-        return Features(self, corpus, batch("user", batch("reply")), candidates("user"), candidates("reply"))
+        turns = sum(len(dialogue.user_turns) for dialogue in corpus)
+        hidden = (not progress or turns <= SHARD_TURNS) or None  # None: only in a terminal or a notebook
+        shards = []
+        with tqdm(total=turns, desc="Featurising", unit="turn", disable=hidden, leave=False) as bar:
+            for dialogues in _cut(corpus):
+                compute = partial(self._encode, dialogues)
+                entry = cached(digest(self.fingerprint, _texts(dialogues)), compute) if cache else compute()
+                shards.append(unpack(entry, dialogues))
+                bar.update(shards[-1].batch.turns)
+        return Features(
+            self,
+            corpus,
+            Batch.concatenate([shard.batch for shard in shards]),
+            [found for shard in shards for found in shard.candidates],
+            [found for shard in shards for found in shard.reply_candidates],
+        )
 
     def value_index(self, text: str) -> int | None:
         """Return the vocabulary index of a value as a person would type it, or ``None`` if it has none."""
@@ -186,51 +184,19 @@ class Featurizer:
     def __repr__(self) -> str:
         return f"Featurizer({self.settings}, {self.sizes})"
 
-    def _compute(self, corpus: Corpus, progress: bool) -> Entry:
+    def _encode(self, dialogues: Corpus) -> Entry:
         encoder = _encoder(self.settings)
         if encoder.fingerprint != self.encoder_fingerprint:
             revision = f" (revision {self.encoder_revision})" if self.encoder_revision else ""
             raise DSIError(
                 f"the encoder {encoder.name!r} has other weights than this run was fitted with{revision}"
             )
-        data: dict[str, Any] = {"user": [], "reply": []}
-        chunks: dict[str, list[Tensor]] = {f"{side}.{name}": [] for side in data for name in _COLUMNS}
-        turns = sum(len(dialogue.user_turns) for dialogue in corpus)
-        hidden = (not progress or turns <= CHUNK_TURNS) or None  # None: only in a terminal or a notebook
-        with tqdm(total=turns, desc="Featurising", unit="turn", disable=hidden, leave=False) as bar:
-            for dialogues in _chunks(corpus):
-                user, replies = analyse(dialogues, self.phrasebook, self.settings.extractor)
-                sides = {
-                    "user": (user, pool_users(user, encoder)),
-                    "reply": (replies, pool_replies(replies, encoder)),
-                }
-                for side, (passages, pooled) in sides.items():
-                    for name, column in self._columns(passages, pooled, first_turn=len(data[side])).items():
-                        chunks[f"{side}.{name}"].append(column)
-                data["user"] += [passage.candidates for passage in user]
-                data["reply"] += [passage.candidates for passage in replies]
-                bar.update(len(user))
-        return data, {name: torch.cat(chunks.pop(name)) for name in list(chunks)}
-
-    def _columns(
-        self, passages: list[Passage], pooled: NDArray[np.float32], first_turn: int
-    ) -> dict[str, Tensor]:
-        def words(found: Iterable[str]) -> Tensor:
-            return torch.tensor([self.vocabulary.word_index(word) for word in found], dtype=torch.long)
-
-        values = [self.vocabulary.value_index(c) for passage in passages for c in passage.modelled]
-        content = [[i for i in map(self.vocabulary.word_index, p.words) if i != UNSEEN] for p in passages]
-        return {
-            "candidate_turn": first_turn + _owners([len(passage.modelled) for passage in passages]),
-            "value": torch.tensor(values, dtype=torch.long),
-            "embedding": self.projection(pooled),
-            "context": words(word for p in passages for around in p.context for word in around).view(-1, CONTEXT_WORDS),
-            "word_turn": first_turn + _owners([len(indices) for indices in content]),
-            "word": torch.tensor([i for indices in content for i in indices], dtype=torch.long),
-        }
-
-
-_COLUMNS = ("candidate_turn", "value", "embedding", "context", "word_turn", "word")
+        user, replies = analyse(dialogues, self.phrasebook, self.settings.extractor)
+        embeddings = (
+            self.projection(pool_users(user, encoder)),
+            self.projection(pool_replies(replies, encoder)),
+        )
+        return pack((user, replies), embeddings, self.vocabulary)
 
 
 def _encoder(settings: FeatureSettings) -> Encoder:
@@ -241,10 +207,6 @@ def _texts(dialogues: Iterable[Dialogue]) -> list[Any]:
     return [(dialogue.exchanges(), dialogue.replies()[-1:]) for dialogue in dialogues]
 
 
-def _owners(counts: list[int]) -> Tensor:
-    return torch.repeat_interleave(torch.tensor(counts, dtype=torch.long))
-
-
 def _sample(dialogues: Sequence[Dialogue], turns: int) -> Sequence[Dialogue]:
     """Return a fixed random choice of dialogues with about this many user turns."""
     order = np.random.default_rng(0).permutation(len(dialogues))
@@ -252,7 +214,7 @@ def _sample(dialogues: Sequence[Dialogue], turns: int) -> Sequence[Dialogue]:
     return [dialogues[i] for i in sorted(order[:enough])]
 
 
-def _chunks(corpus: Corpus) -> Iterator[Corpus]:
-    chunk = np.cumsum([len(dialogue.user_turns) for dialogue in corpus]) // CHUNK_TURNS
-    edges = [0, *(np.flatnonzero(np.diff(chunk)) + 1), len(corpus)]
+def _cut(corpus: Corpus) -> Iterator[Corpus]:
+    shard = np.cumsum([len(dialogue.user_turns) for dialogue in corpus]) // SHARD_TURNS
+    edges = [0, *(np.flatnonzero(np.diff(shard)) + 1), len(corpus)]
     return (corpus[start:end] for start, end in pairwise(edges))

@@ -69,7 +69,9 @@ def placeholder(kind: Kind) -> str:
 
 def form(candidate: Candidate) -> str:
     """Return the entry for a candidate's kind. A name of several words has its own."""
-    return LONG_NAME if candidate.kind == Kind.NAME and " " in candidate.value else placeholder(candidate.kind)
+    return (
+        LONG_NAME if candidate.kind == Kind.NAME and " " in candidate.value else placeholder(candidate.kind)
+    )
 
 
 def _end_of_question(system: str) -> str:
@@ -99,13 +101,15 @@ def _passage(
     tokens = [token for token in tokens if token.lower != "-"]
     plain = plain_words(tokens)
     before = [token for token in tokens if token.lower not in language.knowledge.articles]
-    governors = [t for t in plain if not any(c.start <= t.start < c.end for c in modelled if c.is_entity)]
+    in_entities = {place for c in modelled if c.is_entity for place in range(c.start, c.end)}
+    governors = [token for token in plain if token.start not in in_entities]
     nouns = {b for a, b in pairwise(tokens) if a.lower in language.knowledge.articles}
     verbs = [token for token in governors if token not in nouns]
+    asked = plain_words(language.tokenize(question)) if question and modelled else []
     bounds, context = [], []
     for candidate in modelled:
         left, governor, verb = (_last(among, candidate) for among in (before, governors, verbs))
-        if verb is None and (asked := plain_words(language.tokenize(question))):
+        if verb is None and asked:
             governor, verb = governor or asked[-1], asked[-1]
         after = bisect_left(tokens, candidate.end, key=lambda token: token.start)
         right = tokens[after] if after < len(tokens) and language.is_content(tokens[after].lower) else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ CAPITALISED = 0.25  # a phrase that has its capitals this often is a name in any
 
 _NUMBER = re.compile(r"\W?\d[\d.,]*")
 _HOUSE_NUMBER = re.compile(r"\d{2,5}")
+_CODE = re.compile(r"\d{3}|\w@\w")
 _INNER_MARKS = ("'s", "'", "&", "-")
 
 Words = tuple[str, ...]
@@ -52,7 +54,7 @@ class Phrasebook:
         stretches = [
             (stretch, tuple(book.spelling(token.lower) for token in stretch))
             for text, tokens in zip(texts, tokenised, strict=True)
-            for stretch in _between(tokens, book._times_and_dates(text))
+            for stretch in _between(tokens, book._expressions(text))
         ]
         counts = _repeated([words for _, words in stretches])
         book.phrases = {words: book._is_name(words) for words in counts if book._coheres(words, counts)}
@@ -72,7 +74,7 @@ class Phrasebook:
 
     def extract(self, text: str, tokens: list[Token]) -> list[Candidate]:
         """Return a text's candidates in order. None overlap."""
-        found = self._times_and_dates(text)
+        found = self._expressions(text)
         pronouns = {match.end() for match in self.spelling.language.knowledge.not_a_value.finditer(text)}
         for stretch in _between(tokens, found.copy()):
             words = tuple(self.spelling(token.lower) for token in stretch)
@@ -103,14 +105,25 @@ class Phrasebook:
         spelling = Spelling(language, stored["standard"], frozenset(stored["names"]), stored["common"])
         return cls(spelling, {tuple(words): name for words, name in stored["phrases"]}, stored["spellings"])
 
-    def _times_and_dates(self, text: str) -> list[Candidate]:
+    def _expressions(self, text: str) -> list[Candidate]:
+        """Find the dates, the times, and the numbers of several words."""
         known = self.spelling.language.knowledge
-        found: list[Candidate] = []
-        for kind, expression in ((Kind.DATE, known.date), (Kind.TIME, known.time)):
+        found, taken = [], set[int]()
+        for kind, expression in (
+            (Kind.DATE, known.date),
+            (Kind.TIME, known.time),
+            (Kind.NUMBER, known.long_number),
+        ):
             for match in expression.finditer(text):
-                if all(match.end() <= other.start or other.end <= match.start() for other in found):
-                    value = " ".join(known.numbers.get(word, word) for word in match[0].lower().split())
-                    found.append(Candidate(*match.span(), value, kind))
+                if taken.isdisjoint(range(*match.span())):
+                    taken.update(range(*match.span()))
+                    words = re.split(r"[ ,-]+" if kind == Kind.NUMBER else r"\s+", match[0].lower())
+                    words = [known.numbers.get(word, word) for word in words]
+                    found.append(
+                        Candidate(
+                            *match.span(), _added(words) if kind == Kind.NUMBER else " ".join(words), kind
+                        )
+                    )
         return sorted(found)
 
     def _segments(self, tokens: list[Token], words: Words) -> Iterator[tuple[int, int, Kind]]:
@@ -130,7 +143,8 @@ class Phrasebook:
                 kind = Kind.DATE
             else:
                 unknown_name = first in runs and tokens[first].lower not in self.spelling.standard
-                kind = Kind.NAME if unknown_name or words[first] in self.spelling.names else Kind.WORD
+                named = unknown_name or words[first] in self.spelling.names or _CODE.search(words[first])
+                kind = Kind.NAME if named else Kind.WORD
             if last > first + 1 or self.spelling.language.is_content(words[first]):
                 yield first, last, kind
             first = last
@@ -140,8 +154,10 @@ class Phrasebook:
         language = self.spelling.language
         first = last = 0
         for i, token in enumerate(tokens):
-            if token.capital and (not token.opens_sentence or token.lower in self.spelling.names):
-                between = [link.lower for link in tokens[last:i]]
+            if token.lower == "'s" and first < last == i:  # part of the name, unless something is possessed
+                last += i + 1 == len(tokens) or not language.is_content(tokens[i + 1].lower)
+            elif token.capital and (not token.opens_sentence or token.lower in self.spelling.names):
+                between = [link.lower for link in tokens[max(last, i - 3) : i]]
                 linked = all(
                     word in _INNER_MARKS or word in language.knowledge.name_links for word in between
                 )
@@ -178,9 +194,22 @@ class Phrasebook:
 
 def _between(tokens: list[Token], taken: list[Candidate]) -> Iterator[list[Token]]:
     """Yield the stretches of tokens that no span in `taken` touches."""
-    for before, after in zip([None, *taken], [*taken, None], strict=True):
-        start = before.end if before else 0
-        yield [t for t in tokens if t.start >= start and (after is None or t.end <= after.start)]
+    first = 0
+    for span in taken:
+        yield tokens[first : bisect_right(tokens, span.start, key=lambda token: token.end)]
+        first = bisect_left(tokens, span.end, key=lambda token: token.start)
+    yield tokens[first:]
+
+
+def _added(words: list[str]) -> str:
+    """Add up the digits that stand for a number's words, as in 2, 100, "and", 40, 5."""
+    thousands = rest = 0
+    for part in map(int, filter(str.isdecimal, words)):
+        if part == 1000:
+            thousands, rest = 1000 * rest, 0
+        else:
+            rest = rest * part if part == 100 else rest + part
+    return str(thousands + rest)
 
 
 def _repeated(stretches: list[Words]) -> dict[Words, int]:

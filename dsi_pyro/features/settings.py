@@ -39,7 +39,9 @@ class FeatureSettings:
         default = ENGLISH_ENCODER if self.language == "en" else MULTILINGUAL_ENCODER
         encoder = Path(self.encoder or default).expanduser()
         # A run must find its encoder's folder from any working directory.
-        object.__setattr__(self, "encoder", str(encoder.resolve() if encoder.is_dir() else self.encoder or default))
+        object.__setattr__(
+            self, "encoder", str(encoder.resolve() if encoder.is_dir() else self.encoder or default)
+        )
         if self.extractor not in EXTRACTORS:
             raise DSIError(f"unknown extractor {self.extractor!r}: choose {' or '.join(EXTRACTORS)}")
         if self.extractor == "linguistic" and self.language != "en":

@@ -57,13 +57,15 @@ class Spelling:
         names = frozenset(word for word in words if capitals[word] > 0 and language.is_content(word))
         common = {word: n for word, n in words.items() if n >= MIN_TYPO_TARGET}
         spelling = cls(language, {word: word for word in words}, names, common)
-        # Each word's standard is the commonest of its family, so that it is a word that people use.
         families: dict[str, list[str]] = {}
         for word in sorted(words, key=lambda word: (-words[word], word)):
-            families.setdefault(spelling._plain(spelling._corrected(word, words[word])), []).append(word)
-        for plain, family in families.items():
-            standard = plain if 5 * words[plain] >= words[family[0]] else family[0]
-            spelling.standard |= dict.fromkeys(family, standard)
+            families.setdefault(spelling._family(word, words[word]), []).append(word)
+        for key, family in families.items():
+            # The standard is a word that people use: the plain form, unless an inflected one is far commoner.
+            plain = (w for w in family if spelling._respelled(w) == key and 5 * words[w] >= words[family[0]])
+            spelling.standard |= dict.fromkeys(family, next(plain, family[0]))
+        for key, family in families.items():
+            spelling.standard.setdefault(key, spelling.standard[family[0]])
         spelling.standard |= language.knowledge.numbers
         return spelling
 
@@ -71,9 +73,16 @@ class Spelling:
         """Return the standard form of a lower-case word, known or not."""
         if known := self.standard.get(word):
             return known
-        if word.isalpha():
-            word = self._plain(self._corrected(word, 1))
-        return self.standard.get(word, word)
+        return self.standard.get(self._family(word, 1), word) if word.isalpha() else word
+
+    def _family(self, word: str, count: int) -> str:
+        return self._respelled(self._plain(self._corrected(word, count)))
+
+    def _respelled(self, word: str) -> str:
+        for ending, other in self.language.knowledge.variants:
+            if word.endswith(ending) and len(word) >= MIN_STEM + len(ending):
+                return word.removesuffix(ending) + other
+        return word
 
     def _plain(self, word: str) -> str:
         """Strip an inflection, if what remains is a content word of the corpus."""
@@ -82,7 +91,8 @@ class Spelling:
         for ending, plain_ending in self.language.knowledge.endings:
             stem = word.removesuffix(ending)
             plain = stem + plain_ending
-            known = plain in self.standard and plain not in self.names and self.language.is_content(plain)
+            known = plain in self.standard and self.language.is_content(plain)
+            known = known and (plain not in self.names or ending == self.language.knowledge.plural)
             if stem != word and len(stem) >= MIN_STEM and known:
                 return plain
         return word

@@ -25,6 +25,8 @@ from dsi_pyro.models.schedule import DEFAULT_TRAINING
 
 MONITORED_DIALOGUES = 256
 """The size of the sample on which the training curve is measured."""
+LONGEST_DIALOGUE = 50
+"""A dialogue with more user turns is fitted in pieces, or it would swamp its mini-batch."""
 MIN_GAIN = 1e-3
 """A check that gains fewer nats per turn than this counts against the patience."""
 
@@ -57,9 +59,9 @@ def start_model(
         if seed_values:
             model.plant_seeds(seed_values)
         if start is None:
-            model.initialize(training.as_corpus())
+            model.initialize(training.as_corpus().in_pieces(LONGEST_DIALOGUE))
         else:
-            model.initialize_from(start, training.as_corpus())
+            model.initialize_from(start, training.as_corpus().in_pieces(LONGEST_DIALOGUE))
     return model.eval()
 
 
@@ -103,9 +105,13 @@ def train(
     """
     _check_inputs(training, seed)
     settings = (settings or Training()).over(model.default_training()).over(DEFAULT_TRAINING)
-    stopping = stopping.as_corpus() if stopping is not None and stopping.turns else None
+    stopping = (
+        stopping.as_corpus().in_pieces(LONGEST_DIALOGUE) if stopping is not None and stopping.turns else None
+    )
     with seeded(seed), pyro.get_param_store().scope(), pyro.validation_enabled(False), torch.enable_grad():
-        run = _Run(model, training.as_corpus(), stopping, settings, seed, checkpoint)
+        run = _Run(
+            model, training.as_corpus().in_pieces(LONGEST_DIALOGUE), stopping, settings, seed, checkpoint
+        )
         try:
             run.finish(progress)
             if run.checkpoint and not keep_checkpoint:

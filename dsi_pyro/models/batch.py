@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
+from operator import add
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -123,16 +126,38 @@ class Batch:
             reply=self.reply and self.reply.select(dialogues),
         )
 
-    def followed_by(self, later: Batch) -> Batch:
-        """Return this one dialogue, continued by the turns of another."""
-        columns = {}
-        for name in ("turn_dialogue", "candidate_turn", "word_turn", "value", "embedding", "context", "word"):
-            if (ours := getattr(self, name)) is not None:
-                theirs = getattr(later, name)
-                columns[name] = torch.cat([ours, theirs + self.turns if name.endswith("_turn") else theirs])
-        return Batch(
-            1, 1, **columns, reply=self.reply and later.reply and self.reply.followed_by(later.reply)
+    @staticmethod
+    def concatenate(batches: Sequence[Batch]) -> Batch:
+        """Join observed batches, which all have replies or all have none, into one corpus."""
+        first_dialogue = [0, *accumulate(batch.dialogues for batch in batches)]
+        first_turn = [0, *accumulate(batch.turns for batch in batches)]
+        shifts = {"turn_dialogue": first_dialogue, "candidate_turn": first_turn, "word_turn": first_turn}
+        columns: dict[str, Any] = {}
+        for name, column in vars(batches[0]).items():
+            if isinstance(column, Tensor):
+                parts = [getattr(batch, name) for batch in batches]
+                columns[name] = torch.cat(list(map(add, parts, shifts[name])) if name in shifts else parts)
+        if replies := [batch.reply for batch in batches if batch.reply]:
+            columns["reply"] = Batch.concatenate(replies)
+        return Batch(first_dialogue[-1], first_dialogue[-1], **columns)
+
+    def regrouped(self, turn_dialogue: Tensor) -> Batch:
+        """Return the same turns as other dialogues, given each turn's new one, sorted, shape (T,)."""
+        dialogues = int(turn_dialogue[-1]) + 1
+        reply = self.reply and self.reply.regrouped(turn_dialogue)
+        total = round(self.scale * dialogues)
+        return replace(
+            self, dialogues=dialogues, total_dialogues=total, turn_dialogue=turn_dialogue, reply=reply
         )
+
+    def positions(self) -> Tensor:
+        """Return each turn's place in its dialogue, from 0, shape (T,)."""
+        return torch.arange(self.turns) - torch.searchsorted(self.turn_dialogue, self.turn_dialogue)
+
+    def in_pieces(self, turns: int) -> Batch:
+        """Cut the dialogues that are longer than this into dialogues of their own."""
+        position = self.positions()
+        return self.regrouped((position % turns == 0).cumsum(0) - 1) if (position >= turns).any() else self
 
     def chunks(self, dialogues: int = 256) -> Iterator[Batch]:
         """Yield the dialogues in order, a few at a time, so that no array covers all candidates and slots."""

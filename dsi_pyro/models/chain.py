@@ -29,7 +29,7 @@ class Chain:
     def __init__(self, initial: Tensor, transitions: Tensor, batch: Batch) -> None:
         self.initial, self.transitions = initial, transitions
         self.dialogues, self.dialogue = batch.dialogues, batch.turn_dialogue
-        position = torch.arange(batch.turns) - torch.searchsorted(self.dialogue, self.dialogue)
+        position = batch.positions()
         longest_first = torch.bincount(self.dialogue)[self.dialogue].argsort(descending=True, stable=True)
         self._order = longest_first[position[longest_first].argsort(stable=True)]
         self._going = torch.bincount(position).tolist()

@@ -259,7 +259,7 @@ class HMMModel(SlotModel):
 
     def default_training(self) -> Training:
         """Return a short schedule, for the start is already near a mode."""
-        return Training(steps=100, batch_size=96, learning_rate=0.01, check_every=25, patience=2)
+        return Training(steps=160, batch_size=64, learning_rate=0.05, check_every=20, patience=2)
 
     def step_scale(self, parameter: str) -> float:
         """Slow the Gaussians down: their means move on a far smaller scale than the tables' logits."""

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from dsi_pyro.models.hmm import HMMModel, Speaker
 
 SAMPLE_TURNS = 24_000
+TOPIC_TURNS = 24
+"""Longer dialogues are cut, since one that has every topic says nothing about which words go together."""
 SLOTS_PER_ROOT = (2.0, 0.6)
 """K over the root of the number of candidates, for the user and for the system."""
 SLOT_ROUNDS = 4
@@ -27,7 +29,7 @@ CODE_WIDTH, CONTEXT_WEIGHTS = 24, (0.7, 0.7, 0.5, 0.5)
 @torch.no_grad()
 def start_hmm(model: HMMModel, training: Batch) -> None:
     """Resize the model, and start every global at its conjugate posterior given a first clustering."""
-    spec = model.spec
+    spec, training = model.spec, training.in_pieces(TOPIC_TURNS)
     sample = training.select(
         torch.randperm(training.dialogues)[: 1 + SAMPLE_TURNS * training.dialogues // training.turns]
     )
@@ -41,7 +43,7 @@ def start_hmm(model: HMMModel, training: Batch) -> None:
     )
     model.resize(domain.shape[1], max(slots, len(spec.seeds) + 1), reply_slots)
 
-    continues = sample.turn_dialogue.diff(prepend=torch.tensor([-1])) == 0
+    continues = sample.positions() > 0
     model.initial.start_at(sample.scale * domain[~continues].sum(0) + 1)
     if model.transitions.mode != "fixed":
         model.transitions.start_at(sample.scale * domain.roll(1, 0)[continues].T @ domain[continues])
@@ -110,7 +112,9 @@ def _cluster_by_form(side: Batch, clusters: int, span_width: int) -> Tensor:
     sizes = 1 + (normalize(counts.sqrt(), p=1, dim=0) * (clusters - len(forms))).long()
     codes = normalize(torch.randn(int(side.context.max()) + 1, CODE_WIDTH))
     label = torch.zeros_like(form)
-    for own, size, first in zip(forms.tolist(), sizes.tolist(), (sizes.cumsum(0) - sizes).tolist(), strict=True):
+    for own, size, first in zip(
+        forms.tolist(), sizes.tolist(), (sizes.cumsum(0) - sizes).tolist(), strict=True
+    ):
         rows = form == own
         points = embedding[rows, span_width:] if own in QUANTITIES else embedding[rows]
         if own:

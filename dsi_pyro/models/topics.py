@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import cosine_similarity, normalize
 
 from dsi_pyro.models.batch import Batch
 from dsi_pyro.models.chain import Chain
@@ -19,18 +19,17 @@ from dsi_pyro.models.emissions import WordEmission
 from dsi_pyro.models.priors import Count
 from dsi_pyro.models.starts import factorize
 
-MIN_WORD_SHARE = 0.005
-ABOVE_CHANCE = 1.25
+WORD_SHARES = (0.005, 0.05, 0.12)
+"""The rarest words to count, by their share of dialogues. Rare ones show small domains, but add noise."""
+ABOVE_CHANCE = 1.15
 """An eigenvalue counts if it is this many times the largest of the shuffled dialogues."""
 SAME_WORDS = 0.5
 """Two domains are one if the Bhattacharyya coefficient of their words passes this."""
-RELATED_WORDS, DEPENDENT = 0.3, 0.65
+RELATED_WORDS, DEPENDENT = 0.3, 0.6
 """Or if it passes the first, and that share of one's dialogues have the other too: it is then a phase."""
 MIN_DIALOGUE_SHARE = 0.01
-MIN_TURNS = 2.0
-"""A domain with fewer turns in the dialogues that have it is a dialogue act."""
-MINOR = 0.025
-"""A domain with a smaller share of the turns is a manner of speaking, unless dialogues open with it."""
+MIN_PERSISTENCE = 0.33
+"""A domain that is less correlated than this from turn to turn is a dialogue act, or a manner of speaking."""
 FIRST_ROUNDS, LATER_ROUNDS = 8, 2
 
 
@@ -62,6 +61,12 @@ class Topics:
     def posterior(self) -> Tensor:
         """Return p(d[t] | the whole dialogue), shape (T, D)."""
         return self._chain().smooth(self._evidence())
+
+    def persistence(self) -> Tensor:
+        """Return each domain's correlation between successive turns, judged by their own words, shape (D,)."""
+        alone, later = self._evidence().softmax(-1), self.batch.positions() > 0
+        before, after = alone.roll(1, 0)[later], alone[later]
+        return cosine_similarity(before - before.mean(0), after - after.mean(0), dim=0)
 
     def counts(self) -> list[Tensor]:
         """Return the expected counts behind φ, and then behind each speaker's acts and their words.
@@ -105,7 +110,7 @@ def find_topics(batch: Batch, words: int, domains: Count, acts: int, share: floa
     turn, word = (torch.cat(column) for column in zip(*map(_words, sides(batch)), strict=True))
     overall = normalize(torch.bincount(word, minlength=words) + 0.1, p=1, dim=0)
     turn, word, common = _first_uses(batch, turn, word, words)
-    rank = _rank(batch.turn_dialogue, turn, word, len(common))
+    rank = max(_rank(batch, turn, word, least) for least in WORD_SHARES)
     start = torch.zeros(domains.clip(1 if rank == 1 else 2 * rank + 2), words)
     if len(start) > 1 and len(common):
         start[:, common] = factorize(_matrix(batch.turn_dialogue[turn], word, len(common)), len(start))[1]
@@ -131,14 +136,13 @@ def _one_domain_less(topics: Topics) -> Tensor | None:
     overlap = (words.sqrt() @ words.sqrt().T).fill_diagonal_(0)
     phase = (overlap > RELATED_WORDS) & (present.T @ present / dialogues[:, None] > DEPENDENT)
     mergeable = overlap * ((overlap > SAME_WORDS) | phase)
-    spurious = (dialogues < max(5, MIN_DIALOGUE_SHARE * batch.dialogues)) | (turns < MIN_TURNS * dialogues)
-    openings = posterior[batch.turn_dialogue.diff(prepend=torch.tensor([-1])) > 0].sum(0)
-    spurious |= (turns < MINOR * batch.turns) & (openings < dialogues / 2)
+    persistence = topics.persistence()
+    spurious = (dialogues < max(5, MIN_DIALOGUE_SHARE * batch.dialogues)) | (persistence < MIN_PERSISTENCE)
     if mergeable.any():
         gone, kept = divmod(int(mergeable.argmax()), len(words))
         words[kept] = torch.lerp(words[kept], words[gone], turns[gone] / (turns[gone] + turns[kept] + 1e-9))
     elif spurious.any():
-        gone = int(turns.masked_fill(~spurious, torch.inf).argmin())
+        gone = int(persistence.masked_fill(~spurious, torch.inf).argmin())
     else:
         return None
     return words[torch.arange(len(words)) != gone]
@@ -160,19 +164,21 @@ def _first_uses(batch: Batch, turn: Tensor, word: Tensor, words: int) -> tuple[T
         torch.zeros_like(pairs).scatter_reduce(0, index, turn, "amin", include_self=False),
         pairs % words,
     )
-    kept = torch.bincount(word, minlength=words)[word] >= max(5, MIN_WORD_SHARE * batch.dialogues)
+    kept = torch.bincount(word, minlength=words)[word] >= max(5, WORD_SHARES[0] * batch.dialogues)
     common, position = word[kept].unique(return_inverse=True)
     return turn[kept], position, common
 
 
-def _rank(dialogue: Tensor, turn: Tensor, word: Tensor, words: int) -> int:
+def _rank(batch: Batch, turn: Tensor, word: Tensor, least: float) -> int:
     """Count the dimensions in which words of different turns go together more than by chance.
 
     Chance is the same turns dealt out to other dialogues, each keeping its position.
     """
+    kept = torch.bincount(word)[word] >= least * batch.dialogues
+    turn, (common, word) = turn[kept], word[kept].unique(return_inverse=True)
+    dialogue, position, words = batch.turn_dialogue, batch.positions(), len(common)
     if words < 3:
         return 1
-    position = torch.arange(len(dialogue)) - torch.searchsorted(dialogue, dialogue)
     shuffled = dialogue.clone()
     shuffled[position.argsort(stable=True)] = dialogue[
         (position + torch.rand(len(position)).double()).argsort()

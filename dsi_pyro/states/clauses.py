@@ -1,7 +1,10 @@
 """Finding the sentence or the clause around a place in a text."""
 
 import re
+from bisect import bisect_right
+from functools import lru_cache
 
+LOOK_BACK = 120
 _SENTENCE_END = re.compile(r"[.!?;]+(?=\s|$)|[\n。！？]")
 _CLAUSE_END = re.compile(r"[.!?;,]+(?=\s|$)|[\n。！？，]")
 
@@ -18,13 +21,25 @@ def clause(text: str, place: int) -> tuple[int, int]:
 
 def in_question(text: str, place: int) -> bool:
     """Tell whether the sentence at `place` ends with a question mark."""
-    return text[: sentence(text, place)[1]].endswith(("?", "？"))
+    return text.endswith(("?", "？"), 0, sentence(text, place)[1])
+
+
+def follows(cue: re.Pattern[str], text: str, place: int) -> bool:
+    """Tell whether a cue comes shortly before `place`, in its sentence."""
+    return bool(cue.search(text, max(sentence(text, place)[0], place - LOOK_BACK), place))
+
+
+def before(text: str, place: int) -> str:
+    """Return the last words of the clause before `place`, with straight apostrophes."""
+    return text[max(clause(text, place)[0], place - LOOK_BACK) : place].replace("’", "'")
 
 
 def _around(ends: re.Pattern[str], text: str, place: int) -> tuple[int, int]:
-    start = 0
-    for end in ends.finditer(text):
-        if end.end() > place:
-            return start, end.end()
-        start = end.end()
-    return start, len(text)
+    edges = _edges(ends, text)
+    index = bisect_right(edges, place, hi=len(edges) - 1)
+    return edges[index - 1], edges[index]
+
+
+@lru_cache(maxsize=8)
+def _edges(ends: re.Pattern[str], text: str) -> list[int]:
+    return [0, *(end.end() for end in ends.finditer(text)), len(text)]

@@ -49,7 +49,7 @@ def judge(mentions: Mentions, domains: list[str]) -> tuple[pd.Series, pd.Series]
     """
     user = mentions.user.assign(**_echoes(mentions), entity=mentions.user.kind != Kind.WORD)
     user["position"] = mentions.turns.groupby(["dialogue", "domain"]).cumcount().to_numpy()[user.turn]
-    silent = user.echo.mean() < 0.01  # with no system, nothing can fail to be repeated
+    silent = bool(user.echo.mean() < 0.01)  # with no system, nothing can fail to be repeated
     numeric = user.kind.isin([Kind.NUMBER, Kind.TIME])
     by_value = user[~numeric].groupby(_KEY)
     values = by_value[["echo", "chance", "requested", "asked", "entity", "position"]].mean()
@@ -85,9 +85,7 @@ def _verdicts(user: pd.DataFrame, values: pd.DataFrame) -> pd.Series:
     questioned = values.repeated & ~sure & (values.asked >= QUESTIONED) & (values.position > EARLY)
     request = (values.requested >= REQUESTED + 0.45 * entity) | questioned
     # A word beside a value carries it if that value has the better evidence, or if the values vary.
-    strength = (
-        (values.echo - values.chance).where(likely & rivalled, 0).mask(sure, 1)
-    )
+    strength = (values.echo - values.chance).where(likely & rivalled, 0).mask(sure, 1)
     strength = user.join(strength.mask(request, 0).rename("strength"), on=_KEY).strength.fillna(
         user.entity * 1.0
     )
@@ -110,11 +108,7 @@ def _rivals(user: pd.DataFrame, spans: np.ndarray, values: pd.DataFrame) -> pd.D
         present = tally(value, rows.dialogue).sign()
         expected = np.outer(present.sum(1), present.sum(1)) / present.shape[1]
         alike = cosine_similarity(meanings(value, spans[rows.span]))
-        rival = (
-            (contexts > 0.5)
-            & ((present @ present.T).toarray() < 0.75 * expected)
-            & (alike > 0.2)
-        )
+        rival = (contexts > 0.5) & ((present @ present.T).toarray() < 0.75 * expected) & (alike > 0.2)
         rival &= values.repeated[key].to_numpy()
         count = np.bincount(value)
         found.loc[key] = np.stack([rival.sum(1), rival @ count / count], 1)

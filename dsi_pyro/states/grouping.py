@@ -88,10 +88,16 @@ def _support(counts: dict[str, csr_array], many_roles: NDArray[np.bool_]) -> NDA
     corroborated = same_type & (agreement >= AGREEMENT)
     # Numbers and times have roles that exclude each other, as arriving and leaving do: only context parts them.
     one_type = same_type & (~np.logical_or.outer(many_roles, many_roles) | (contexts.min(0) >= SAME_CONTEXT))
-    alternatives = ~same_type & (rivalry <= EXCLUSIVE) & (contexts.prod(0) ** (1 / len(CONTEXT)) >= SAME_CONTEXT)
+    alternatives = (
+        ~same_type & (rivalry <= EXCLUSIVE) & (contexts.prod(0) ** (1 / len(CONTEXT)) >= SAME_CONTEXT)
+    )
     alternatives &= cosine_similarity(counts["meaning"]) >= ALIKE
     offered = counts["offered"][:, 0] > counts["offered"][:, 1]
-    allowed = (corroborated | one_type | alternatives | np.logical_and.outer(offered, offered)) & (clashes < CLASH) & (overlaps(counts["form"]) > 0.7)
+    allowed = (
+        (corroborated | one_type | alternatives | np.logical_and.outer(offered, offered))
+        & (clashes < CLASH)
+        & (overlaps(counts["form"]) > 0.7)
+    )
     np.fill_diagonal(allowed, False)
     # Like contexts go first. A role then has all its values, and so shows its clashes, before it meets another.
     return allowed * (2 + 3 * contexts[0] + contexts.mean(0) + agreement.clip(0) - rivalry.clip(max=1))

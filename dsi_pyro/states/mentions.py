@@ -16,7 +16,7 @@ from sklearn.preprocessing import normalize
 from dsi_pyro.features.candidates import Candidate
 from dsi_pyro.features.store import Features
 from dsi_pyro.models import Batch, SlotEvidence, SlotModel
-from dsi_pyro.states.clauses import in_question, sentence
+from dsi_pyro.states.clauses import follows, in_question
 
 CONTEXT = ("left", "right", "governor", "verb")
 
@@ -68,10 +68,7 @@ class Mentions:
         _add_clusters(reply, reply.index[reply.kind > 0], batch, batch.reply, model.reply_evidence, words)
         request = featurizer.language.knowledge.request
         said = turns.text.tolist()
-        user["requested"] = [
-            bool(request.search(said[t], sentence(said[t], start)[0], start))
-            for t, start in zip(user.turn, user.start, strict=True)
-        ]
+        user["requested"] = [follows(request, said[t], i) for t, i in zip(user.turn, user.start, strict=True)]
         sides = [side.embedding for side in (batch, batch.reply) if side and side.embedding is not None]
         spans = torch.cat([embedding[:, : features.sizes.embedding // 2] for embedding in sides]).numpy()
         user["span"], reply["span"] = user.index, len(user) + (reply.kind > 0).cumsum() - 1

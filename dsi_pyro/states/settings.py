@@ -51,4 +51,9 @@ class ReadOut(Spec):
     def rules(self) -> dict[str, Rule]:
         """Return the rule for each field."""
         ceiling = Rule(lambda x: POSITIVE.holds(x) and x <= 1, "above 0 and at most 1")
-        return {"temperature": POSITIVE, "ceiling": ceiling, "threshold": SHARE, **dict.fromkeys(_PARTS, FLAG)}
+        return {
+            "temperature": POSITIVE,
+            "ceiling": ceiling,
+            "threshold": SHARE,
+            **dict.fromkeys(_PARTS, FLAG),
+        }

@@ -61,10 +61,14 @@ def find_cues(mentions: Mentions, values: pd.DataFrame, domains: list[str]) -> d
     asked = asked.merge(mentions.turns[["dialogue", "domain"]].reset_index(names="turn"))
     answers = asked.merge(values[["turn", "slot"]].drop_duplicates())
 
-    said = pd.concat([mentions.user.assign(slot=values.slot), _with_slots(mentions.reply, values)], ignore_index=True)
+    said = pd.concat(
+        [mentions.user.assign(slot=values.slot), _with_slots(mentions.reply, values)], ignore_index=True
+    )
     before = said.shift(1)
     words = said[said.slot.isna() & (said.kind == Kind.WORD) & ~said.asked]
-    carried = words.assign(slot=before.slot.where((before.turn == said.turn) & (said.start - before.end <= 4)))
+    carried = words.assign(
+        slot=before.slot.where((before.turn == said.turn) & (said.start - before.end <= 4))
+    )
 
     questions = values.groupby("slot").domain.first().map(asked.groupby("domain").turn.nunique())
     usual = answers.groupby("slot").turn.nunique() / questions
@@ -85,8 +89,17 @@ def find_cues(mentions: Mentions, values: pd.DataFrame, domains: list[str]) -> d
 
 def _with_slots(reply: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
     """Give the system's mentions of a value the slot that the user gave it in that dialogue, or else most do."""
-    here = values.drop_duplicates(["dialogue", "domain", "value"], keep="last").set_index(["dialogue", "domain", "value"]).slot
-    counts = values[values.kind <= Kind.NAME].groupby(["domain", "value", "slot"]).size().sort_values(kind="stable")
+    here = (
+        values.drop_duplicates(["dialogue", "domain", "value"], keep="last")
+        .set_index(["dialogue", "domain", "value"])
+        .slot
+    )
+    counts = (
+        values[values.kind <= Kind.NAME]
+        .groupby(["domain", "value", "slot"])
+        .size()
+        .sort_values(kind="stable")
+    )
     usual = counts[counts >= MIN_CUE_COUNT].reset_index("slot").slot.groupby(["domain", "value"]).last()
     slot = reply.join(here, on=["dialogue", "domain", "value"]).slot
     return reply.assign(slot=slot.fillna(reply.join(usual, on=["domain", "value"]).slot))

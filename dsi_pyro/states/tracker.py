@@ -7,7 +7,7 @@ from dataclasses import replace
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange, Turn
 from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.features.store import Features
-from dsi_pyro.models import SlotModel
+from dsi_pyro.models import Batch, SlotModel
 from dsi_pyro.states.predictions import TurnPrediction
 from dsi_pyro.states.schema import Schema
 from dsi_pyro.states.settings import ReadOut
@@ -64,9 +64,10 @@ class Tracker:
     def _continued(self, turn: Features) -> Features:
         if (before := self._answered) is None:
             return turn
+        joined = Batch.concatenate([before.batch, turn.batch])
         return replace(
             before,
-            batch=before.batch.followed_by(turn.batch),
+            batch=joined.regrouped(0 * joined.turn_dialogue),
             candidates=before.candidates + turn.candidates,
             reply_candidates=before.reply_candidates + turn.reply_candidates,
         )

@@ -8,7 +8,7 @@ from dsi_pyro.corpus.dialogue import Exchange
 from dsi_pyro.features.candidates import Candidate, Kind
 from dsi_pyro.features.languages.knowledge import Knowledge
 from dsi_pyro.states.assignment import Assigned
-from dsi_pyro.states.clauses import clause, in_question, sentence
+from dsi_pyro.states.clauses import before, clause, follows, in_question
 from dsi_pyro.states.predictions import Mention, TurnPrediction, Update, accumulate
 from dsi_pyro.states.schema import Schema, Slot
 from dsi_pyro.states.settings import ReadOut
@@ -57,7 +57,7 @@ class Listener:
             Mention(text[c.start : c.end], c.start, c.end, schema.key(slot), p, c.value)
             for c, slot, p in assigned
         ]
-        return TurnPrediction(update, self.state, mentions, self._requests(text, domain, sure))
+        return TurnPrediction(update, dict(self.state), mentions, self._requests(text, domain, sure))
 
     def hear_system(self, text: str, candidates: list[Candidate], offers: list[Assigned]) -> None:
         """Note what the system's reply asks, and what it offers."""
@@ -77,12 +77,12 @@ class Listener:
         """Yield slots and values, the most probable last, so that it wins its slot."""
         known = self.knowledge
         for candidate, slot, _ in sorted(sure, key=lambda a: a.probability):
-            before = text[clause(text, candidate.start)[0] : candidate.start].replace("’", "'")
+            lead = before(text, candidate.start)
             if not self.readout.negation:
                 yield slot.id, candidate.value
-            elif slot.is_flag and known.absence.search(before):
+            elif slot.is_flag and known.absence.search(lead):
                 yield slot.id, NO
-            elif not (known.negation.search(before) or known.withdrawal.search(before)):
+            elif not (known.negation.search(lead) or known.withdrawal.search(lead)):
                 yield slot.id, candidate.value
             elif self.state.get(self.schema.key(slot)) == candidate.value and all(
                 other.slot is not slot or other.candidate == candidate for other in sure
@@ -116,8 +116,8 @@ class Listener:
                     found[slot.id] = value
         for candidate, _, _ in assigned:
             source = self.schema.topics.get(candidate.value, domain)
-            *_, left, article = "", "", *text[: candidate.start].lower().split()
-            slots = [slot for slot in self._slots(domain) if left in slot.left_words and slot.sources]
+            *_, left, article = "", "", *before(text, candidate.start).lower().split()
+            slots = [slot for slot in self.schema.kept[domain] if left in slot.left_words and slot.sources]
             if source != domain and slots and article in self.knowledge.articles:
                 slot = max(slots, key=lambda slot: slot.count * slot.left_words[left])
                 sources = [s for s in map(self.schema.by_id.__getitem__, slot.sources) if s.domain == source]
@@ -139,7 +139,10 @@ class Listener:
         if known.alternative.search(text):
             return {}
         offers = {s: offer for s, offer in offers.items() if self.schema.by_id[s].domain not in changed}
-        if known.acceptance.search(text):
+        agreed = any(
+            not known.negation.search(before(text, m.start())) for m in known.acceptance.finditer(text)
+        )
+        if agreed and not known.refusal.search(text):
             return {slot_id: value for slot_id, (value, _) in offers.items()}
         self._offers = {s: (value, age + 1) for s, (value, age) in offers.items() if age + 1 < OFFER_LIFE}
         return {}
@@ -148,23 +151,15 @@ class Listener:
         """List the requested words, and the slots' cues that a request comes before. Neighbours are joined."""
         asked: list[Candidate] = []
         for candidate, slot, _ in sure:
-            start = sentence(text, candidate.start)[0]
             cued = slot.role == "junk" and self._cued(domain, [candidate.value])
-            if slot.role == "request" or (
-                cued and self.knowledge.request.search(text, start, candidate.start)
-            ):
+            if slot.role == "request" or (cued and follows(self.knowledge.request, text, candidate.start)):
                 if asked and candidate.start - asked[-1].end <= 1:
-                    candidate = asked[-1]._replace(
-                        end=candidate.end, value=f"{asked.pop().value} {candidate.value}"
-                    )
+                    candidate = _extended(asked.pop(), candidate)
                 asked.append(candidate)
         return list(dict.fromkeys(candidate.value for candidate in asked))
 
-    def _slots(self, domain: int) -> list[Slot]:
-        return self.schema.kept[domain]
-
     def _cued(self, domain: int, words: Sequence[str]) -> list[Slot]:
-        return [slot for word in words for slot in self._slots(domain) if word in slot.cues]
+        return [slot for word in words for slot in self.schema.kept[domain] if word in slot.cues]
 
     def _newest(self, slots: list[Slot]) -> str | None:
         keys = {self.schema.key(slot) for slot in slots}
@@ -188,10 +183,13 @@ def _joined(assigned: list[Assigned], text: str) -> list[Assigned]:
             and text[last.candidate.end : candidate.start] == " "
             and max(candidate.kind, last.candidate.kind) <= Kind.NAME
         ):
-            whole = last.candidate._replace(
-                end=candidate.end, value=f"{last.candidate.value} {candidate.value}"
+            kept[-1] = Assigned(
+                _extended(last.candidate, candidate), slot, max(probability, last.probability)
             )
-            kept[-1] = Assigned(whole, slot, max(probability, last.probability))
         else:
             kept.append(current)
     return kept
+
+
+def _extended(first: Candidate, second: Candidate) -> Candidate:
+    return first._replace(end=second.end, value=f"{first.value} {second.value}")

@@ -48,7 +48,9 @@ class Language:
         self.knowledge = known = _KNOWLEDGE.get(code, Knowledge())
         self._tokenizer = pipeline.tokenizer
         self._function_words = frozenset(pipeline.Defaults.stop_words)
-        self._stop_words = (self._function_words | known.chatter | known.articles) - known.content - set(known.numbers)
+        self._stop_words = (
+            (self._function_words | known.chatter | known.articles) - known.content - set(known.numbers)
+        )
 
     def tokenize(self, text: str) -> list[Token]:
         """Split a text into tokens, leaving out white space."""

@@ -5,6 +5,15 @@ from dsi_pyro.features.languages.knowledge import CLOCK, NUMERIC_DATE, Knowledge
 _COUNTING = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
     fifteen sixteen seventeen eighteen nineteen twenty"""
 _NUMBERS = {word: str(n) for n, word in enumerate(_COUNTING.split())}
+_DECADES = "twenty thirty forty fifty sixty seventy eighty ninety"
+_NUMBERS |= {word: str(10 * n) for n, word in enumerate(_DECADES.split(), 2)}
+_NUMBERS |= {"hundred": "100", "thousand": "1000"}
+
+_UNITS = f"(?:{'|'.join(list(_NUMBERS)[1:10])})"
+_TENS = f"(?:{_DECADES.replace(' ', '|')})"
+_BELOW_HUNDRED = rf"(?:{_TENS}(?:[ -]{_UNITS})?|{'|'.join(list(_NUMBERS)[1:20])})"
+_HUNDREDS = rf"{_BELOW_HUNDRED} hundred(?:(?: and)? {_BELOW_HUNDRED})?"
+_BELOW_THOUSAND = f"(?:{_HUNDREDS}|{_BELOW_HUNDRED})"
 
 _HOUR = rf"(?:\d{{1,2}}|{'|'.join(list(_NUMBERS)[1:13])})"
 _READING = rf"{_HOUR}(?:[:.]\d\d)?"
@@ -34,7 +43,12 @@ ENGLISH = Knowledge(
     ),
     content=word_set("name first last next top bottom front full back side part amount call move"),
     name_links=word_set("of the de la"),
-    endings=(("s", ""), ("es", ""), ("ies", "y"), ("ly", ""), ("ed", "e"), ("ed", ""), ("ter", "tre")),
+    endings=(("s", ""), ("es", ""), ("ies", "y"), ("ly", ""), ("ed", "e"), ("ed", "")),
+    plural="s",
+    variants=(("tre", "ter"), ("our", "or"), ("ise", "ize")),
+    long_number=pattern(
+        rf"{_BELOW_THOUSAND} thousand(?:(?:,| and)? {_BELOW_THOUSAND})?", _HUNDREDS, rf"{_TENS}[ -]{_UNITS}"
+    ),
     time=pattern(
         rf"(?:(?:half|quarter|five|ten|twenty) past|quarter to) {_HOUR}(?:{_OCLOCK})?{_HALF_OF_DAY}?",
         rf"{_READING}(?:{_OCLOCK})?{_HALF_OF_DAY}",

@@ -45,7 +45,11 @@ class Knowledge:
         Lower-case words that can stand inside a name.
     endings : tuple of (str, str)
         An inflected ending, and the ending of the plain form.
-    time, date : re.Pattern
+    plural : str
+        The one ending that is also stripped where the plain form is often part of a name.
+    variants : tuple of (str, str)
+        Two regional spellings of an ending.
+    time, date, long_number : re.Pattern
     not_a_value : re.Pattern
         Matches up to the end of a word that is no value here, such as "one" used as a pronoun.
     negation : re.Pattern
@@ -72,6 +76,9 @@ class Knowledge:
     content: frozenset[str] = frozenset()
     name_links: frozenset[str] = frozenset()
     endings: tuple[tuple[str, str], ...] = ()
+    plural: str = ""
+    variants: tuple[tuple[str, str], ...] = ()
+    long_number: re.Pattern[str] = NOTHING
     time: re.Pattern[str] = field(default=pattern(CLOCK))
     date: re.Pattern[str] = field(default=pattern(NUMERIC_DATE))
     not_a_value: re.Pattern[str] = NOTHING

@@ -20,13 +20,14 @@ class Sticky(Spec):
     stay : float
         The prior mean of p(d[t] = d[t-1]) is ``stay + (1 - stay) / D``.
     strength : float
-        How many transitions out of each domain the prior is worth.
+        How many transitions out of each domain the prior is worth. Under a weak prior, the chain learns to
+        change domain with the dialogue act.
     mode : {"point", "variational", "fixed"}
         As for `GlobalPrior`. A fixed matrix is the prior's mean.
     """
 
     stay: float = 0.9
-    strength: float = 100.0
+    strength: float = 5000.0
     mode: str = "point"
 
     def rules(self) -> dict[str, Rule]:
