@@ -18,12 +18,12 @@ from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics import Calibration, diagnose, plots, predictive_check
 from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, corpus_of, selected
-from dsi_pyro.diagnostics.plots.maps import gold_domains
 from dsi_pyro.diagnostics.plots.slots import SHOWN_SLOTS
 from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation import Evaluation, score
 from dsi_pyro.evaluation.alignment import require_gold, require_separate
 from dsi_pyro.evaluation.baselines import nothing
+from dsi_pyro.evaluation.domains import gold_domains
 from dsi_pyro.features.store import Features
 from dsi_pyro.files import atomic_file
 from dsi_pyro.fitting import Fit

@@ -28,7 +28,7 @@ def candidate(
 
     A segment is what a cluster loses on one term against the best of those shown, after the training weights
     and the temperature. The bars' lengths differ as the log posteriors do, so the shortest wins. The title
-    has the read-out's choice, which sums a slot's clusters and rules some out.
+    has the read-out's choice, which sums a slot's clusters, rules some out, and applies its ceiling.
 
     Parameters
     ----------

@@ -18,6 +18,7 @@ from dsi_pyro.diagnostics.plots.style import (
     intervals,
     label_rows,
     legend,
+    pooled,
     tall_canvas,
 )
 from dsi_pyro.diagnostics.plots.text import shorten
@@ -67,7 +68,7 @@ def weights(fit: Fit, data: Data = None, *, most: int = 30, ax: Axes | None = No
         )
     order = (central if shares is None else shares).argsort(descending=True)
     labels = [domain_labels(fit, len(order))[domain] for domain in order[:most].tolist()]
-    labels += [f"{len(order) - most} others"] * (len(order) > most)
+    labels += [f"{len(order) - most} more"] * (len(order) > most)
 
     def rows(x: Tensor) -> np.ndarray:
         return torch.cat([x[..., order[:most]], x[..., order[most:]].sum(-1, True)], -1)[
@@ -112,7 +113,7 @@ def domain_path(
     table = pd.DataFrame(posterior, said, domain_labels(fit, posterior.shape[1])).iloc[turns]
     if table.empty:
         raise DSIError(f"{turns} holds none of this dialogue's {len(said)} user turns")
-    table = table.loc[:, table.columns.isin(table.sum().nlargest(MOST_DOMAINS).index)]
+    table = pooled(table.T, table.columns.intersection(table.sum().nlargest(MOST_DOMAINS).index)).T
     ax = tall_canvas(ax, 1.2 * len(table), width=4.4 + 0.3 * max(table.shape[1], 10), margin=1.4)
     heat_map(ax, table)
     return finish(ax, f"Domain posterior: {shorten(features.corpus[0].id, 16)}")

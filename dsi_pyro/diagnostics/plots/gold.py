@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from itertools import chain
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from dsi_pyro.diagnostics import Calibration
 from dsi_pyro.diagnostics.inputs import require_counts, some_dialogues
-from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, slot_label
+from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, require_result, slot_label
 from dsi_pyro.diagnostics.plots.style import (
     BLUE,
     GREY,
@@ -24,17 +24,15 @@ from dsi_pyro.diagnostics.plots.style import (
     label_rows,
     legend,
     look,
+    pooled,
     tall_canvas,
 )
-from dsi_pyro.diagnostics.plots.text import shorten
+from dsi_pyro.diagnostics.plots.text import shorten, shorten_name
 from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation import Evaluation, Scores, matches
 from dsi_pyro.evaluation.alignment import Aligned, align
 from dsi_pyro.evaluation.naming import name_aligned
 from dsi_pyro.fitting import Fit
-
-if TYPE_CHECKING:
-    from dsi_pyro.diagnostics import Calibration
 
 METRICS = {"turn_f1": "turn F1", "joint_f1": "joint F1", "joint_accuracy": "joint accuracy"}
 NO_MATCH = "(no match)"
@@ -57,15 +55,15 @@ def confusion(fit: Fit, data: Data = None, *, most: int = 40, ax: Axes | None = 
     """
     require_counts(most=most)
     features, schema = some_dialogues(fit, data, DIALOGUES), fit.schema
-    counts = _matches(align(features.corpus, fit.predict(features), "plotted"))
+    counts = _matches(align(features.corpus, fit.predict(features), "given"))
     matched = counts.drop(columns=NO_MATCH)
     rows, columns = matched.sum(axis=1).nlargest(most).index, matched.columns[:most].sort_values()
     rows = matched.loc[rows].idxmax(axis=1).sort_values(kind="stable").index if len(columns) else rows
-    table = _pooled(_pooled(matched.T, columns).T.join(counts[NO_MATCH]), rows)
+    table = pooled(pooled(matched.T, columns).T.join(counts[NO_MATCH]), rows)
 
     labels = {schema.key(slot): slot_label(schema, slot) for slot in reversed(schema.slots)}
     totals = table.sum(axis=1)
-    table = table.div(totals, axis=0).rename(columns=lambda gold: shorten(gold, 26))
+    table = table.div(totals, axis=0).rename(columns=lambda gold: shorten_name(gold, 26))
     table.index = pd.Index([f"{labels.get(slot, slot)}  {round(n):,}" for slot, n in totals.items()])
     ax = tall_canvas(ax, 0.8 * len(table), width=4.4 + 0.2 * max(table.shape[1], 12), margin=2.2)
     heat_map(ax, table)
@@ -87,8 +85,7 @@ def scores(result: Evaluation | Scores, ax: Axes | None = None) -> Axes:
     ax : Axes, optional
     """
     scored = result.model if isinstance(result, Evaluation) else result
-    if not isinstance(scored, Scores):
-        raise DSIError(f"plots.scores takes what dsi.evaluate returns, not a {type(result).__name__}")
+    require_result(scored, Scores, "dsi.evaluate")
     by_domain = scored.by_domain()
     domains = list(by_domain.index.unique("domain"))
     tables = [scored.intervals(), *(by_domain.loc[domain] for domain in domains)]
@@ -115,6 +112,7 @@ def reliability(calibration: Calibration, ax: Axes | None = None) -> Axes:
         From `dsi.calibration`.
     ax : Axes, optional
     """
+    require_result(calibration, Calibration, "dsi.calibration")
     curve = calibration.curve
     ax = canvas(ax, 5.8, 4.0)
     ax.plot([0, 1], [0, 1], color=GREY, linestyle=":", label="calibrated")
@@ -146,10 +144,3 @@ def _matches(dialogues: Aligned) -> pd.DataFrame:
         raise DSIError("the fit predicts no value in the labelled turns, so there is nothing to plot")
     counts = pd.DataFrame(rows).groupby([0, 1])[2].sum().unstack(fill_value=0.0)
     return counts.reindex(columns=[*(name for name, _ in gold.most_common()), NO_MATCH], fill_value=0.0)
-
-
-def _pooled(table: pd.DataFrame, shown: pd.Index) -> pd.DataFrame:
-    """Return the rows that are shown, then the sum of any others."""
-    others = table.drop(shown)
-    pooled = [others.sum().to_frame(f"({len(others)} others)").T] if len(others) else []
-    return pd.concat([table.loc[shown], *pooled])

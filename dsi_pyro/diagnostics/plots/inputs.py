@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.diagnostics.plots.text import shorten
+from dsi_pyro.diagnostics.plots.text import shorten, shorten_name
 from dsi_pyro.errors import DSIError
 from dsi_pyro.features.store import Features
 from dsi_pyro.fitting import Fit
@@ -37,16 +37,22 @@ def with_z(fit: Fit) -> AmortizedModel:
     return fit.model
 
 
+def require_result(result: object, kind: type, maker: str) -> None:
+    """Refuse anything but the result of a check, such as the fit that it was made of."""
+    if not isinstance(result, kind):
+        raise DSIError(f"this plot takes what {maker} returns, not a {type(result).__name__}")
+
+
 def slot_label(schema: Schema, slot: Slot) -> str:
     """Return a slot's name, or else its suggestion or its commonest value, beside its id."""
     name = schema.decision(slot).name or slot.suggestion or f"“{next(iter(slot.values), '')}”"
-    return f"{shorten(name, 24)} ({slot.id})"
+    return f"{shorten_name(name, 26)} ({slot.id})"
 
 
 def domain_labels(fit: Fit, domains: int) -> list[str]:
     """Return each domain's number, with its suggested name. DSI-base names no components."""
     names = fit.schema.domains if len(fit.schema.domains) == domains else [""] * domains
-    return [f"d{domain} {shorten(name, 16)}".strip() for domain, name in enumerate(names)]
+    return [f"d{d} {shorten(name.removeprefix(f'domain {d}'), 16)}".strip() for d, name in enumerate(names)]
 
 
 def corpus_of(fit: Fit, data: Data) -> Corpus:

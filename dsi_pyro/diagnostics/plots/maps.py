@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from typing import Literal
 
 import matplotlib.pyplot as plt
@@ -19,9 +17,7 @@ from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, domain_labels, wi
 from dsi_pyro.diagnostics.plots.style import COLORS, MARKERS, PALE, canvas, finish, legend, look
 from dsi_pyro.diagnostics.plots.text import shorten
 from dsi_pyro.errors import DSIError
-from dsi_pyro.evaluation.alignment import align, domain_of
-from dsi_pyro.evaluation.baselines import nothing
-from dsi_pyro.features.store import Features
+from dsi_pyro.evaluation.domains import gold_domains
 from dsi_pyro.fitting import Fit
 from dsi_pyro.states.display import model_name
 
@@ -105,15 +101,6 @@ def latents(
     return panels
 
 
-def gold_domains(features: Features) -> list[str | None]:
-    """Return, for each turn, the domain of most of the gold slots that it sets, if it sets any."""
-    found = []
-    for pair in chain.from_iterable(align(features.corpus, nothing(features), "plotted")):
-        domains = Counter(filter(None, map(domain_of, pair.labels.update if pair.labels else ())))
-        found.append(shorten(max(sorted(domains), key=domains.__getitem__), 20) if domains else None)
-    return found
-
-
 def _map(
     fit: Fit, data: Data, color: Color, method: Method, turns: int, seed: int
 ) -> tuple[pd.DataFrame, list[str]]:
@@ -160,7 +147,7 @@ def _largest(domains: pd.Series) -> list[str]:
 def _scatter(ax: Axes, points: pd.DataFrame, domains: list[str], color: Color, key: bool = True) -> None:
     groups = {name: (points.domain == name, look(series)) for series, name in enumerate(domains)}
     if not (shown := points.domain.isin(domains)).all():
-        groups[f"{points.domain[~shown].nunique()} others"] = ~shown, {"color": PALE, "zorder": 0}
+        groups[f"{points.domain[~shown].nunique()} more"] = ~shown, {"color": PALE, "zorder": 0}
     size = float(np.clip(15000 / len(points), 6, 20))
     handles = [
         ax.scatter(points.x[rows], points.y[rows], s=size, alpha=0.8, linewidths=0, **style)
@@ -170,7 +157,7 @@ def _scatter(ax: Axes, points: pd.DataFrame, domains: list[str], color: Color, k
         legend(
             ax,
             handles,
-            list(groups),
+            [shorten(name, 20) for name in groups],
             outside=True,
             title=f"{color} domain",
             markerscale=(40 / size) ** 0.5,

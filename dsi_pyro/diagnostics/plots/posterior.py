@@ -49,13 +49,15 @@ def prior_posterior(fit: Fit, data: Data = None, *, seed: int = 0, ax: Axes | No
     pca = PCA(2, random_state=seed).fit(drawn)
     points, from_prior = pca.transform(drawn), pca.transform(from_prior)
     extent = np.vstack([points, *np.quantile(from_prior, [0.002, 0.998], axis=0)])
-    counts, *edges = np.histogram2d(*from_prior.T, GRID, np.stack([extent.min(0), extent.max(0)], 1))
+    counts, edges = np.histogramdd(from_prior, GRID, [(side.min(), side.max()) for side in extent.T])
     mass = gaussian_filter(counts / PRIOR_DRAWS, 2)
     cells = np.sort(mass, axis=None)[::-1]
     levels = cells[np.searchsorted(cells.cumsum(), list(CONTOURS)).clip(max=len(cells) - 1)]
 
     ax = canvas(ax, 6.2, 4.4)
-    dots = ax.scatter(*points.T, s=6, color=BLUE, alpha=0.45, linewidths=0, label="aggregate\nposterior")
+    dots = ax.scatter(
+        points[:, 0], points[:, 1], s=6, color=BLUE, alpha=0.45, linewidths=0, label="aggregate\nposterior"
+    )
     x, y = ((edge[1:] + edge[:-1]) / 2 for edge in edges)
     ax.contour(x, y, mass.T, levels, colors=RED, linestyles=list(CONTOURS.values()), linewidths=1.2)
     lines = [

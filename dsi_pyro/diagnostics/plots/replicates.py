@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
+from dsi_pyro.diagnostics import PredictiveCheck
+from dsi_pyro.diagnostics.plots.inputs import require_result
 from dsi_pyro.diagnostics.plots.style import (
     BLACK,
     BLUE,
@@ -22,9 +22,6 @@ from dsi_pyro.diagnostics.plots.style import (
 )
 from dsi_pyro.diagnostics.plots.text import shorten
 
-if TYPE_CHECKING:
-    from dsi_pyro.diagnostics import PredictiveCheck
-
 
 def predictive(check: PredictiveCheck, ax: Axes | None = None) -> Axes:
     """Plot each observed statistic among its replicates. Each row has a scale of its own.
@@ -35,6 +32,7 @@ def predictive(check: PredictiveCheck, ax: Axes | None = None) -> Axes:
         From `dsi.predictive_check`.
     ax : Axes, optional
     """
+    require_result(check, PredictiveCheck, "dsi.predictive_check")
     table = check.table()
     drawn = np.vstack([check.replicated[table.index].to_numpy(float), table.observed])
     least, most = np.nanmin(drawn, axis=0), np.nanmax(drawn, axis=0)
@@ -70,6 +68,7 @@ def frequencies(check: PredictiveCheck, ax: Axes | None = None) -> Axes:
         From `dsi.predictive_check`.
     ax : Axes, optional
     """
+    require_result(check, PredictiveCheck, "dsi.predictive_check")
     counts = check.frequencies
     ax = canvas(ax)
     ax.fill_between(

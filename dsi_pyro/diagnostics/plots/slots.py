@@ -54,7 +54,7 @@ def values(
     intervals(ax, np.delete(np.arange(len(labels)), headings), table.probability, table.low, table.high)
     label_rows(ax, labels)
     for row in headings:
-        ax.get_yticklabels()[row].set_weight("bold")
+        ax.get_yticklabels()[row].set_fontweight("bold")
         ax.axhspan(row - 0.4, row + 0.4, color=PALE, alpha=0.45, linewidth=0)
     ax.set_xlim(left=0)
     xlabel = f"probability, with {level:.0%} interval\n{' or '.join(table.source.map(SOURCES).unique())}"

@@ -57,9 +57,17 @@ def label_rows(ax: Axes, labels: Sequence[str]) -> None:
 
 def intervals(ax: Axes, rows: Any, centre: Any, low: Any, high: Any, **style: Any) -> None:
     """Draw a point on each row, with a line from `low` to `high`."""
-    style = {"color": BLUE, "marker": "o", "markersize": 4} | style
+    usual: dict[str, Any] = {"color": BLUE, "marker": "o", "markersize": 4}
+    style = usual | style
     ax.hlines(rows, low, high, color=style["color"], linewidth=1.4)
     ax.plot(centre, rows, linestyle="", **style)
+
+
+def pooled(table: pd.DataFrame, shown: pd.Index) -> pd.DataFrame:
+    """Return the rows that are shown, then the sum of any others."""
+    others = table.drop(shown)
+    pooled = [others.sum().to_frame(f"({len(others)} more)").T] if len(others) else []
+    return pd.concat([table.loc[shown], *pooled])
 
 
 def heat_map(ax: Axes, table: pd.DataFrame, gamma: float = 1.0) -> None:

@@ -22,6 +22,13 @@ def shorten(text: str, width: int = 32) -> str:
     return line[: sum(end < width for end in ends)].rstrip() + "…"
 
 
+def shorten_name(name: str, width: int) -> str:
+    """Shorten a slot's name in the middle, since the slots of a domain all begin alike."""
+    if (whole := shorten(name, width)) == shorten(name, 2 * len(name)):
+        return whole
+    return shorten(name, width // 3) + shorten(name[::-1], width - width // 3 + 1)[-2::-1]
+
+
 def keep_literal(texts: Iterable[Text]) -> None:
     """Make each text draw as it is written, whatever the user's settings."""
     written = [text for text in texts if text.get_text()]
@@ -30,15 +37,15 @@ def keep_literal(texts: Iterable[Text]) -> None:
         text.set(parse_math=False, usetex=False)
         if not text.get_text().isascii():
             first = font_manager.findfont(text.get_fontproperties())
-            text.set_fontfamily([*text.get_fontfamily(), *_fallbacks(first, unusual)])
+            if _lacking(font_manager.get_font(first), frozenset(text.get_text())):
+                families = [*text.get_fontfamily(), *_fallbacks(first, unusual)]
+                text.set(fontfamily=families, fontweight="normal")  # many such fonts have no bold
 
 
 @cache
 def _fallbacks(first: str, characters: frozenset[str]) -> tuple[str, ...]:
     """Return the installed families that have the characters which the first font lacks."""
     missing = _lacking(font_manager.get_font(first), characters)
-    if not missing:
-        return ()
     families, known = [], font_manager.fontManager
     # Matplotlib's own list is cached on disk, and so misses a font that was installed after it.
     for path in sorted(font_manager.findSystemFonts(), key=lambda path: ("sans" not in path.lower(), path)):

@@ -49,7 +49,8 @@ def elbo_terms(fit: Fit, ax: Axes | None = None) -> Axes:
     ax = canvas(ax, width=7.0)
     handles = []
     for series, (site, curve) in enumerate(training.assign(globals=of_globals).items()):
-        style = look(series) | {"markersize": 4}
+        style = look(series)
+        style["markersize"] = 4
         label = f"{'z (−KL)' if site == 'z' else site}: {curve.iloc[-1]:,.1f}"
         handles += ax.plot(curve - curve.iloc[0], label=label, **style)
         if site in held_out:

@@ -1,0 +1,157 @@
+"""The report, and what a notebook shows."""
+
+import base64
+import io
+import os
+import shutil
+import subprocess
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import matplotlib.pyplot as plt
+import pytest
+from PIL import Image
+
+import dsi_pyro as dsi
+from dsi_pyro.diagnostics import report
+from dsi_pyro.inference import History
+from dsi_pyro.states.predictions import DialoguePrediction, Mention, TurnPrediction
+
+MARKUP = '"><script>document.title=1</script>$\\x$'
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.elements, self.texts = [], []
+        self.feed(html)
+        self.tags = {tag for tag, _ in self.elements}
+        self.text = "".join(text for _, text in self.texts)
+        self.pictures = {found["alt"]: found["src"] for tag, found in self.elements if tag == "img"}
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+
+    def handle_data(self, text):
+        self.texts.append((self.get_starttag_text() or "", text))
+
+    def first_in(self, tag):
+        """Return the text with which each such element begins."""
+        pairs = zip([("", ""), *self.texts], self.texts, strict=False)
+        return [
+            text.strip()
+            for (before, _), (start, text) in pairs
+            if start.startswith(f"<{tag}") and start is not before
+        ]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def small_reports():
+    with pytest.MonkeyPatch.context() as patch:
+        small = {"SIMULATIONS": 3, "PLOTTED_SLOTS": 5, "SHOWN_DIALOGUES": 1, "MAPPED_TURNS": 30, "DPI": 40}
+        for name, value in small.items():
+            patch.setattr(report, name, value)
+        yield
+
+
+def written(folder, *arguments, **options):
+    fit, *data = arguments
+    return Page(dsi.write_report(fit, folder / "report.html", *data, **options).read_text(encoding="utf-8"))
+
+
+@pytest.fixture(scope="module")
+def marked_up(worded, tmp_path_factory):
+    fit, features = worded(MARKUP)
+    return dsi.write_report(fit, tmp_path_factory.mktemp("report") / "report.html", features)
+
+
+def test_the_report_of_the_hmm_has_its_plots_and_loads_nothing(marked_up):
+    page = Page(marked_up.read_text(encoding="utf-8"))
+    for title in ("Transition", "Domain posterior", "Posterior predictive", "Strict scores", "Reliability"):
+        assert any(picture.startswith(title) for picture in page.pictures), title
+    assert "Naming used 12 dialogues, and scoring 12 others" in page.text
+    assert "Latent space" not in page.text
+    assert "Not shown" not in page.text
+    for source in page.pictures.values():
+        assert Image.open(io.BytesIO(base64.b64decode(source.removeprefix("data:image/png;base64,")))).width
+    addresses = [found[key] for _, found in page.elements for key in ("src", "href") if key in found]
+    assert all(address.startswith(("data:", "#")) for address in addresses)
+    assert "script" not in page.tags
+    assert MARKUP in page.text
+
+
+def test_a_browser_reads_the_users_markup_as_text(marked_up, tmp_path):
+    if not (browser := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    flags = "--headless --disable-gpu --disable-background-networking --disable-component-update --dump-dom"
+    as_root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [browser, *flags.split(), *as_root, f"--user-data-dir={tmp_path}", marked_up.as_uri()]
+    page = Page(
+        subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
+    )
+    assert page.first_in("title") == ["DSI-HMM: a dsi-pyro report"]
+    assert "script" not in page.tags
+    assert MARKUP in page.text
+    assert page.pictures == Page(marked_up.read_text(encoding="utf-8")).pictures
+
+
+def test_the_report_of_a_model_with_z_names_on_the_given_dialogues(gm_fit, features, tmp_path):
+    page = written(tmp_path, gm_fit, features.select(range(10)), name_on=features.select(range(10, 50)))
+    assert {"z under DSI-GM", "Prior against aggregate posterior", "Component weights"} <= set(page.pictures)
+    assert "Naming used 40 dialogues, and scoring 10 others" in page.text
+    assert not plt.get_fignums()
+
+
+def test_a_loaded_fit_has_a_shorter_report_with_every_slot(base_fit, tmp_path):
+    page = written(tmp_path, replace(base_fit, features=None, history=History()))
+    assert set(page.pictures) == {"Top values"}
+    assert "No dialogues were given" in page.text
+    assert {slot.id for slot in base_fit.schema.slots} <= set(page.first_in("td"))
+
+
+def test_one_unlabelled_turn_gives_a_report_that_says_what_is_missing(base_fit, tmp_path):
+    corpus = dsi.Corpus([dsi.Dialogue("d", (dsi.Turn("user", "A ferry on Friday"),))])
+    page = written(tmp_path, base_fit, corpus)
+    assert "Not shown: a map of z needs 4 turns or more" in page.text
+    assert "Against gold states" not in page.text
+
+
+def test_a_refused_report_leaves_the_old_one(hmm_fit, few, tmp_path):
+    path = tmp_path / "report.html"
+    path.write_text("old")
+    with pytest.raises(dsi.DSIError, match="also naming dialogues"):
+        dsi.write_report(hmm_fit, path, few, name_on=few)
+    with pytest.raises(dsi.DSIError, match="other dialogues to score"):
+        dsi.write_report(replace(hmm_fit, features=None), path, name_on=few)
+    with pytest.raises(dsi.DSIError, match="cannot write"):
+        dsi.write_report(hmm_fit, path / "within.html", few)
+    assert path.read_text() == "old"
+
+
+def test_a_notebook_shows_markup_as_text_and_no_mathematics(worded):
+    fit, features = worded(MARKUP)
+    for shown in (fit, fit.predict(features)[0]):
+        page = Page(shown._repr_html_())
+        assert "script" not in page.tags
+        assert MARKUP in page.text
+        assert {"tex2jax_ignore", "mathjax_ignore"} <= set(page.elements[0][1]["class"].split())
+
+
+def test_a_dialogue_highlights_what_is_in_the_state():
+    text = "Not Ely but New York, with parking, thanks"
+
+    def mention(span, slot, probability=0.9):
+        return Mention(span, text.index(span), text.index(span) + len(span), slot, probability, span.lower())
+
+    found = [mention("Ely", "to"), mention("York", "junk", 1.0), mention("New York", "to")]
+    found += [mention("parking", "park"), mention("thanks", "junk")]
+    state = {"to": "new york", "park": "yes"}
+    turn = TurnPrediction(state | {"day": None}, state | {"size": "2"}, found, ["price"])
+    dialogue = dsi.Dialogue("d", (dsi.Turn("system", "Where to?"), dsi.Turn("user", text)))
+    page = Page(DialoguePrediction("d", [turn], dialogue)._repr_html_())
+    assert page.first_in("mark") == ["New York", "parking"]
+    assert "Not Ely but New York to, with parking park, thanks" in page.text
+    assert page.first_in("s>") == ["day"]
+    for part in ("Where to?", "to = new york", "size\xa0=\xa02", "asks for: price"):
+        assert part in page.text
+    assert "New York" in Page(DialoguePrediction("d", [turn])._repr_html_()).first_in("mark")
