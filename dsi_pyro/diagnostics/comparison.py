@@ -14,15 +14,16 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.diagnostics.held_out import HeldOut, held_out, observed_sites
+from dsi_pyro.diagnostics.health import late_gain
+from dsi_pyro.diagnostics.held_out import HIGH_K, HeldOut, held_out, observed_sites
 from dsi_pyro.diagnostics.inputs import require_same_features, with_candidates
 from dsi_pyro.diagnostics.printing import Printable
 from dsi_pyro.errors import DSIError
 from dsi_pyro.features.store import Features
 from dsi_pyro.fitting import Fit
+from dsi_pyro.inference import History
 from dsi_pyro.models import Batch
 
-HIGH_K = 0.7
 TOLERATED_SHARE = 0.1
 """If more of the turns than this have a high Pareto k, the verdict carries a warning."""
 ERROR_RATE = 0.05
@@ -59,7 +60,8 @@ def compare(
         listed = "; ".join(f"{name} observes {', '.join(found)}" for found, name in sites.items())
         raise DSIError(f"likelihoods of different sites can't be compared: {listed}")
     return Comparison.of(
-        {name: [held_out(fit.model, batch, samples) for fit in group] for name, group in groups.items()}
+        {name: [held_out(fit.model, batch, samples) for fit in group] for name, group in groups.items()},
+        {name: [fit.history for fit in group] for name, group in groups.items()},
     )
 
 
@@ -86,8 +88,13 @@ class Comparison(Printable):
     dialogues: int
 
     @classmethod
-    def of(cls, scores: Mapping[str, Sequence[HeldOut]]) -> Comparison:
-        """Compare scores of the same dialogues: for each model, one for each seed."""
+    def of(
+        cls, scores: Mapping[str, Sequence[HeldOut]], histories: Mapping[str, Sequence[History]] | None = None
+    ) -> Comparison:
+        """Compare scores of the same dialogues: for each model, one for each seed.
+
+        With the fits' `histories`, the verdict says if a model may be behind only for want of training.
+        """
         turns = next(iter(scores.values()))[0].turns
         if len(turns) < 2:
             raise DSIError("a standard error needs at least 2 held-out dialogues: pass more as data")
@@ -99,20 +106,19 @@ class Comparison(Printable):
             own, best = by_seed[name], by_seed[order[0]]
             mean, error, _ = _estimate(turns, own)
             gap, gap_error, freedom = (0.0, math.nan, 1.0) if own is best else _estimate(turns, own, -best)
-            shapes = np.concatenate([seed.pareto_k for seed in scores[name]])
             rows[name] = {
                 "seeds": len(own),
                 "log_likelihood": mean,
                 "se": error,
                 "difference": gap,
                 "difference_se": gap_error,
-                "high_k": np.mean(~(shapes <= HIGH_K)) if len(shapes) else math.nan,
+                "high_k": np.mean([seed.high_k for seed in scores[name]]),
                 "worse": -gap > stats.t.isf(tail, freedom) * gap_error
                 if min(len(own), len(best)) > 1
                 else None,
             }
         table = pd.DataFrame.from_dict(rows, orient="index").astype({"worse": "boolean"}).rename_axis("model")
-        return cls(table, *_verdict(table), len(turns))
+        return cls(table, *_verdict(table, histories or {}), len(turns))
 
     def _parts(self) -> list[str | pd.DataFrame]:
         table = self.table if self.table.worse.notna().any() else self.table.drop(columns="worse")
@@ -144,7 +150,7 @@ def _stacked(name: str, seeds: Sequence[HeldOut]) -> NDArray[np.float64]:
     return rows
 
 
-def _verdict(table: pd.DataFrame) -> tuple[str | None, str]:
+def _verdict(table: pd.DataFrame, histories: Mapping[str, Sequence[History]]) -> tuple[str | None, str]:
     best, others, preferred = table.index[0], table.iloc[1:], None
     if others.empty:
         verdict = "No verdict: there is only one model."
@@ -157,6 +163,9 @@ def _verdict(table: pd.DataFrame) -> tuple[str | None, str]:
         preferred, verdict = best, f"{best} predicts best, by more than dialogues and seeds account for."
     else:
         verdict = f"The data don't separate {best} from {' or '.join(others.index[~others.worse])}."
+    for name in others.index[others.worse.fillna(False)].intersection(list(histories)):
+        if np.mean([late_gain(history)[0] for history in histories[name]]) > -table.difference[name]:
+            verdict += f" Late in training {name} still gained more than it is behind: train it for longer."
     if len(doubtful := table.index[table.high_k > TOLERATED_SHARE]):
         verdict += (
             f" Over {TOLERATED_SHARE:.0%} of the turns have a Pareto k above {HIGH_K} under "

@@ -19,6 +19,7 @@ from dsi_pyro.features.store import Features
 from dsi_pyro.fitting import Fit
 from dsi_pyro.models import Batch, SlotModel, seeded
 from dsi_pyro.models.amortized import AmortizedModel
+from dsi_pyro.states.mentions import CONTEXT
 
 IMPORTANCE_SAMPLES = 50
 AXES = {
@@ -122,7 +123,7 @@ def named_arrays(fit: Fit, features: Features, draws: int, limit: int | None) ->
     labels |= {
         "dialogue": [dialogue.id for dialogue in features.corpus],
         "statistic": list(real.statistics),
-        "position": ["left", "right", "governor"],
+        "position": [*CONTEXT, "form"],
         "part": ["taken", "left"],
     }
     attributes = {

@@ -111,6 +111,19 @@ def information(model: AmortizedModel, batch: Batch) -> float:
     return float(torch.logdet(torch.eye(len(covariance)) + covariance)) / 2
 
 
+def late_gain(history: History) -> tuple[float, int]:
+    """Return the ELBO's rise, in nats per turn, over the last third of training or more, and those steps."""
+    curve, steps = _curve(history), history.steps
+    if len(curve) < 2:
+        return 0.0, 0
+    earlier = max((i for i, step in enumerate(steps) if step <= steps[-1] * 2 / 3), default=0)
+    return curve[-1] - curve[earlier], steps[-1] - steps[earlier]
+
+
+def _curve(history: History) -> list[float]:
+    return (history.held_out or history.training).get("elbo", [])
+
+
 def _check_collapse(model: SlotModel, batch: Batch, found: Diagnosis) -> None:
     if not isinstance(model, AmortizedModel):
         return
@@ -123,8 +136,8 @@ def _check_collapse(model: SlotModel, batch: Batch, found: Diagnosis) -> None:
         "every turn, and slots rest on values and embeddings alone."
     )
     advice = (
-        "Try more steps or a longer `Training(warm_up=...)`, less dropout, or DSIGM. If it stays, a turn's "
-        "candidates may have little in common."
+        "Try more steps or a longer `Training(warm_up=...)`, less dropout, or DSIGM. In a loop of your own, "
+        "check that the KL term has no more than its weight."
     )
     found.findings.append(Finding("collapse", message, advice))
 
@@ -164,7 +177,7 @@ def _check_components(model: SlotModel, batch: Batch, found: Diagnosis) -> None:
 
 
 def _check_training(history: History, found: Diagnosis) -> None:
-    curve, steps = (history.held_out or history.training).get("elbo", []), history.steps
+    curve, steps = _curve(history), history.steps
     if history.interrupted:
         advice = "Fit again, from this fit (`start=`) or from its checkpoint."
         found.findings.append(Finding("convergence", "No convergence: training was interrupted.", advice))
@@ -172,8 +185,7 @@ def _check_training(history: History, found: Diagnosis) -> None:
     if len(curve) < 2:
         found.skipped.append("Convergence, for this fit has no record of its training.")
         return
-    earlier = max(i for i, step in enumerate(steps) if step <= steps[-1] * 2 / 3)
-    gain, span = curve[-1] - curve[earlier], steps[-1] - steps[earlier]
+    gain, span = late_gain(history)
     if curve[-1] < curve[0] - FALLEN:
         message = (
             f"No convergence: the ELBO ended {curve[0] - curve[-1]:,.1f} nats a turn below its start, and "

@@ -18,6 +18,7 @@ from dsi_pyro.models import Batch, SlotModel, seeded
 from dsi_pyro.models.spec import COUNT
 
 CHUNK_DIALOGUES = 64
+HIGH_K = 0.7
 LEAST_SAMPLES = 25
 """With fewer, the tail of the weights has under five points."""
 
@@ -37,6 +38,11 @@ class HeldOut(NamedTuple):
     turns: NDArray[np.int64]
     pareto_k: NDArray[np.float64]
 
+    @property
+    def high_k(self) -> float:
+        """The share of those turns whose Pareto k is above 0.7, or NaN if the likelihood is exact."""
+        return float(np.mean(~(self.pareto_k <= HIGH_K))) if len(self.pareto_k) else math.nan
+
 
 def held_out(model: SlotModel, batch: Batch, samples: int = 500) -> HeldOut:
     """Score dialogues under the normalised density, with the globals at their central values.
@@ -45,7 +51,8 @@ def held_out(model: SlotModel, batch: Batch, samples: int = 500) -> HeldOut:
     """
     if not COUNT.holds(samples) or samples < LEAST_SAMPLES:
         raise DSIError(f"samples must be a whole number of {LEAST_SAMPLES} or more, not {samples!r}")
-    totals, shapes = [], []
+    totals = []
+    shapes: list[float] = []
     for chunk in batch.chunks(CHUNK_DIALOGUES):
         weights = model.log_importance_weights(chunk, samples)
         if weights is None:

@@ -36,7 +36,7 @@ class NamedArrays:
 
 def convert(arrays: NamedArrays) -> Any:
     """Return an ``InferenceData`` under ArviZ 0.23, and an ``xarray.DataTree`` under 1.x."""
-    datasets = {}
+    datasets: dict[str, Any] = {}
     for group, variables in arrays.groups.items():
         dataset = xr.Dataset(dict(variables), attrs=dict(arrays.attributes))
         labels = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -21,6 +21,7 @@ from dsi_pyro.fitting import Fit
 from dsi_pyro.states.predictions import DialoguePrediction
 
 TEMPERATURES = (1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0)
+CLOSE_ENOUGH = 0.05
 
 
 def calibration(
@@ -56,8 +57,9 @@ def calibration(
 def calibrate(fit: Fit, name_on: Features | Corpus) -> Fit:
     """Return the fit with its read-out's temperature and ceiling refitted on labelled dialogues.
 
-    They minimise the Brier score of the candidates that `calibration` counts. The threshold keeps its ratio
-    to the ceiling. A new temperature can move a few candidates to other slots.
+    Each temperature gets its least-squares ceiling. Of those with a calibration error under 0.05, the one
+    with the least squared error is kept, or else the best calibrated. The threshold keeps its ratio to the
+    ceiling. A new temperature can move some candidates to other slots.
 
     Parameters
     ----------
@@ -70,11 +72,15 @@ def calibrate(fit: Fit, name_on: Features | Corpus) -> Fit:
     names, tried = name_slots(gold, fit.predict(features)), []
     for temperature in TEMPERATURES:
         predicted = fit.with_readout(temperature=temperature, ceiling=1.0).predict(features)
-        mentions = Calibration.of(gold, predicted, names).mentions
-        stated, right = mentions.probability, mentions.right
-        ceiling = round(float(np.clip(stated @ right / (stated @ stated), 0.01, 1)), 3)  # least squares
-        tried.append((((ceiling * stated - right) ** 2).mean(), temperature, ceiling))
-    _, temperature, ceiling = min(tried)
+        found = Calibration.of(gold, predicted, names)
+        posterior, right = found.mentions.probability, found.mentions.right
+        ceiling = round(float(np.clip(posterior @ right / (posterior @ posterior), 0.01, 1)), 3)
+        stated = ceiling * posterior
+        error = replace(found, mentions=found.mentions.assign(probability=stated)).ece
+        # The temperature changes which candidates count, so the loss is taken against stating 0 for each.
+        loss = ((stated - right) ** 2).sum() - right.sum()
+        tried.append((max(error, CLOSE_ENOUGH), loss, temperature, ceiling))
+    *_, temperature, ceiling = min(tried)
     threshold = round(min(fit.readout.threshold / fit.readout.ceiling, 0.99) * ceiling, 3)
     return fit.with_readout(temperature=temperature, ceiling=ceiling, threshold=threshold)
 
