@@ -1,0 +1,101 @@
+import importlib
+from pathlib import Path
+
+import pandas as pd
+import pyro
+import pytest
+import torch
+
+import dsi_pyro as dsi
+from dsi_pyro.models import initialization, seeded
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "scripts")
+    monkeypatch.setattr(initialization, "PRETRAINING_STEPS", 10)
+    with seeded(0), pyro.get_param_store().scope():
+        yield importlib.import_module
+
+
+@pytest.fixture
+def logs(tmp_path):
+    paths = [tmp_path / "first.jsonl", tmp_path / "second.jsonl"]
+    dsi.write(dsi.sample(60), paths[0])
+    dsi.write(dsi.sample(80)[60:], paths[1])
+    return list(map(str, paths))
+
+
+def test_the_plain_loop_learns_and_saves_a_run(script, logs, tmp_path):
+    script("svi").main([logs[0], "--steps", "20", "--out", str(tmp_path / "run")])
+    history = dsi.load(tmp_path / "run").history
+    assert history.steps == [0, 20]
+    assert history.held_out["elbo"][1] > history.held_out["elbo"][0]
+
+
+def test_a_sweep_resumes_and_refuses_other_settings(script, logs, tmp_path, monkeypatch):
+    (tmp_path / "models.toml").write_text('[t]\ntype = "DSIBase"\nslots = 30\nprior = { type = "StudentT" }')
+    sweep, table = script("sweep"), tmp_path / "out" / "sweep.csv"
+    command = [
+        logs[0],
+        "--out",
+        str(table.parent),
+        "--models",
+        str(tmp_path / "models.toml"),
+        "--samples",
+        "25",
+    ]
+    sweep.main([*command, "--steps", "3", "--seeds", "1"])
+    first, fitted, fit = pd.read_csv(table), [], dsi.fit
+    monkeypatch.setattr(
+        dsi, "fit", lambda *args, **options: fitted.append(options["seed"]) or fit(*args, **options)
+    )
+    sweep.main([*command, "--steps", "3", "--seeds", "2"])
+    assert fitted == [1]
+    assert pd.read_csv(table).seed.tolist() == [0, 1]
+    assert pd.read_csv(table).log_likelihood[0] == first.log_likelihood[0]
+    with pytest.raises(dsi.DSIError, match="other settings"):
+        sweep.main([*command, "--steps", "4"])
+    assert len(pd.read_csv(table)) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('["../up"]\ntype = "DSIGM"', "folder"),
+        ('type = "DSIGM"', "a table for each model"),
+        ("[", "cannot read"),
+    ],
+)
+def test_a_bad_file_of_models(script, tmp_path, text, message):
+    (tmp_path / "models.toml").write_text(text)
+    with pytest.raises(dsi.DSIError, match=message):
+        script("sweep").read_models(tmp_path / "models.toml")
+
+
+def test_the_table_of_priors_is_that_of_the_sweep(script, logs, tmp_path, capsys):
+    gold = ["--name-on", logs[0], "--score", logs[1]]
+    quick = ["--seeds", "2", "--steps", "2", "--samples", "25"]
+    script("compare_priors").main([logs[0], "--out", str(tmp_path / "out"), *gold, *quick])
+    rows = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines() if line[:1] == "|"]
+    means = pd.read_csv(tmp_path / "out" / "sweep.csv").groupby("model")[["log_likelihood", "turn_f1"]].mean()
+    assert [row[0] for row in rows[2:]] == ["Gaussian", "Student-t", "mixture", "stick-breaking"]
+    for name, likelihood, _, _, _, f1, stability in rows[2:]:
+        assert float(likelihood) == pytest.approx(means.log_likelihood[name], abs=0.006)
+        assert float(f1.split()[0]) == pytest.approx(means.turn_f1[name], abs=0.06)
+        assert 0 < float(stability) < 1
+
+
+def test_coverage_matches_labels_before_it_counts(script):
+    module = script("interval_coverage")
+    assert module.matched(torch.tensor([0, 0, 1, 2]), torch.tensor([2, 2, 0, 1]), 3).tolist() == [2, 0, 1]
+    shares = module.coverage(module.SPREADS["separate"], replications=1, steps=30).iloc[0]
+    assert 0.6 < shares["value probabilities"] < 1
+    assert shares["slot means"] > 0.5
+
+
+def test_nuts_runs_on_the_model(script, monkeypatch):
+    module = script("interval_coverage")
+    monkeypatch.setattr(module, "TREE_DEPTH", 3)
+    table = module.against_nuts(draws=60, steps=60)
+    assert table["SVI's SD over NUTS's, mean"].between(0.3, 10).all(), table
