@@ -1,0 +1,79 @@
+from copy import deepcopy
+from dataclasses import replace
+
+import pyro
+import pytest
+from pyro.infer import SVI, TraceMeanField_ELBO
+
+import dsi_pyro as dsi
+from dsi_pyro import priors
+from dsi_pyro.inference import History, start_model, train
+from dsi_pyro.models import Tempered, seeded
+
+
+def refit(fit, spec=None, *, resume=True, **settings):
+    """Train another model, and skip inducing its slots."""
+    features = fit.features
+    start = fit.model if resume else None
+    model = start_model(spec or fit.model.spec, features.sizes, features.training, start=start)
+    history = train(model, features.training, features.stopping, dsi.Training(**settings))
+    return replace(fit, model=model, history=history)
+
+
+def kinds(fit):
+    return {finding.kind for finding in dsi.diagnose(fit).findings}
+
+
+def test_healthy_fits(hmm_fit, base_fit, gm_fit):
+    four = replace(gm_fit.model.spec, prior=priors.Mixture(4))
+    for fit in (hmm_fit, base_fit, refit(gm_fit, four, steps=30, check_every=10, learning_rate=0.001)):
+        diagnosis = dsi.diagnose(fit)
+        assert diagnosis.healthy, diagnosis
+        assert str(diagnosis).startswith("No fault found")
+        assert len(diagnosis.passed) >= 2
+
+
+def test_z_collapses_under_too_heavy_a_kl_term(features, base_fit):
+    fit, batch = replace(base_fit, model=deepcopy(base_fit.model)), features.select(range(30)).batch
+    svi = SVI(fit.model.model, fit.model.guide, pyro.optim.Adam({"lr": 0.003}), TraceMeanField_ELBO())
+    with seeded(0), pyro.get_param_store().scope(), Tempered({"z": 50}):
+        for _ in range(60):
+            svi.step(batch)
+    assert "collapse" in kinds(fit)
+    assert "Posterior collapse" in str(dsi.diagnose(fit))
+
+
+@pytest.mark.parametrize(
+    ("weights", "expected"), [((1,) * 5 + (1e-30,), {"dead"}), ((1,) + (1e-30,) * 5, {"dead", "dominant"})]
+)
+def test_dead_and_dominant_components(gm_fit, weights, expected):
+    prior = priors.Mixture(6, weights=priors.Dirichlet(mode="fixed", value=weights))
+    fit = refit(gm_fit, replace(gm_fit.model.spec, prior=prior), steps=2)
+    assert kinds(fit) & {"dead", "dominant"} == expected
+
+
+def test_a_truncation_that_is_too_low(gm_fit):
+    assert "truncation" in kinds(
+        refit(gm_fit, replace(gm_fit.model.spec, prior=priors.StickBreaking(2)), steps=2)
+    )
+
+
+def test_training_that_stops_too_soon_or_goes_downhill(base_fit):
+    short = refit(base_fit, resume=False, steps=15, check_every=5, learning_rate=0.02)
+    assert "convergence" in kinds(short)
+    assert "Training(steps=45)" in " ".join(str(dsi.diagnose(short)).split())
+    assert "divergence" in kinds(refit(base_fit, steps=4, learning_rate=0.2))
+    assert kinds(replace(base_fit, history=replace(base_fit.history, stopped="interrupted"))) == {
+        "convergence"
+    }
+
+
+def test_a_fit_that_keeps_no_slot(base_fit):
+    assert kinds(base_fit.reviewed(dict.fromkeys(base_fit.schema.by_id, False))) == {"no slots"}
+
+
+def test_what_cannot_be_checked_is_said(features, gm_fit):
+    bare = replace(gm_fit, features=None, history=History())
+    assert len(dsi.diagnose(bare).skipped) == 2
+    assert not dsi.diagnose(bare).passed
+    assert len(dsi.diagnose(bare, features).skipped) == 1
