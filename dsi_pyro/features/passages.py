@@ -10,7 +10,7 @@ from itertools import pairwise
 from dsi_pyro.corpus.dialogue import Dialogue
 from dsi_pyro.features import linguistic
 from dsi_pyro.features.candidates import Candidate, Kind
-from dsi_pyro.features.languages import Token
+from dsi_pyro.features.languages import Token, tidy
 from dsi_pyro.features.phrases import Phrasebook
 
 NO_WORD, LONG_NAME = "<none>", "<long name>"
@@ -91,16 +91,17 @@ def _passage(
     modelled = [c for c in candidates if c.is_entity] if entities_only else candidates
 
     def standard(token: Token | None) -> str:
-        word = spelling(token.lower) if token else NO_WORD
+        word = spelling(token) if token else NO_WORD
         return placeholder(Kind.NUMBER) if word[0].isdigit() else word
 
     def plain_words(among: list[Token]) -> list[Token]:
         content = (token for token in among if language.is_content(token.lower))
-        return [t for t in content if (word := spelling(t.lower)).isalpha() and word not in spelling.names]
+        return [t for t in content if (word := spelling(t)).isalpha() and word not in spelling.names]
 
     tokens = [token for token in tokens if token.lower != "-"]
     plain = plain_words(tokens)
-    before = [token for token in tokens if token.lower not in language.knowledge.articles]
+    skipped = language.knowledge.articles | language.knowledge.hedges
+    before = [token for token in tokens if token.lower not in skipped]
     in_entities = {place for c in modelled if c.is_entity for place in range(c.start, c.end)}
     governors = [token for token in plain if token.start not in in_entities]
     nouns = {b for a, b in pairwise(tokens) if a.lower in language.knowledge.articles}
@@ -116,7 +117,7 @@ def _passage(
         bounds.append([(part.start, part.end) if part else (0, 0) for part in (candidate, left, right)])
         context.append((*map(standard, (left, right, governor, verb)), form(candidate)))
     words = list(dict.fromkeys(map(standard, plain)))
-    return Passage(text, candidates, modelled, bounds, context, words)
+    return Passage(tidy(text), candidates, modelled, bounds, context, words)
 
 
 def _last(tokens: list[Token], candidate: Candidate) -> Token | None:

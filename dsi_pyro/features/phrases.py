@@ -11,7 +11,8 @@ from itertools import pairwise
 from typing import Any
 
 from dsi_pyro.features.candidates import Candidate, Kind
-from dsi_pyro.features.languages import Language, Token
+from dsi_pyro.features.expressions import find_expressions
+from dsi_pyro.features.languages import Language, Token, tidy
 from dsi_pyro.features.spelling import Spelling
 
 MAX_WORDS = 6
@@ -52,9 +53,9 @@ class Phrasebook:
         tokenised = [language.tokenize(text) for text in texts]
         book = cls(Spelling.learn(tokenised, language), {}, {})
         stretches = [
-            (stretch, tuple(book.spelling(token.lower) for token in stretch))
+            (stretch, tuple(book.spelling(token) for token in stretch))
             for text, tokens in zip(texts, tokenised, strict=True)
-            for stretch in _between(tokens, book._expressions(text))
+            for stretch in _between(tokens, find_expressions(text, language.knowledge))
         ]
         counts = _repeated([words for _, words in stretches])
         book.phrases = {words: book._is_name(words) for words in counts if book._coheres(words, counts)}
@@ -74,10 +75,12 @@ class Phrasebook:
 
     def extract(self, text: str, tokens: list[Token]) -> list[Candidate]:
         """Return a text's candidates in order. None overlap."""
-        found = self._expressions(text)
-        pronouns = {match.end() for match in self.spelling.language.knowledge.not_a_value.finditer(text)}
+        found = find_expressions(text, self.spelling.language.knowledge)
+        pronouns = {
+            match.end() for match in self.spelling.language.knowledge.not_a_value.finditer(tidy(text))
+        }
         for stretch in _between(tokens, found.copy()):
-            words = tuple(self.spelling(token.lower) for token in stretch)
+            words = tuple(self.spelling(token) for token in stretch)
             for first, last, kind in self._segments(stretch, words):
                 span = stretch[first:last]
                 if len(span) > 1 or span[0].end not in pronouns:
@@ -86,7 +89,7 @@ class Phrasebook:
 
     def value(self, tokens: Sequence[Token]) -> str:
         """Return the standard spelling of a span."""
-        words = tuple(self.spelling(token.lower) for token in tokens)
+        words = tuple(self.spelling(token) for token in tokens)
         return self.spellings.get(_letters(words), _as_typed(tokens) if len(words) > 1 else words[0])
 
     def to_json(self) -> dict[str, Any]:
@@ -105,47 +108,30 @@ class Phrasebook:
         spelling = Spelling(language, stored["standard"], frozenset(stored["names"]), stored["common"])
         return cls(spelling, {tuple(words): name for words, name in stored["phrases"]}, stored["spellings"])
 
-    def _expressions(self, text: str) -> list[Candidate]:
-        """Find the dates, the times, and the numbers of several words."""
-        known = self.spelling.language.knowledge
-        found, taken = [], set[int]()
-        for kind, expression in (
-            (Kind.DATE, known.date),
-            (Kind.TIME, known.time),
-            (Kind.NUMBER, known.long_number),
-        ):
-            for match in expression.finditer(text):
-                if taken.isdisjoint(range(*match.span())):
-                    taken.update(range(*match.span()))
-                    words = re.split(r"[ ,-]+" if kind == Kind.NUMBER else r"\s+", match[0].lower())
-                    words = [known.numbers.get(word, word) for word in words]
-                    found.append(
-                        Candidate(
-                            *match.span(), _added(words) if kind == Kind.NUMBER else " ".join(words), kind
-                        )
-                    )
-        return sorted(found)
-
     def _segments(self, tokens: list[Token], words: Words) -> Iterator[tuple[int, int, Kind]]:
         """Take the longest name or phrase at each position, or else a content word."""
-        runs = dict(self._capital_runs(tokens))
+        language = self.spelling.language
+        known, runs = language.knowledge, dict(self._capital_runs(tokens))
         first = 0
         while first < len(words):
             ends = range(min(len(words), first + MAX_WORDS + 2), first + 1, -1)
             last = next((end for end in ends if words[first:end] in self.phrases), first + 1)
+            adverb = tokens[first].lower != words[first] and tokens[first].lower.endswith(known.adverb or " ")
+            if adverb and not self.phrases.get(words[first:last]):
+                last = first + 1
             if runs.get(first, 0) > last:
                 last, kind = runs[first], Kind.NAME
             elif last > first + 1:
                 kind = Kind.NAME if self.phrases[words[first:last]] else Kind.WORD
-            elif _NUMBER.fullmatch(words[first]):
+            elif _NUMBER.fullmatch(words[first]) or words[first] in language.number_words:
                 kind = Kind.NUMBER
-            elif self.spelling.language.knowledge.date.fullmatch(words[first]):  # once its typo is mended
+            elif known.date.fullmatch(words[first]):  # once its typo is mended
                 kind = Kind.DATE
             else:
                 unknown_name = first in runs and tokens[first].lower not in self.spelling.standard
                 named = unknown_name or words[first] in self.spelling.names or _CODE.search(words[first])
                 kind = Kind.NAME if named else Kind.WORD
-            if last > first + 1 or self.spelling.language.is_content(words[first]):
+            if last > first + 1 or language.is_content(words[first]):
                 yield first, last, kind
             first = last
 
@@ -156,14 +142,16 @@ class Phrasebook:
         for i, token in enumerate(tokens):
             if token.lower == "'s" and first < last == i:  # part of the name, unless something is possessed
                 last += i + 1 == len(tokens) or not language.is_content(tokens[i + 1].lower)
-            elif token.capital and (not token.opens_sentence or token.lower in self.spelling.names):
+            elif token.capital and (not token.opens_sentence or self._opens_name(tokens[i : i + 2])):
                 between = [link.lower for link in tokens[max(last, i - 3) : i]]
                 linked = all(
                     word in _INNER_MARKS or word in language.knowledge.name_links for word in between
                 )
                 chatter = token.lower in language.knowledge.chatter
-                abbreviation = between == [","] and len(token.lower) == 2 and not chatter
-                if last > first and len(between) <= 2 and (linked or abbreviation):
+                abbreviation = (
+                    between == [","] and len(token.lower) == 2 and token.all_capitals and not chatter
+                )
+                if last > first and not chatter and len(between) <= 2 and (linked or abbreviation):
                     last = i + 1
                     continue
                 if last > first:
@@ -173,6 +161,12 @@ class Phrasebook:
                 first, last = (i, i) if chatter else (i - bool(numbered and continues), i + 1)
         if last > first:
             yield first, last
+
+    def _opens_name(self, tokens: list[Token]) -> bool:
+        """Tell whether a sentence's first word is a known name, or a rare word before a capital."""
+        word = tokens[0].lower
+        rare = word not in self.spelling.common and self.spelling.language.is_content(word)
+        return word in self.spelling.names or (rare and len(tokens) > 1 and tokens[1].capital)
 
     def _coheres(self, words: Words, counts: dict[Words, int]) -> bool:
         is_content = self.spelling.language.is_content
@@ -199,17 +193,6 @@ def _between(tokens: list[Token], taken: list[Candidate]) -> Iterator[list[Token
         yield tokens[first : bisect_right(tokens, span.start, key=lambda token: token.end)]
         first = bisect_left(tokens, span.end, key=lambda token: token.start)
     yield tokens[first:]
-
-
-def _added(words: list[str]) -> str:
-    """Add up the digits that stand for a number's words, as in 2, 100, "and", 40, 5."""
-    thousands = rest = 0
-    for part in map(int, filter(str.isdecimal, words)):
-        if part == 1000:
-            thousands, rest = 1000 * rest, 0
-        else:
-            rest = rest * part if part == 100 else rest + part
-    return str(thousands + rest)
 
 
 def _repeated(stretches: list[Words]) -> dict[Words, int]:

@@ -29,7 +29,7 @@ class Shard(NamedTuple):
 
 def pack(passages: Sequence[list[Passage]], embeddings: Sequence[Tensor], vocabulary: Vocabulary) -> Entry:
     """Index the users' passages and the replies', which come in that order with their embeddings."""
-    data, tensors = {}, {}
+    data, tensors = {}, dict[str, Tensor]()
     for side, turns, embedding in zip(_SIDES, passages, embeddings, strict=True):
         words = [[i for i in map(vocabulary.word_index, turn.words) if i != UNSEEN] for turn in turns]
         context = [

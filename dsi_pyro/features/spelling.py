@@ -10,14 +10,14 @@ from dsi_pyro.features.languages import Language, Token
 
 MIN_STEM = 3
 MIN_TYPO_LENGTH = 6
-MIN_NAME_TYPO_LENGTH = 8
+MIN_LONG_WORD = 8  # in a shorter word, a letter more or less often makes another word
 MIN_TYPO_TARGET = 10  # a word must be this common to attract typos
 TYPO_RATIO = 20  # and this many times commoner than the typo
 
 
 @dataclass
 class Spelling:
-    """Maps a lower-case word to its standard form.
+    """Maps a word to its standard form.
 
     A word with a digit never changes. A name keeps its ending, and only a long one is corrected,
     where two letters are swapped or one is doubled, since any other edit may well give another name.
@@ -69,14 +69,17 @@ class Spelling:
         spelling.standard |= language.knowledge.numbers
         return spelling
 
-    def __call__(self, word: str) -> str:
-        """Return the standard form of a lower-case word, known or not."""
+    def __call__(self, token: Token) -> str:
+        """Return the standard form of a word, known or not."""
+        word = token.lower
         if known := self.standard.get(word):
             return known
+        if token.capital and not token.opens_sentence:
+            return self.standard.get(self._corrected(word, 1, is_name=True), word)
         return self.standard.get(self._family(word, 1), word) if word.isalpha() else word
 
     def _family(self, word: str, count: int) -> str:
-        return self._respelled(self._plain(self._corrected(word, count)))
+        return self._respelled(self._plain(self._corrected(word, count, word in self.names)))
 
     def _respelled(self, word: str) -> str:
         for ending, other in self.language.knowledge.variants:
@@ -86,31 +89,40 @@ class Spelling:
 
     def _plain(self, word: str) -> str:
         """Strip an inflection, if what remains is a content word of the corpus."""
-        if word in self.names or not self.language.is_content(word):
+        if (
+            word in self.names
+            or word in self.language.knowledge.invariant
+            or not self.language.is_content(word)
+        ):
             return word
         for ending, plain_ending in self.language.knowledge.endings:
             stem = word.removesuffix(ending)
             plain = stem + plain_ending
             known = plain in self.standard and self.language.is_content(plain)
+            known = known and plain not in self.language.number_words
             known = known and (plain not in self.names or ending == self.language.knowledge.plural)
             if stem != word and len(stem) >= MIN_STEM and known:
                 return plain
         return word
 
-    def _corrected(self, word: str, count: int) -> str:
-        if len(word) < MIN_TYPO_LENGTH or word in self.common or not self.language.is_content(word):
+    def _corrected(self, word: str, count: int, is_name: bool) -> str:
+        short, odd = len(word) < MIN_TYPO_LENGTH, len(word) > 30 or not word.isalpha()
+        if short or odd or word in self.common or not self.language.is_content(word):
             return word
-        swaps = (word[:i] + word[i + 1] + word[i] + word[i + 2 :] for i in range(1, len(word) - 1))
-        undoubled = (word[:i] + word[i + 1 :] for i in range(1, len(word)) if word[i] == word[i - 1])
-        doubled = (word[:i] + word[i - 1 :] for i in range(2, len(word)))
+        edits = [word[:i] + word[i + 1] + word[i] + word[i + 2 :] for i in range(1, len(word) - 1)]
+        if len(word) >= MIN_LONG_WORD:
+            edits += [word[:i] + word[i + 1 :] for i in range(1, len(word)) if word[i] == word[i - 1]]
+            edits += [word[:i] + word[i - 1 :] for i in range(2, len(word))]
         near = [word]
-        for other in (*swaps, *undoubled, *doubled):
-            short_name = other in self.names and len(other) < MIN_NAME_TYPO_LENGTH
+        for other in edits:
+            short_name = (is_name or other in self.names) and len(other) < MIN_LONG_WORD
             if not short_name or self.language.knowledge.date.fullmatch(other):
                 near.append(other)
-        if word not in self.names:
+        if not is_name and len(word) >= MIN_LONG_WORD:
             near.append(self._with_a_letter_less.get(word, word))
-            near += [short for short in _deletions(word) if short not in self.names]
+            near += [
+                less for less in _deletions(word) if less not in self.names and len(less) >= MIN_LONG_WORD
+            ]
         best = max(near, key=lambda other: self.common.get(other, 0))
         return best if self.common.get(best, 0) >= TYPO_RATIO * count else word
 

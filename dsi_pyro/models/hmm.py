@@ -20,7 +20,7 @@ probabilities add up to the dialogue's. The system's sites have the prefix ``rep
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -74,16 +74,16 @@ class DSIHMM(ModelSpec):
         same thing. Unless all are 1, the fit is a generalised posterior.
     """
 
-    domains: Count = Count(1, 30)
-    slots: Count = Count(10, 200)
+    domains: Count = field(default=Count(1, 30))
+    slots: Count = field(default=Count(10, 200))
     acts: int = 16
     domain_share: float = 0.35
-    transitions: Sticky = Sticky()
-    weights: Dirichlet = Dirichlet(0.1)
-    values: Dirichlet = Dirichlet(0.02)
-    words: Dirichlet = Dirichlet(0.02)
-    means: Normal = Normal(0.0, 1.0)
-    scales: LogNormal = LogNormal(-2.0, 1.0)
+    transitions: Sticky = field(default=Sticky())
+    weights: Dirichlet = field(default=Dirichlet(0.1))
+    values: Dirichlet = field(default=Dirichlet(0.02))
+    words: Dirichlet = field(default=Dirichlet(0.02))
+    means: Normal = field(default=Normal(0.0, 1.0))
+    scales: LogNormal = field(default=LogNormal(-2.0, 1.0))
     min_scale: float = 0.02
     seeds: tuple[Seed, ...] = ()
     value_weight: float = 0.5
@@ -96,7 +96,7 @@ class DSIHMM(ModelSpec):
             raise DSIError(f"DSIHMM: {len(self.seeds)} seeds need more than {self.slots.most} slots")
 
     def rules(self) -> dict[str, Rule]:
-        """Return the rule for each field."""
+        """Return the rule for each name."""
         return {
             **dict.fromkeys(("domains", "slots"), instance_of(Count)),
             **dict.fromkeys(("weights", "values", "words"), instance_of(Dirichlet)),
@@ -132,8 +132,9 @@ class Speaker(nn.Module):
     def emissions(self, domain_words: Tensor, get: Any) -> tuple[WordEmission, CandidateEmission]:
         """Return the distributions, where ``get(site)`` samples a global or reads its value."""
         words = WordEmission(get(self.acts), domain_words, get(self.act_words), self.spec.domain_share)
-        tables = map(get, (self.weights, self.table, self.context, self.mean))
-        return words, CandidateEmission(*tables, variance=get(self.scale).square() + self.spec.min_scale**2)
+        weights, values, context, mean = map(get, (self.weights, self.table, self.context, self.mean))
+        variance = get(self.scale).square() + self.spec.min_scale**2
+        return words, CandidateEmission(weights, values, context, mean, variance)
 
 
 class HMMModel(SlotModel):
@@ -162,9 +163,9 @@ class HMMModel(SlotModel):
                     site = Conditional(belief, partial(words.evidence, side), partial(words.draw, side))
                     belief = site.after(pyro.sample(f"{speaker.prefix}word", site, obs=side.word))
                 candidates = Candidates(slots, side)
-                for field in CANDIDATE_FIELDS if side.candidates else ():
-                    site = Conditional(belief, *candidates.next_field(field))
-                    belief = site.after(pyro.sample(speaker.prefix + field, site, obs=getattr(side, field)))
+                for name in CANDIDATE_FIELDS if side.candidates else ():
+                    site = Conditional(belief, *candidates.next_field(name))
+                    belief = site.after(pyro.sample(speaker.prefix + name, site, obs=getattr(side, name)))
 
     def guide(self, batch: Batch) -> None:
         """Sample the globals. Nothing local is left to infer."""
@@ -176,7 +177,7 @@ class HMMModel(SlotModel):
         return self._read(batch, self.training_weights()).heard_user
 
     def slot_evidence(self, batch: Batch) -> SlotEvidence:
-        """Return the terms ``weight``, ``value``, ``context`` and ``embedding``, given the likeliest domain."""
+        """Return the terms ``weight``, ``value``, ``context`` and ``embedding`` in the likeliest domain."""
         reading = self._read(batch, self.training_weights())
         return reading.evidence(0, reading.heard_user.argmax(-1))
 
@@ -201,7 +202,9 @@ class HMMModel(SlotModel):
         drawn = super().simulate(counts, from_prior=from_prior)
         batch, sites = drawn.batch, drawn.sites
         if batch.reply is not None:
-            replies = {field: sites.get(f"reply_{field}") for field in ("word", *CANDIDATE_FIELDS)}
+            replies: dict[str, Any] = {
+                name: sites.get(f"reply_{name}") for name in ("word", *CANDIDATE_FIELDS)
+            }
             batch = replace(batch, reply=replace(batch.reply, **replies))
         with self.globals_at(sites):
             reading = self._read(batch, {})
@@ -252,9 +255,9 @@ class HMMModel(SlotModel):
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **kwargs: Any) -> Any:
         """Load weights, taking on the sizes that they were fitted with."""
-        if state_dict.keys() == self.state_dict().keys():
-            if (sizes := _learned_sizes(state_dict)) != _learned_sizes(self.state_dict()):
-                self.resize(*sizes)
+        ours = self.state_dict()
+        if state_dict.keys() == ours.keys() and _learned_sizes(state_dict) != _learned_sizes(ours):
+            self.resize(*_learned_sizes(state_dict))
         return super().load_state_dict(state_dict, *args, **kwargs)
 
     def default_training(self) -> Training:
@@ -268,9 +271,9 @@ class HMMModel(SlotModel):
     def training_weights(self) -> dict[str, float]:
         """Return the weights on the candidates' fields."""
         return {
-            speaker.prefix + field: getattr(self.spec, f"{field}_weight")
+            speaker.prefix + name: getattr(self.spec, f"{name}_weight")
             for speaker in self.speakers
-            for field in CANDIDATE_FIELDS
+            for name in CANDIDATE_FIELDS
         }
 
     @torch.no_grad()
@@ -280,9 +283,7 @@ class HMMModel(SlotModel):
             speaker.emissions(domain_words, get=lambda site: site.value) for speaker in self.speakers
         ]
         chain = Chain(self.initial.value, self.transitions.value, batch)
-        return Reading(
-            chain, emissions, batch, {field: weights.get(field, 1.0) for field in CANDIDATE_FIELDS}
-        )
+        return Reading(chain, emissions, batch, {name: weights.get(name, 1.0) for name in CANDIDATE_FIELDS})
 
 
 def _learned_sizes(state: Mapping[str, Tensor]) -> tuple[int, int, int]:

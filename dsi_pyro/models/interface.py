@@ -110,7 +110,7 @@ class SlotModel(nn.Module, ABC):
         return None
 
     def reply_evidence(self, batch: Batch) -> SlotEvidence | None:
-        """Return `slot_evidence` for the entities of the system's replies, if the model has slots for them."""
+        """Return `slot_evidence` for the entities of the system's replies, if the model covers them."""
         return None
 
     def sample_evidence(self, batch: Batch) -> SlotEvidence:

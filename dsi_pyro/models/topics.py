@@ -29,7 +29,7 @@ RELATED_WORDS, DEPENDENT = 0.3, 0.6
 """Or if it passes the first, and that share of one's dialogues have the other too: it is then a phase."""
 MIN_DIALOGUE_SHARE = 0.01
 MIN_PERSISTENCE = 0.33
-"""A domain that is less correlated than this from turn to turn is a dialogue act, or a manner of speaking."""
+"""A domain that is less correlated from turn to turn is a dialogue act, or a manner of speaking."""
 FIRST_ROUNDS, LATER_ROUNDS = 8, 2
 
 
@@ -63,7 +63,7 @@ class Topics:
         return self._chain().smooth(self._evidence())
 
     def persistence(self) -> Tensor:
-        """Return each domain's correlation between successive turns, judged by their own words, shape (D,)."""
+        """Return each domain's correlation between successive turns, by their words alone, shape (D,)."""
         alone, later = self._evidence().softmax(-1), self.batch.positions() > 0
         before, after = alone.roll(1, 0)[later], alone[later]
         return cosine_similarity(before - before.mean(0), after - after.mean(0), dim=0)
@@ -77,6 +77,7 @@ class Topics:
         with torch.enable_grad():
             tables = [table.detach().requires_grad_() for table in tables]
             total = self._chain().filter(self._with_tables(tables)._evidence())[2].sum()
+            total = total + 0 * tables[0].sum()  # a corpus may have no words at all
             slopes = torch.autograd.grad(total, tables, materialize_grads=True)
         return [(table.detach() * slope).clamp(min=0) for table, slope in zip(tables, slopes, strict=True)]
 

@@ -4,9 +4,11 @@ import re
 from bisect import bisect_right
 from functools import lru_cache
 
+from dsi_pyro.features.languages import tidy
+
 LOOK_BACK = 120
-_SENTENCE_END = re.compile(r"[.!?;]+(?=\s|$)|[\n。！？]")
-_CLAUSE_END = re.compile(r"[.!?;,]+(?=\s|$)|[\n。！？，]")
+_SENTENCE_END = re.compile(r"[.!?;](?=\s|$)|[\n。！？]")
+_CLAUSE_END = re.compile(r"[.!?;,](?=\s|$)|\bbut\b|[\n。！？，]")
 
 
 def sentence(text: str, place: int) -> tuple[int, int]:
@@ -15,7 +17,7 @@ def sentence(text: str, place: int) -> tuple[int, int]:
 
 
 def clause(text: str, place: int) -> tuple[int, int]:
-    """Return the offsets of the clause at `place`, which a comma ends too."""
+    """Return the offsets of the clause at `place`, which a comma or "but" ends too."""
     return _around(_CLAUSE_END, text, place)
 
 
@@ -30,8 +32,10 @@ def follows(cue: re.Pattern[str], text: str, place: int) -> bool:
 
 
 def before(text: str, place: int) -> str:
-    """Return the last words of the clause before `place`, with straight apostrophes."""
-    return text[max(clause(text, place)[0], place - LOOK_BACK) : place].replace("’", "'")
+    """Return the last words of the clause before `place`, each followed by one space."""
+    return "".join(
+        f"{word} " for word in tidy(text[max(clause(text, place)[0], place - LOOK_BACK) : place]).split()
+    )
 
 
 def _around(ends: re.Pattern[str], text: str, place: int) -> tuple[int, int]:

@@ -23,6 +23,9 @@ CLASH = 0.05
 ALIKE = 0.3
 AGREEMENT = 0.5
 SAME_CONTEXT = 0.45
+ECHO = ("echo_left", "echo_right")
+"""The words around a value where the system repeats it. They are missing where it doesn't."""
+SAME_ECHO, MIN_ECHOES = 0.8, 5
 EXCLUSIVE = 0.6
 """Alternatives meet in less than this share of the dialogues that chance would give them."""
 
@@ -33,7 +36,8 @@ def group_clusters(mentions: pd.DataFrame, spans: NDArray[np.float32]) -> pd.Ser
     Parameters
     ----------
     mentions : DataFrame
-        One domain's mentions: ``cluster``, ``dialogue``, ``message``, ``value``, ``kind`` and `CONTEXT`.
+        One domain's mentions: ``cluster``, ``speaker``, ``dialogue``, ``message``, ``value``, ``kind``,
+        `CONTEXT` and `ECHO`.
     spans : ndarray, shape (mentions, E / 2)
         Their embeddings.
 
@@ -46,7 +50,7 @@ def group_clusters(mentions: pd.DataFrame, spans: NDArray[np.float32]) -> pd.Ser
     # Times and dates are of one type whatever their values.
     typed = mentions.value.mask(mentions.kind >= Kind.TIME, mentions.kind.astype(str))
     value = pd.factorize(mentions.value)[0]
-    columns = {word: mentions[word] for word in (*CONTEXT, "dialogue", "message", "value")}
+    columns = {word: mentions[word] for word in (*CONTEXT, *ECHO, "dialogue", "message", "value")}
     columns |= {f"{unit} value": mentions[unit] * len(value) + value for unit in ("dialogue", "message")}
     counts = {
         name: tally(cluster, labels)
@@ -86,8 +90,13 @@ def _support(counts: dict[str, csr_array], many_roles: NDArray[np.bool_]) -> NDA
     same_type = overlaps(counts["type"]) >= SAME_TYPE
 
     corroborated = same_type & (agreement >= AGREEMENT)
-    # Numbers and times have roles that exclude each other, as arriving and leaving do: only context parts them.
-    one_type = same_type & (~np.logical_or.outer(many_roles, many_roles) | (contexts.min(0) >= SAME_CONTEXT))
+    # Numbers and times have roles that exclude each other, like arriving and leaving: only context tells.
+    echoed = counts[ECHO[0]].sum(1) >= MIN_ECHOES
+    same_echo = np.logical_and.outer(echoed, echoed) & (
+        np.minimum(*(overlaps(counts[e]) for e in ECHO)) >= SAME_ECHO
+    )
+    same_role = ~np.logical_or.outer(many_roles, many_roles) | (contexts.min(0) >= SAME_CONTEXT) | same_echo
+    one_type = same_type & same_role
     alternatives = (
         ~same_type & (rivalry <= EXCLUSIVE) & (contexts.prod(0) ** (1 / len(CONTEXT)) >= SAME_CONTEXT)
     )
@@ -99,5 +108,5 @@ def _support(counts: dict[str, csr_array], many_roles: NDArray[np.bool_]) -> NDA
         & (overlaps(counts["form"]) > 0.7)
     )
     np.fill_diagonal(allowed, False)
-    # Like contexts go first. A role then has all its values, and so shows its clashes, before it meets another.
+    # Like contexts go first, so a role has all its values, and shows its clashes, before it meets another.
     return allowed * (2 + 3 * contexts[0] + contexts.mean(0) + agreement.clip(0) - rivalry.clip(max=1))

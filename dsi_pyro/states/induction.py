@@ -11,7 +11,7 @@ from dsi_pyro.features.candidates import Kind
 from dsi_pyro.features.store import Features
 from dsi_pyro.models import SlotModel
 from dsi_pyro.states.evidence import judge
-from dsi_pyro.states.grouping import group_clusters
+from dsi_pyro.states.grouping import ECHO, group_clusters
 from dsi_pyro.states.mentions import Mentions, overlaps, tally
 from dsi_pyro.states.schema import Decision, Schema, Slot
 from dsi_pyro.states.settings import ReadOut
@@ -71,7 +71,7 @@ def _seed_name(name: str, slot: Slot, domains: list[str]) -> str:
 def _standing(user: pd.DataFrame) -> pd.DataFrame:
     """Give each cluster its commonest role, and keep the mentions that have it, in clusters of some size."""
     counts = user.groupby(["domain", "k", "role"]).size()
-    # A cluster with a fair share of values is a slot, since its junk can be sent elsewhere one word at a time.
+    # A fair share of values makes a cluster a slot, since its junk can be sent elsewhere word by word.
     votes = counts * np.where(counts.index.get_level_values("role") == "slot", 2, 1)
     counts = counts[votes.groupby(["domain", "k"]).idxmax()]
     least = (MIN_CLUSTER_SHARE * counts.groupby(["domain", "role"]).transform("sum")).clip(lower=MIN_CLUSTER)
@@ -103,6 +103,10 @@ def _offers(mentions: Mentions, user: pd.DataFrame) -> pd.DataFrame:
 def _merged(rows: pd.DataFrame, mentions: Mentions) -> pd.Series:
     """Return each mention's slot: the largest user cluster of those that its own was merged with."""
     slot = {cluster: cluster for cluster in rows.cluster.unique()}
+    echoes = (
+        mentions.reply[mentions.reply.k >= 0].drop_duplicates(["turn", "value"]).set_index(["turn", "value"])
+    )
+    rows = rows.join(echoes[["left", "right"]].set_axis(ECHO, axis=1), on=["turn", "value"])
     for _, real in rows[rows.role == "slot"].groupby("domain"):
         sizes = real.groupby(["speaker", "cluster"]).size().sort_values(kind="stable")
         rank = {cluster: (speaker == "s", place) for place, (speaker, cluster) in enumerate(sizes.index)}

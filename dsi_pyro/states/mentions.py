@@ -25,8 +25,8 @@ CONTEXT = ("left", "right", "governor", "verb")
 class Mentions:
     """Who said which value, and where.
 
-    Both tables of mentions have the columns ``dialogue``, ``turn``, ``domain``, ``start``, ``end``, ``value``, ``kind``,
-    and ``asked``: whether the mention is in a question.
+    Both tables of mentions have the columns ``dialogue``, ``turn``, ``domain``, ``start``, ``end``,
+    ``value``, ``kind`` and ``asked``: whether the mention is in a question.
 
     Attributes
     ----------
@@ -76,8 +76,10 @@ class Mentions:
 
 
 def tally(group: NDArray[np.intp], labels: Any) -> csr_array:
-    """Count the labels in each group, shape (groups, distinct labels)."""
-    return csr_array((np.ones(len(group)), (group, pd.factorize(labels)[0])))
+    """Count the labels in each group, leaving out missing ones. Returns shape (groups, distinct labels)."""
+    label = pd.factorize(labels)[0]
+    shape, known = (group.max() + 1, max(label.max() + 1, 1)), label >= 0
+    return csr_array((np.ones(known.sum()), (group[known], label[known])), shape=shape)
 
 
 def overlaps(counts: csr_array) -> NDArray[np.float64]:

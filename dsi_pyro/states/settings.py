@@ -34,7 +34,7 @@ class ReadOut(Spec):
         Read "not ...", "no ..." and "any will do".
     """
 
-    temperature: float = 4.0
+    temperature: float = 3.0
     ceiling: float = 0.85
     threshold: float = 0.2
     junk: bool = True

@@ -88,7 +88,7 @@ def find_cues(mentions: Mentions, values: pd.DataFrame, domains: list[str]) -> d
 
 
 def _with_slots(reply: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
-    """Give the system's mentions of a value the slot that the user gave it in that dialogue, or else most do."""
+    """Give the system's mentions of a value the slot that this user gave it, or else the usual one."""
     here = (
         values.drop_duplicates(["dialogue", "domain", "value"], keep="last")
         .set_index(["dialogue", "domain", "value"])

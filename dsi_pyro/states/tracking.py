@@ -46,7 +46,7 @@ def hear(
 def track(
     model: SlotModel, features: Features, schema: Schema, readout: ReadOut, draw: bool = False
 ) -> Iterator[DialoguePrediction]:
-    """Yield each dialogue's states. With `draw`, slots are drawn from the posterior and not taken at its mode."""
+    """Yield each dialogue's states. With `draw`, slots are drawn from the posterior."""
     knowledge, corpus = features.featurizer.language.knowledge, features.corpus
     for start in range(0, len(corpus), CHUNK_DIALOGUES):
         part = features.select(range(start, min(start + CHUNK_DIALOGUES, len(corpus))))

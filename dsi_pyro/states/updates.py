@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from dsi_pyro.corpus.dialogue import Exchange
 from dsi_pyro.features.candidates import Candidate, Kind
+from dsi_pyro.features.languages import tidy
 from dsi_pyro.features.languages.knowledge import Knowledge
 from dsi_pyro.states.assignment import Assigned
 from dsi_pyro.states.clauses import before, clause, follows, in_question
@@ -41,7 +42,7 @@ class Listener:
             implied |= self._indifferent(exchange, domain, assigned, stated)
         if self.readout.references:
             implied |= self._referred(text, domain, assigned, stated)
-        implied = self._accepted(text, stated | implied) | implied
+        implied = self._accepted(text, assigned, stated | implied) | implied
         update: Update = {}
         found = [(schema.by_id[slot_id], value) for slot_id, value in (*implied.items(), *stated.items())]
         for slot, value in sorted(found, key=lambda pair: schema.decision(pair[0]).priority):
@@ -64,7 +65,8 @@ class Listener:
         self._question = [c.value for c in candidates if in_question(text, c.start)]
         values: dict[str, set[str]] = {}
         for candidate, slot, probability in offers:
-            if probability > 0.5 and candidate.kind in OFFERED:
+            regretted = follows(self.knowledge.negator, tidy(text), candidate.start)
+            if probability > 0.5 and candidate.kind in OFFERED and not regretted:
                 values.setdefault(slot.id, set()).add(candidate.value)
         for slot_id, offered in values.items():
             if len(offered) > 1:  # the user must pick from a list by name
@@ -82,18 +84,25 @@ class Listener:
                 yield slot.id, candidate.value
             elif slot.is_flag and known.absence.search(lead):
                 yield slot.id, NO
-            elif not (known.negation.search(lead) or known.withdrawal.search(lead)):
+            elif not self._rules_out(lead):
                 yield slot.id, candidate.value
             elif self.state.get(self.schema.key(slot)) == candidate.value and all(
                 other.slot is not slot or other.candidate == candidate for other in sure
             ):
                 yield slot.id, None
 
+    def _rules_out(self, lead: str) -> bool:
+        """Tell whether these words, before a value, refuse it. A bare "no" must stand right before it."""
+        known, last_word = self.knowledge, lead[lead.rfind(" ", 0, -1) + 1 :]
+        return bool(
+            known.negation.search(lead) or known.withdrawal.search(lead) or known.absence.match(last_word)
+        )
+
     def _indifferent(
         self, exchange: Exchange, domain: int, assigned: list[Assigned], stated: Update
     ) -> dict[str, str]:
         """Find the slots for which any value will do: those that the user names, or else was asked about."""
-        known, text = self.knowledge, exchange.user.replace("’", "'")
+        known, text = self.knowledge, tidy(exchange.user)
         named: list[Slot] = []
         found = list(known.indifference.finditer(text))
         for match in found:
@@ -127,7 +136,7 @@ class Listener:
                         del stated[slot.id]
         return found
 
-    def _accepted(self, text: str, constraints: Update) -> dict[str, str]:
+    def _accepted(self, text: str, assigned: list[Assigned], constraints: Update) -> dict[str, str]:
         """Return the offers that this turn takes up, and drop those that it turns down."""
         known, offers = self.knowledge, self._offers
         changed = {
@@ -136,19 +145,26 @@ class Listener:
             if self.state.get(self.schema.key(slot := self.schema.by_id[slot_id]), value) != value
         }
         self._offers = {}
-        if known.alternative.search(text):
+        if known.alternative.search(text) or known.refusal.search(text):
             return {}
-        offers = {s: offer for s, offer in offers.items() if self.schema.by_id[s].domain not in changed}
-        agreed = any(
-            not known.negation.search(before(text, m.start())) for m in known.acceptance.finditer(text)
-        )
-        if agreed and not known.refusal.search(text):
+        refused = {c.value for c, _, _ in assigned if self._rules_out(before(text, c.start))}
+        offers = {
+            slot_id: (value, age)
+            for slot_id, (value, age) in offers.items()
+            if self.schema.by_id[slot_id].domain not in changed and value not in refused
+        }
+        if any(self._assents(text, match.start()) for match in known.acceptance.finditer(text)):
             return {slot_id: value for slot_id, (value, _) in offers.items()}
         self._offers = {s: (value, age + 1) for s, (value, age) in offers.items() if age + 1 < OFFER_LIFE}
         return {}
 
+    def _assents(self, text: str, place: int) -> bool:
+        """Tell whether a word of assent is meant: it is not negated, and its clause is no question."""
+        asks = text.endswith("?", 0, clause(text, place)[1])
+        return not (asks or self.knowledge.negator.search(before(text, place)))
+
     def _requests(self, text: str, domain: int, sure: list[Assigned]) -> list[str]:
-        """List the requested words, and the slots' cues that a request comes before. Neighbours are joined."""
+        """List the requested words, and the slots' cues that follow a request. Neighbours are joined."""
         asked: list[Candidate] = []
         for candidate, slot, _ in sure:
             cued = slot.role == "junk" and self._cued(domain, [candidate.value])

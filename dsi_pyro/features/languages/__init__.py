@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -13,20 +14,33 @@ import spacy
 from dsi_pyro.errors import DSIError
 from dsi_pyro.features.languages.english import ENGLISH
 from dsi_pyro.features.languages.italian import ITALIAN
-from dsi_pyro.features.languages.knowledge import Knowledge
+from dsi_pyro.features.languages.knowledge import Knowledge, word_set
 
 _KNOWLEDGE = {"en": ENGLISH, "it": ITALIAN}
 _OFTEN_MET = ("en", "it", "es", "fr", "de", "pt", "nl", "pl", "sv", "tr", "id")
 
 
+_CAPITALISE_NOUNS = ("de", "lb")
+_ONE_OR_AN_ARTICLE = word_set("ein eine eins un une uno una um uma een en ett")
+_LOOKALIKES = {0x2019: "'", **dict.fromkeys((0xA0, 0x2009, 0x202F, 0x3000, 0x200B, 0xFEFF, 0x09), " ")}
+_LOOKALIKES |= dict.fromkeys(range(0xD800, 0xE000), "\ufffd")
+_BLOB = re.compile(r"[!-~]{200,}")  # no value, and the tokenizer takes quadratic time over it
+
+
 class Token(NamedTuple):
-    """A word or mark: its offsets, its lower-case form, and whether a capital marks it as a name."""
+    """A word or mark: its offsets, its lower-case form, and what its capitals say."""
 
     start: int
     end: int
     lower: str
     capital: bool
+    all_capitals: bool
     opens_sentence: bool
+
+
+def tidy(text: str) -> str:
+    """Straighten apostrophes and odd spaces, and blank out blobs. Every character keeps its offset."""
+    return _BLOB.sub(lambda blob: " " * len(blob[0]), text if text.isascii() else text.translate(_LOOKALIKES))
 
 
 class Language:
@@ -48,24 +62,30 @@ class Language:
         self.knowledge = known = _KNOWLEDGE.get(code, Knowledge())
         self._tokenizer = pipeline.tokenizer
         self._function_words = frozenset(pipeline.Defaults.stop_words)
-        self._stop_words = (
-            (self._function_words | known.chatter | known.articles) - known.content - set(known.numbers)
-        )
+        numeric = {word for word in self._function_words if pipeline.vocab[word].like_num}
+        self.number_words = set(known.numbers) or numeric - _ONE_OR_AN_ARTICLE
+        self._stop_words = (self._function_words | known.chatter | known.articles) - known.content
+        self._stop_words -= self.number_words
 
     def tokenize(self, text: str) -> list[Token]:
         """Split a text into tokens, leaving out white space."""
         tokens: list[Token] = []
-        opens, shouted = True, text.isupper()
-        for token in self._tokenizer(text.replace("’", "'")):
-            word = token.text
-            end = token.idx + len(word)
+        title = text.istitle() and text.count(" ") >= 5
+        opens, capitals_tell = True, not (text.isupper() or title or self.code in _CAPITALISE_NOUNS)
+        for start, word in self._pieces(tidy(text)):
+            end = start + len(word)
             if not word.isascii():
                 word = unicodedata.normalize("NFKC", word).strip() or " "
             if not word.isspace():
-                capital = word[0].isupper() and not shouted and word != "I"
-                tokens.append(Token(token.idx, end, word.lower(), capital, opens))
-            opens = word[-1] in ".!?:\n" or (opens and not word[0].isalnum())
+                capital = capitals_tell and word[0].isupper() and word != "I"
+                tokens.append(Token(start, end, word.lower(), capital, capital and word.isupper(), opens))
+            opens = not word[0].isalnum() and (opens or word[-1] in ".!?:\n")
         return tokens
+
+    def _pieces(self, text: str) -> Iterable[tuple[int, str]]:
+        if self.code == "zh":  # spaCy's default would split Latin words and numbers into characters too
+            return ((match.start(), match[0]) for match in re.finditer(r"[A-Za-z\d]+(?:\.\d+)?|\S", text))
+        return ((token.idx, token.text) for token in self._tokenizer(text))
 
     def is_content(self, word: str) -> bool:
         """Tell whether a lower-case word is neither a stop word nor a mark."""
@@ -79,13 +99,14 @@ class Language:
         DSIError
             If they are in another script, or another language's stop words are far commoner than ours.
         """
+        problem = f"the users' text is not in the language {self.code!r}"
+        letters = [letter for text in texts for letter in text[:200] if letter.isalpha()]
+        if len(letters) >= 100 and self._function_words and _script(letters) != _script(self._function_words):
+            raise DSIError(f"{problem}: name its language with --language")
         words = [t.lower for text in texts for t in self.tokenize(text) if t.lower.isalpha()]
         ours = sum(word in self._function_words for word in words)
         if len(words) < 100 or not self._function_words or ours > 0.3 * len(words):
             return
-        problem = f"the users' text is not in the language {self.code!r}"
-        if _script(words) != _script(self._function_words):
-            raise DSIError(f"{problem}: name its language with --language")
         theirs = {
             code: sum(map(spacy.util.get_lang_class(code).Defaults.stop_words.__contains__, words))
             for code in _OFTEN_MET

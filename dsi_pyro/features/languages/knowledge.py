@@ -6,10 +6,16 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+_LETTER = r"[^\W\u3040-\u9fff]"  # Chinese and Japanese put no space around a number
+
 
 def pattern(*alternatives: str) -> re.Pattern[str]:
-    """Compile alternatives that match whole words in any letter case. With none, nothing matches."""
-    return re.compile(rf"(?<!\w)(?:{'|'.join(alternatives) or '(?!)'})(?!\w)", re.IGNORECASE)
+    """Compile alternatives that match whole words, in any letter case and with any run of spaces.
+
+    With none, nothing matches.
+    """
+    spaced = re.sub(r" (?![?*])", " +", "|".join(alternatives) or "(?!)")
+    return re.compile(f"(?<!{_LETTER})(?:{spaced})(?!{_LETTER})", re.IGNORECASE)
 
 
 def ending(expression: str) -> re.Pattern[str]:
@@ -22,8 +28,16 @@ def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-CLOCK = r"\d{1,2}:\d\d"
-NUMERIC_DATE = r"\d{4}-\d\d-\d\d|\d{1,2}/\d{1,2}/\d{2,4}|\d{1,2}\.\d{1,2}\.\d{4}"
+CLOCK = r"\d{1,2}:\d\d(?::\d\d)?"
+NUMERIC_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?/\d\d?/\d{2,4}|\d\d?[-.]\d\d?[-.]\d{4}"
+_PART = r"[a-z]{0,12}\d[a-z\d]{0,20}"
+CODE = pattern(
+    rf"(?:[a-z]{{1,12}}|{_PART})(?:[-/]{_PART})+",
+    r"\+?\(?\d{2,}\)?(?: \d{3,})+(?:-\d+)?",
+    r"(?-i:[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2})",
+    r"\d+(?!st|nd|rd|th)[a-z]{1,2}",
+)
+"""Order numbers, telephone numbers, postcodes and the like, which a tokenizer would cut up."""
 NOTHING = pattern()
 
 
@@ -35,7 +49,7 @@ class Knowledge:
     ----------
     numbers : mapping of str to str
         Number words and their digits.
-    articles : frozenset of str
+    articles, hedges : frozenset of str
         Skipped when looking for the word before a candidate.
     chatter : frozenset of str
         Greetings, thanks and the like, which join spaCy's stop words.
@@ -45,6 +59,10 @@ class Knowledge:
         Lower-case words that can stand inside a name.
     endings : tuple of (str, str)
         An inflected ending, and the ending of the plain form.
+    invariant : frozenset of str
+        Words that only look inflected.
+    adverb : str
+        The ending of a word that is a value by itself, as in "moderately priced".
     plural : str
         The one ending that is also stripped where the plain form is often part of a name.
     variants : tuple of (str, str)
@@ -58,6 +76,8 @@ class Knowledge:
         Matches at the end of the text before something that the user does without.
     withdrawal : re.Pattern
         Matches at the end of the text before a value that the user takes back.
+    negator : re.Pattern
+        Anywhere before an offer or a word of assent, it cancels it.
     indifference : re.Pattern
         "Any will do".
     preference : re.Pattern
@@ -72,10 +92,13 @@ class Knowledge:
 
     numbers: Mapping[str, str] = field(default_factory=dict)
     articles: frozenset[str] = frozenset()
+    hedges: frozenset[str] = frozenset()
     chatter: frozenset[str] = frozenset()
     content: frozenset[str] = frozenset()
     name_links: frozenset[str] = frozenset()
     endings: tuple[tuple[str, str], ...] = ()
+    invariant: frozenset[str] = frozenset()
+    adverb: str = ""
     plural: str = ""
     variants: tuple[tuple[str, str], ...] = ()
     long_number: re.Pattern[str] = NOTHING
@@ -85,6 +108,7 @@ class Knowledge:
     negation: re.Pattern[str] = NOTHING
     absence: re.Pattern[str] = NOTHING
     withdrawal: re.Pattern[str] = NOTHING
+    negator: re.Pattern[str] = NOTHING
     indifference: re.Pattern[str] = NOTHING
     acceptance: re.Pattern[str] = NOTHING
     refusal: re.Pattern[str] = NOTHING

@@ -1,0 +1,103 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+import dsi_pyro as dsi
+from dsi_pyro.features import cache
+from dsi_pyro.features.candidates import Kind
+from dsi_pyro.features.encoder import Encoder, load_encoder
+from dsi_pyro.features.settings import ENGLISH_ENCODER, MULTILINGUAL_ENCODER, FeatureSettings
+from dsi_pyro.features.store import Split
+
+
+def dialogue(*texts):
+    return dsi.Dialogue("d", tuple(dsi.Turn(("user", "system")[i % 2], text) for i, text in enumerate(texts)))
+
+
+def forbid_encoding(monkeypatch):
+    monkeypatch.setattr(Encoder, "encode", lambda *_: pytest.fail("the encoder ran"))
+
+
+def test_the_same_text_never_runs_the_encoder_again(features, monkeypatch):
+    forbid_encoding(monkeypatch)
+    unlabelled = dsi.Corpus(
+        dsi.Dialogue(f"other-{d.id}", tuple(dsi.Turn(t.speaker, t.text) for t in d.turns))
+        for d in features.corpus
+    )
+    again = dsi.featurize(unlabelled)
+    assert again.candidates == features.candidates
+    assert again.batch.embedding.equal(features.batch.embedding)
+
+
+def test_other_settings_or_text_are_not_served_from_the_cache():
+    corpus = dsi.sample(24)
+    assert dsi.featurize(corpus, dimensions=16).batch.embedding.shape[1] == 16
+    features = dsi.featurize(corpus, dimensions=32)
+    assert features.batch.embedding.shape[1] == 32
+    for day in ("monday", "friday"):
+        assert features.featurizer.transform(dsi.Corpus([dialogue(day)])).candidates[0][0].value == day
+
+
+def test_a_damaged_entry_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("DSI_PYRO_CACHE", str(tmp_path))
+    cache.cached("key", lambda: ({"n": 1}, {}))
+    assert cache.cached("key", lambda: ({"n": 2}, {}))[0] == {"n": 1}
+    (entry,) = cache.cache_folder().iterdir()
+    entry.write_bytes(entry.read_bytes()[:-3])
+    assert cache.cached("key", lambda: ({"n": 3}, {}))[0] == {"n": 3}
+
+
+def test_nothing_is_learned_from_held_out_dialogues():
+    corpus, split = list(dsi.sample(24)), Split.of(24)
+    before = dsi.featurize(dsi.Corpus(corpus), dimensions=32).featurizer
+    for index in (*split.stopping, *split.reserved):
+        corpus[index] = dialogue(*8 * ["A zeppelin to Upper Zembla"])
+    after = dsi.featurize(dsi.Corpus(corpus), dimensions=32, cache=False).featurizer
+    assert after.vocabulary.values == before.vocabulary.values
+    torch.testing.assert_close(after.projection.axes, before.projection.axes)
+
+
+def test_an_unseen_value_has_a_placeholder_and_its_own_embedding(features):
+    found = features.featurizer.transform(dsi.Corpus([dialogue("To Zembla", "", "To Ruritania")]))
+    assert found.batch.value.tolist() == [Kind.NAME, Kind.NAME]
+    assert (found.batch.embedding[0] - found.batch.embedding[1]).norm() > 0.1
+
+
+def test_a_message_longer_than_the_window_loses_no_candidate(features):
+    text = 400 * "I would like a ferry. " + "To Zembla on Friday"
+    found = features.featurizer.transform(dsi.Corpus([dialogue(text)]))
+    assert [c.value for c in found.candidates[0]] == 400 * ["ferry"] + ["zembla", "friday"]
+    short = features.featurizer.transform(dsi.Corpus([dialogue("I would like a ferry. To Zembla on Friday")]))
+    likeness = found.batch.embedding[-3:, :64] @ short.batch.embedding[:, :64].T
+    assert likeness.argmax(1).tolist() == [0, 1, 2]
+
+
+def test_a_bare_answer_is_governed_by_the_question(features):
+    found = features.featurizer.transform(dsi.Corpus([dialogue("Hi", "How many passengers?", "Three")]))
+    assert features.featurizer.vocabulary.words[found.batch.context[0, 2]] == "passengers"
+
+
+def test_the_encoder_gives_a_text_the_same_vectors_in_any_company():
+    encoder = load_encoder(ENGLISH_ENCODER, None)
+    (alone,), (_, among, _) = (
+        encoder.encode(["To Leeds"]),
+        encoder.encode(["A much longer text", "To Leeds", "To York"]),
+    )
+    assert alone.offsets.tolist() == [[0, 2], [3, 8]]
+    torch.testing.assert_close(among.vectors, alone.vectors, atol=1e-5, rtol=0)
+
+
+def test_other_weights_are_refused(features):
+    with pytest.raises(dsi.DSIError, match="other weights"):
+        replace(features.featurizer, encoder_fingerprint="0").transform(dsi.sample(1))
+
+
+def test_the_language_picks_the_encoder():
+    assert FeatureSettings(language="EN-gb").encoder == ENGLISH_ENCODER
+    assert FeatureSettings(language="it").encoder == MULTILINGUAL_ENCODER
+
+
+def test_a_tiny_corpus_is_told_how_many_dialogues_it_needs():
+    with pytest.raises(dsi.DSIError, match="at least 20 dialogues, and the corpus has 5"):
+        dsi.featurize(dsi.sample(5))

@@ -1,0 +1,125 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import dsi_pyro as dsi
+from dsi_pyro.states.predictions import accumulate
+
+NEW = dsi.sample(12, seed=7)
+
+
+@pytest.fixture(params=["hmm_fit", "gm_fit", "base_fit"])
+def fit(request):
+    return request.getfixturevalue(request.param)
+
+
+def outcome(turns):
+    """All of a prediction but its probabilities, whose last digit rounding may move."""
+    return [(t.update, t.state, t.requests, [replace(c, probability=0) for c in t.candidates]) for t in turns]
+
+
+def users(*texts):
+    return dsi.Corpus([dsi.Dialogue("d", tuple(dsi.Turn("user", text) for text in texts))])
+
+
+def test_gold_labels_change_nothing(features, hmm_fit):
+    bare = dsi.Corpus(
+        dsi.Dialogue(d.id, tuple(dsi.Turn(t.speaker, t.text) for t in d.turns)) for d in features.corpus
+    )
+    assert dsi.fit(bare, training=dsi.Training(steps=30)).predict(bare) == hmm_fit.predict(features)
+
+
+def test_a_dialogue_does_not_depend_on_its_company(fit):
+    together = fit.predict(NEW)
+    assert fit.predict(NEW) == together
+    for i in (0, 5, 11):
+        assert outcome(fit.predict(NEW[i : i + 1])[0].turns) == outcome(together[i].turns)
+
+
+def test_no_prediction_looks_at_a_later_turn(fit):
+    cut = dsi.Corpus(replace(dialogue, turns=dialogue.turns[:7]) for dialogue in NEW)
+    for short, whole in zip(fit.predict(cut), fit.predict(NEW), strict=True):
+        assert outcome(short.turns) == outcome(whole.turns[: len(short.turns)])
+
+
+def test_the_tracker_equals_predict(fit):
+    uneven = dsi.Dialogue("uneven", (NEW[0].turns[1], NEW[0].turns[0], *NEW[1].turns[:4], *NEW[2].turns[3:]))
+    corpus = dsi.Corpus([*NEW[:2], uneven])
+    for dialogue, predicted in zip(corpus, fit.predict(corpus), strict=True):
+        tracker, turns = fit.tracker(), []
+        for turn in dialogue.turns:
+            if turn.speaker == "user":
+                turns.append(tracker.user(turn.text))
+            else:
+                tracker.system(turn.text)
+        assert outcome(turns) == outcome(predicted.turns)
+        assert tracker.state == predicted.turns[-1].state != {}
+
+
+def test_states_accumulate_and_spans_hold_their_text(fit):
+    for dialogue, predicted in zip(NEW, fit.predict(NEW), strict=True):
+        state = {}
+        for turn, guess in zip(dialogue.user_turns, predicted.turns, strict=True):
+            state = accumulate(state, guess.update)
+            assert guess.state == state
+            assert all(turn.text[c.start : c.end] == c.text for c in guess.candidates)
+
+
+def test_single_and_empty_turns(fit):
+    assert [c.text for c in fit.predict(users("🙂 Friday"))[0].turns[0].candidates] == ["Friday"]
+    assert [(t.update, t.candidates) for t in fit.predict(users("", "?!", "Thanks"))[0].turns] == 3 * [
+        ({}, [])
+    ]
+    assert fit.predict(users())[0].turns == []
+    assert fit.predict(dsi.Corpus([])) == []
+
+
+def test_an_unseen_value_is_assigned_by_its_embedding_and_context(hmm_fit):
+    seen, unseen = (
+        hmm_fit.predict(users(f"I need a ferry from {town} on Friday"))[0] for town in ("Saltby", "Zembla")
+    )
+    (slot,) = (slot for slot, value in seen.turns[0].state.items() if value == "saltby")
+    assert unseen.turns[0].state[slot] == "zembla"
+
+
+def test_the_posterior_sums_to_one_and_gives_the_predictions(fit):
+    posterior = fit.slot_posterior(NEW)
+    np.testing.assert_allclose(posterior.sum(axis=1), 1, atol=1e-4)
+    slots = [c.slot for dialogue in fit.predict(NEW) for turn in dialogue.turns for c in turn.candidates]
+    assert posterior.idxmax(axis=1).tolist() == slots
+
+
+def test_draws_repeat_by_seed_and_differ_between_seeds(fit):
+    assert fit.predict(NEW, draw=1) == fit.predict(NEW, draw=1) != fit.predict(NEW, draw=2)
+
+
+def test_the_sample_is_induced_well(features, hmm_fit):
+    result = dsi.evaluate(hmm_fit, name_on=features.corpus, score=dsi.sample(60, seed=7))
+    table = result.table()
+    assert len(hmm_fit.schema.domains) == 4
+    assert table.junk_share["model"] < 15
+    assert table.strict_turn_f1["model"] > max(65, table.strict_turn_f1["k-means"] + 10)
+    assert result.model.requests().estimate["recall"] > 50
+    assert hmm_fit.slots().role.map({"slot": 0, "request": 1, "junk": 2}).is_monotonic_increasing
+
+
+def test_without_the_junk_filter_every_candidate_can_enter(hmm_fit):
+    assert set(hmm_fit.slots().role) == {"slot", "request", "junk"}
+    assert set(hmm_fit.with_readout(junk=False).slots().role) == {"slot"}
+
+
+@pytest.mark.parametrize("model", [dsi.DSIHMM, dsi.DSIGM, dsi.DSIBase])
+def test_a_seed_names_its_slot(features, model):
+    spec = model(seeds=[dsi.priors.Seed("day", ["Monday", "friday"])])
+    fit = dsi.fit(features, spec, training=dsi.Training(steps=5))
+    state = fit.predict(users("I need a ferry on Tuesday"))[0].turns[0].state
+    assert [name.rpartition("-")[2] for name, value in state.items() if value == "tuesday"] == ["day"]
+
+
+def test_a_corpus_with_numbers_alone_is_fitted():
+    def dialogue(n):
+        return dsi.Dialogue(str(n), tuple(dsi.Turn("user", str(n % 7 + t)) for t in range(4)))
+
+    fit = dsi.fit(dsi.Corpus(map(dialogue, range(24))), training=dsi.Training(steps=2))
+    assert list(fit.predict(users("5"))[0].turns[0].state.values()) == ["5"]
