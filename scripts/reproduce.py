@@ -59,6 +59,9 @@ def measure(features: Callable[..., tuple[dsi.Features, ...]], corpus: str, row:
         result["real_in_top_rows"] = int(fit.slots().slot.head(TOP_ROWS).isin(scores.names).sum())
         if (requests := scores.requests()) is not None:
             result["request_f1"] = round(float(requests.estimate["f1"]), 1)
+    if fit and row in MODELS and seed == 0:
+        for name, stated in (("ece", fit), ("ece_refitted", dsi.calibrate(fit, naming))):
+            result[name] = round(dsi.calibration(stated, name_on=naming, score=scored).ece, 3)
     return result
 
 
@@ -79,8 +82,9 @@ def tables(results: pd.DataFrame) -> str:
         for name in (name for name in ROWS if name in set(rows.row)):
             own = rows[rows.row == name]
             lines.append(f"| {name} | {len(own)} | {' | '.join(cell(own[column]) for column in COLUMNS)} |")
-    extras = results.reindex(columns=["corpus", "row", "seed", "domains", "real_in_top_rows", "request_f1"])
-    return "\n".join([*lines, "", extras[extras.row == "DSI-HMM"].to_string(index=False)])
+    extras = ["corpus", "row", "seed", "domains", "real_in_top_rows", "request_f1", "ece", "ece_refitted"]
+    others = results.reindex(columns=extras)[results.row.isin(MODELS)].sort_values(extras[:3])
+    return "\n".join([*lines, "", others.to_string(index=False)])
 
 
 def main() -> None:

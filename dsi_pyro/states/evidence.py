@@ -18,8 +18,8 @@ MIN_MENTIONS = 8
 """A value that is rarer in a domain is judged with its cluster."""
 WINDOW = 2
 """The replies in which a repeat counts."""
-MIN_GAIN, MIN_LIFT = 0.2, 2.5
-"""A value is repeated this much more often than by chance, and this many times as often."""
+REPEATED = ((0.2, 2.5), (0.15, 4.5))
+"""A value is repeated this much more often than by chance, and this many times as often: either pair."""
 MANY_RIVALS, RIVAL_MASS = 3, 0.5
 OPTIONAL, EARLY = 0.6, 1.5
 """A word without rivals must be in less than this share of dialogues, and this early in its domain."""
@@ -30,7 +30,7 @@ CARRIER_SHARE, CARRIER_SPREAD = 0.5, 0.15
 """A carrier stands beside a value this often, and this often beside one that isn't its commonest."""
 SAME_LANGUAGE = 0.1
 """If the system repeats fewer of the users' words than this, it uses words of its own for them."""
-MIN_ASSOCIATION = 0.2
+MIN_ASSOCIATION = 0.15
 
 _KEY = ["domain", "value"]
 
@@ -71,7 +71,8 @@ def judge(mentions: Mentions, domains: list[str]) -> tuple[pd.Series, pd.Series]
 
 
 def _repeated(rates: pd.DataFrame) -> pd.Series:
-    return (rates.echo >= rates.chance + MIN_GAIN) & (rates.echo >= MIN_LIFT * rates.chance)
+    least = np.min([np.maximum(rates.chance + gain, rates.chance * lift) for gain, lift in REPEATED], axis=0)
+    return rates.echo >= least
 
 
 def _verdicts(user: pd.DataFrame, values: pd.DataFrame) -> pd.Series:

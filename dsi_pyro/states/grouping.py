@@ -59,7 +59,10 @@ def group_clusters(mentions: pd.DataFrame, spans: NDArray[np.float32]) -> pd.Ser
     counts["meaning"] = meanings(cluster, spans)
     unsure = np.bincount(cluster, mentions.kind.isin([Kind.NUMBER, Kind.TIME])) > np.bincount(cluster) / 2
     group = np.arange(len(names))
-    offered = np.bincount(cluster, (mentions.speaker == "r") & (mentions.kind == Kind.NAME))
+    # Offered names of several words are all one slot, unless they clash: they have few values in common.
+    offered = np.bincount(
+        cluster, (mentions.speaker == "r") & (mentions.kind == Kind.NAME) & mentions.value.str.contains(" ")
+    )
     counts["offered"] = np.stack([offered, np.bincount(cluster) - offered], 1)
     while True:
         index = np.unique(group, return_inverse=True)[1]

@@ -151,8 +151,9 @@ def _describe(rows: pd.DataFrame, mentions: Mentions, domains: list[str], featur
         if slot.role == "slot":
             names[slot.id] = suggest_name(own, slot.cues, domains[domain], features.featurizer.language)
     slots.sort(key=lambda slot: (_ROLE_ORDER[slot.role], -_promise(slot), slot.id))
-    named = [slot.id for slot in slots if slot.id in names]
-    suggested = dict(zip(named, distinct_names([names[slot] for slot in named]), strict=True))
+    named = [slot for slot in slots if slot.id in names]
+    chosen = distinct_names([names[slot.id] for slot in named], [slot.count for slot in named])
+    suggested = {slot.id: name for slot, name in zip(named, chosen, strict=True)}
     return [replace(slot, suggestion=suggested.get(slot.id, "")) for slot in slots]
 
 

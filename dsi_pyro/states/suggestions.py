@@ -45,7 +45,7 @@ def find_topics(mentions: Mentions) -> dict[str, int]:
 def find_cues(mentions: Mentions, values: pd.DataFrame, domains: list[str]) -> dict[str, list[str]]:
     """Find each slot's cues, the best first.
 
-    A cue is a word of the system's questions that the slot answers, or a word that often follows one
+    A cue is a word of the system's questions that the slot answers, or a word that often stands beside one
     of the slot's values.
 
     Parameters
@@ -64,26 +64,26 @@ def find_cues(mentions: Mentions, values: pd.DataFrame, domains: list[str]) -> d
     said = pd.concat(
         [mentions.user.assign(slot=values.slot), _with_slots(mentions.reply, values)], ignore_index=True
     )
-    before = said.shift(1)
+    before, after = said.shift(1), said.shift(-1)
+    followed = before.slot.where((before.turn == said.turn) & (said.start - before.end <= 4))
+    led = after.slot.where((after.turn == said.turn) & (after.start - said.end == 1))
     words = said[said.slot.isna() & (said.kind == Kind.WORD) & ~said.asked]
-    carried = words.assign(
-        slot=before.slot.where((before.turn == said.turn) & (said.start - before.end <= 4))
-    )
+    carried = words.assign(slot=followed.fillna(led))
 
     questions = values.groupby("slot").domain.first().map(asked.groupby("domain").turn.nunique())
     usual = answers.groupby("slot").turn.nunique() / questions
     scores = [_best_slots(answers, asked, usual), _best_slots(carried, words, 0 * usual)]
+    common = values.groupby(["domain", "value"]).size() >= MIN_CUE_COUNT
+    excluded = [*common.index[common], *enumerate(domains)]
+    scores = [score[~score.index.droplevel("slot").isin(excluded)] for score in scores]
+    strong = [score[score >= WEAKEST_CUE * score.groupby("slot").transform("max")] for score in scores]
     best = (
-        pd.concat(scores)
+        pd.concat(strong)
         .groupby(["domain", "value", "slot"])
         .sum()
         .sort_values(ascending=False, kind="stable")
     )
-    common = values.groupby(["domain", "value"]).size() >= MIN_CUE_COUNT
-    excluded = [*common.index[common], *enumerate(domains)]
-    cues = best[~best.index.droplevel("slot").isin(excluded)].rename("score").reset_index()
-    cues = cues.drop_duplicates(["domain", "value"])
-    cues = cues[cues.score >= WEAKEST_CUE * cues.groupby("slot").score.transform("max")]
+    cues = best.reset_index().drop_duplicates(["domain", "value"])
     return {str(slot): rows.value.tolist()[:MAX_CUES] for slot, rows in cues.groupby("slot")}
 
 
@@ -111,7 +111,7 @@ def suggest_name(rows: pd.DataFrame, cues: list[str], domain: str, language: Lan
     word, share = _commonest(rows.value)
     if kind == Kind.WORD and share >= 0.7:
         head = word
-    elif kind >= Kind.TIME or not cues:
+    elif kind >= Kind.TIME or not cues or (rows.speaker == "r").mean() > 0.5:
         head = "value" if kind == Kind.WORD else kind.name.lower()
     else:
         head = cues[0]
@@ -128,13 +128,13 @@ def suggest_name(rows: pd.DataFrame, cues: list[str], domain: str, language: Lan
     return [name if name == domain else f"{domain} {name}" for name in names]
 
 
-def distinct_names(options: list[list[str]]) -> list[str]:
-    """Give each slot its shortest name that no other slot could have, or else number the namesakes."""
-    claims = Counter(name for names in options for name in names)
+def distinct_names(options: list[list[str]], counts: list[int]) -> list[str]:
+    """Give each slot its shortest name that no slot of a like or larger count could have, or else a number."""
     used: Counter[str] = Counter()
     chosen = []
-    for names in options:
-        name = next((name for name in names if claims[name] == 1), names[-1])
+    for own, (names, count) in enumerate(zip(options, counts, strict=True)):
+        claimed = {name for i, n in enumerate(counts) if i != own and 4 * n >= count for name in options[i]}
+        name = next((name for name in names if name not in claimed), names[-1])
         used[name] += 1
         chosen.append(name if used[name] == 1 else f"{name} {used[name]}")
     return chosen
