@@ -129,7 +129,7 @@ def suggest_name(rows: pd.DataFrame, cues: list[str], domain: str, language: Lan
 
 
 def distinct_names(options: list[list[str]], counts: list[int]) -> list[str]:
-    """Give each slot its shortest name that no slot of a like or larger count could have, or else a number."""
+    """Give each slot its shortest name that no slot of like or larger count could have, or else a number."""
     used: Counter[str] = Counter()
     chosen = []
     for own, (names, count) in enumerate(zip(options, counts, strict=True)):
