@@ -26,15 +26,19 @@ def write(corpus: Iterable[Dialogue], path: str | os.PathLike[str]) -> None:
     path : path-like
         The file, which is gzipped if it ends in ``.gz``. It appears whole or not at all.
     """
+    records = ({"id": d.id, "turns": [_record(turn) for turn in d.turns]} for d in corpus)
+    write_lines((json.dumps(record, ensure_ascii=False) for record in records), path)
+
+
+def write_lines(lines: Iterable[str], path: str | os.PathLike[str]) -> None:
+    """Write lines of JSON as they come, through gzip if the name ends in ``.gz``, whole or not at all."""
     opener: Any = gzip.open if Path(path).suffix.lower() == ".gz" else open
     with (
         atomic_file(path) as partial,
         # Half an emoji has no UTF-8 form, and its backslash form is valid JSON.
         opener(partial, "wt", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
     ):
-        for dialogue in corpus:
-            record = {"id": dialogue.id, "turns": [_record(turn) for turn in dialogue.turns]}
-            file.write(json.dumps(record, ensure_ascii=False) + "\n")
+        file.writelines(f"{line}\n" for line in lines)
 
 
 def _record(turn: Turn) -> dict[str, Any]:

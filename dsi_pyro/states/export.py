@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gzip
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -10,6 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
+from dsi_pyro.corpus.jsonl import write_lines
 from dsi_pyro.errors import DSIError
 from dsi_pyro.files import PathLike, atomic_file
 from dsi_pyro.states.predictions import DialoguePrediction
@@ -74,10 +74,8 @@ def _by_ending(path: PathLike, choices: Mapping[str, T]) -> T:
 
 
 def _write_lines(predictions: Predictions, path: PathLike) -> None:
-    opener: Any = gzip.open if Path(path).suffix.lower() == ".gz" else open
-    with atomic_file(path) as partial, opener(partial, "wb") as file:
-        # ASCII, so that no reader splits a line at a separator such as U+2028 in a user's text.
-        file.writelines(f"{json.dumps(dialogue.to_json())}\n".encode() for dialogue in predictions)
+    # ASCII, so that no reader splits a line at a separator such as U+2028 in a user's text.
+    write_lines((json.dumps(dialogue.to_json()) for dialogue in predictions), path)
 
 
 def _rows(predictions: Predictions) -> Iterator[tuple[str, int, str, str | None, bool]]:
