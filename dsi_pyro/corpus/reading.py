@@ -46,7 +46,7 @@ def read(*inputs: "str | os.PathLike[str] | pd.DataFrame | Corpus", **options: A
     Returns
     -------
     Corpus
-        Its ``report``, which is also logged, says what was found and what was skipped.
+        Its ``report`` says what was found. It is logged too: as a warning if anything was skipped or assumed.
 
     Raises
     ------
@@ -78,7 +78,9 @@ def read(*inputs: "str | os.PathLike[str] | pd.DataFrame | Corpus", **options: A
         names = ", ".join(str(given) for given in inputs if isinstance(given, str | os.PathLike))
         skipped = "".join(f"; skipped {kind} ({count:,})" for kind, count in report.skipped.items())
         raise DSIError(f"{names or 'the input'} is empty: it has no dialogues with a user turn{skipped}")
-    logging.getLogger("dsi_pyro").info("%s", report)
+    # Python shows a warning even where nobody has set up logging.
+    notable = any(report.skipped.values()) or report.skipped_files or report.notes
+    logging.getLogger("dsi_pyro").log(logging.WARNING if notable else logging.INFO, "%s", report)
     return Corpus(dialogues, report)
 
 

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from dsi_pyro.corpus.dialogue import Dialogue, Speaker, Turn
@@ -29,20 +29,25 @@ def is_usual(speaker: str) -> bool:
     return fold(speaker) in (*_USERS, *_AGENTS, *_TOOLS, *_IF_ALONE)
 
 
+def known_sides(options: ReadOptions) -> dict[str, Speaker | None]:
+    """Return the side of each name that has one in any file. ``None`` is a speaker who is skipped."""
+    groups: list[tuple[Sequence[str], Speaker | None]] = [
+        (_USERS, "user"),
+        (_AGENTS, "system"),
+        (_TOOLS, None),
+        (options.user, "user"),
+        (options.agent, "system"),
+        (options.ignore, None),
+    ]
+    return {name: side for names, side in groups for name in names}
+
+
 class Speakers:
     """Sorts the speakers of one read into sides, and never guesses."""
 
     def __init__(self, options: ReadOptions, report: ReadReport) -> None:
         self.options, self.report = options, report
-        self.known: dict[str, Speaker | None] = {}
-        usual = [(_USERS, "user"), (_AGENTS, "system"), (_TOOLS, None)]
-        for names, side in [
-            *usual,
-            (options.user, "user"),
-            (options.agent, "system"),
-            (options.ignore, None),
-        ]:
-            self.known.update(dict.fromkeys(names, side))  # type: ignore[arg-type]
+        self.known = known_sides(options)
         self.met: Counter[str] = Counter()
         self.others: dict[str, None] = {}
 

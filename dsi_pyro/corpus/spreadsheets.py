@@ -57,7 +57,7 @@ def csv_tables(source: Source, heads: HeaderTest) -> Iterator[list[Table]]:
         found = next((split for split in splits if heads(split[2])), None)
         number, delimiter, header = found or max(splits[:20], key=lambda split: len(split[2]))
         rows = _csv_rows(chain(top[number:], file), delimiter, number, source)
-        yield [Table(str(source), source.stem, header, rows)]
+        yield [Table(str(source), source.stem, header, rows, delimiter)]
 
 
 def _csv_rows(lines: Iterator[str], delimiter: str, number: int, source: Source) -> Rows:

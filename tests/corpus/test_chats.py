@@ -71,3 +71,71 @@ def test_names_and_numbers_are_speakers_too(save, said):
     path = save("log.txt", "Mary Jane Van Dyke: Hi\nSam: Hello\n07700 900123: 2 please")
     assert said(path, agent="Sam") == {"log": [*SAID, "u: 2 please"]}
     assert "Taken as users: 'Mary Jane Van Dyke', '07700 900123'." in read(path, agent="Sam").report.notes
+
+
+PLAIN = "Customer: Hi\nAgent: Hello\n"
+
+
+@pytest.mark.parametrize("tail", ["---\nJo Smith", "\n-----\nJo", "# 4471", "Chat ID: 4471", "---"])
+@pytest.mark.parametrize(
+    ("layout", "ids"),
+    [
+        ("{0}\n{1}\n{0}", ["log-1", "log-2", "log-3"]),
+        ("# Title\n{0}\n{1}\n{0}", ["log-1", "log-2", "log-3"]),
+        ("# a\n{0}\n# b\n{1}\n# c\n{0}", ["a", "b", "c"]),
+        ("# a\n---\n{0}---\n# b\n---\n{1}---\n# c\n{0}---\n", ["a", "b", "c"]),
+    ],
+)
+def test_a_line_like_a_heading_stays_in_its_message(save, said, layout, ids, tail):
+    path = save("log.txt", layout.format(PLAIN, f"Customer: Hi\n{tail}\nAgent: Hello\n"))
+    assert said(path) == dict(zip(ids, [SAID, [f"u: Hi\n{tail}", "s: Hello"], SAID], strict=True))
+
+
+def test_the_last_message_keeps_its_signature(save, said):
+    assert said(save("log.txt", f"{PLAIN}---\nSam")) == {"log": ["u: Hi", "s: Hello\n---\nSam"]}
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        (f"{PLAIN}---\n{PLAIN}\n{PLAIN}", 3),
+        (f"# a\n{PLAIN}# b\n{PLAIN}\n# c\n{PLAIN}", 4),
+        ("Customer: Hi\n---\nAgent: Hello", 2),
+        ("# Title\nCustomer: Hi\n# 4471\nAgent: Hello", 3),
+    ],
+)
+def test_a_doubtful_heading_is_refused(save, refusal, content, line):
+    assert f"line {line}: " in refusal(save("log.txt", content))
+
+
+@pytest.mark.parametrize("options", [{}, {"user": "Customer", "agent": "Agent"}])
+@pytest.mark.parametrize("label", ["Model", "Function", "System", "User", "Agent"])
+@pytest.mark.parametrize("indent", ["  ", "\t"])
+def test_an_indented_label_is_text(save, said, indent, label, options):
+    message = f"Broken\n{indent}{label}: X200"
+    path = save("log.txt", f"Customer: {message}\nAgent: OK")
+    assert said(path, **options) == {"log": [f"u: {message}", "s: OK"]}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Customer: Hi\n   Agent: Hello",
+        "    User: Hi\nAssistant: Hello",
+        "# a\n  Customer: Hi\n  Model: Hello",
+    ],
+)
+def test_a_whole_side_may_be_indented(save, said, content):
+    assert said(save("log.txt", content)) == {"log": SAID}
+
+
+def test_model_beside_an_agent_is_not_guessed(save, said, refusal):
+    path = save("log.txt", "Customer: Hi\nModel: X200\nFunction: duplex\nAgent: OK")
+    assert "line 2: 'Model' may be an agent" in refusal(path)
+    expected = ["u: Hi\nModel: X200\nFunction: duplex", "s: OK"]
+    assert said(path, user="Customer", agent="Agent") == {"log": expected}
+
+
+def test_headings_may_differ_in_style_or_head_nothing(save, said):
+    path = save("log.txt", f"# a\n{PLAIN}\n# b\n{PLAIN}\n## c\n{PLAIN}\n# d\n")
+    assert said(path) == dict.fromkeys("abc", SAID)

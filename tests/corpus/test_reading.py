@@ -80,6 +80,33 @@ def test_files_that_share_an_id_are_not_merged(save, said, refusal):
     assert said(*paths, prefix_ids=True) == {f"{path}/1": ["u: Hi"] for path in paths}
 
 
+@pytest.mark.parametrize(
+    ("rows", "options", "level"),
+    [
+        ("", {"time_column": "none"}, "INFO"),
+        (",,\n", {"time_column": "none"}, "WARNING"),
+        ("", {}, "WARNING"),
+    ],
+)
+def test_a_read_warns_if_it_skipped_or_assumed(save, caplog, rows, options, level):
+    with caplog.at_level(logging.INFO, "dsi_pyro"):
+        read(save("logs.csv", f"chat,role,text\n{rows}1,user,Hi\n"), **options)
+    assert [record.levelname for record in caplog.records] == [level]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["-c", "import dsi_pyro; dsi_pyro.read('logs.csv')"],
+        ["-m", "dsi_pyro.cli", "convert", "logs.csv", "--out", "logs.jsonl"],
+    ],
+)
+def test_the_warning_is_shown_once(save, arguments):
+    folder = save("logs.csv", "chat,role,text\n,,\n1,user,Hi\n").parent
+    run = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True, check=True)
+    assert (run.stdout + run.stderr).count("Skipped empty rows (1)") == 1
+
+
 def test_a_read_reports_what_it_found_and_skipped(save, caplog):
     for name in ("README.txt", "logo.png", ".hidden.csv", "~$logs.xlsx"):
         save(f"export/{name}", "x")

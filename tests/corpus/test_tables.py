@@ -54,6 +54,30 @@ def test_a_faulty_table_names_the_cause(save, refusal, content, cause):
     assert cause in refusal(save("logs.csv", content))
 
 
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["chat|role|text", '1|user|"Big screen please', "1|agent|what size?", '1|user|27"', "1|agent|ok"],
+        ["chat|role|text|tag", '1|user|"Big screen|a', '2|user|27"|b'],
+        ["chat|role|text", '1|user|"Big screen', '1|Sam|27"'],
+        ["text|role|chat", '"Big screen|user|1', '27"|user|1'],
+        ["chat|role|text|tag", '1|user|Hi|"big', '1|user|Bye|27"'],
+        ["chat| role| text", '1| user| "Big screen', '1| user| 27"'],
+    ],
+)
+def test_a_stray_quote_swallows_no_rows(save, refusal, rows, delimiter):
+    assert "row 2: a quote opens" in refusal(save("logs.csv", "\n".join(rows).replace("|", delimiter)))
+
+
+@pytest.mark.parametrize(
+    "line", ["yes, Friday, please", "Thanks, agent, bye", "1,000,000", "1, please, now", "red,green,blue"]
+)
+def test_lines_with_commas_are_not_rows(save, said, line):
+    text = f"{line}\n{line}\n{line}"
+    assert said(save("logs.csv", f'{HEADER}1,user,"{text}"\n')) == {"1": [f"u: {text}"]}
+
+
 def test_options_name_other_columns(save, said, refusal):
     path = save("logs.csv", "Nr;Wer;Was;text\n1;user;Hallo;x\n")
     columns = {"speaker_column": "WER", "text_column": "Was"}
@@ -73,7 +97,7 @@ def timed(*times):
         (["2024-03-01T10:00+02:00", "2024-03-01T09:00Z", "2024-03-01T08:30Z"], "acb"),
         (["13/01/2024 00:01", "12/01/2024 23:59", "01/02/2024 09:00"], "bac"),
         (["1/2/24 1:05 PM", "1/2/24 9:30 AM", "1/2/24 2:00 PM"], "bac"),
-        (["10:01", "10:00", "10:00"], "cba"),
+        (["2024-03-01 10:01", "2024-03-01 10:00", "2024-03-01 10:00"], "cba"),
         (["10:00", "10:00", "10:01"], "abc"),
         ([None, None, None], "abc"),
     ],
