@@ -60,7 +60,7 @@ def check_file(path: PathLike, overwrite: bool) -> None:
         target = real_path(path)
         _refuse_special(path)
         if not overwrite and target.exists() and target.stat().st_size:
-            raise DSIError(f"{path} exists: choose another name, or replace it with --overwrite")
+            raise DSIError(f"{path} exists: choose another name, or use --overwrite (overwrite=True)")
         probe(target.parent)
 
 

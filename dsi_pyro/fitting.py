@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,7 +17,7 @@ from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.errors import DSIError
 from dsi_pyro.features.featurizer import Featurizer, featurize
 from dsi_pyro.features.store import Features
-from dsi_pyro.files import PathLike
+from dsi_pyro.files import PathLike, check_file
 from dsi_pyro.inference import History, Training, elbo_terms, start_model, train
 from dsi_pyro.models import DSIHMM, ModelSpec, SlotModel, seeded
 from dsi_pyro.states.assignment import slot_posterior
@@ -29,6 +30,10 @@ from dsi_pyro.states.schema import Decision, Schema
 from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.states.tracker import Tracker
 from dsi_pyro.states.tracking import track
+
+DIALOGUES_PER_TOPIC = 100
+
+_log = logging.getLogger("dsi_pyro")
 
 
 def fit(
@@ -75,6 +80,9 @@ def fit(
     features = data if isinstance(data, Features) else featurize(data, progress=progress is not False)
     if start is not None and start.featurizer.fingerprint != features.featurizer.fingerprint:
         raise DSIError("cannot start from that fit: it was made from other features")
+    if (dialogues := len(features.corpus)) < DIALOGUES_PER_TOPIC:
+        advice = "%d dialogues can do for one topic. To tell topics apart, give about %d for each."
+        _log.warning(advice, dialogues, DIALOGUES_PER_TOPIC)
     fitted, stopping, origin = features.training, features.stopping, start.model if start else None
     seed_values = _seed_values(spec, features.featurizer)
     runs: list[tuple[float, int, SlotModel, History]] = []
@@ -110,10 +118,11 @@ def fit(
     finish = partial(Fit.from_model, module, features, history=history, readout=readout, seed=number)
     try:
         result = finish()
-    except (
-        KeyboardInterrupt
-    ):  # the training would be lost for want of a few seconds; a second one gets through
+    except KeyboardInterrupt:
+        # The training would be lost for want of a few seconds. A second Ctrl-C gets through.
         result = finish()
+    if history.interrupted:
+        _log.warning("Training was interrupted: this is the best fit so far.")
     if not (keep_checkpoint or history.interrupted):
         for file in filter(None, files):
             Path(file).unlink(missing_ok=True)
@@ -232,8 +241,12 @@ class Fit:
         schema = induce(self.model, self.transform(), readout)
         return replace(self, readout=readout, schema=schema, earlier_reviews=())
 
-    def write_slots(self, path: PathLike) -> None:
-        """Write a sheet to review (``.csv``, ``.xlsx``), or the kept slots as SGD's schema (``.json``)."""
+    def write_slots(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write a sheet to review (``.csv``, ``.xlsx``), or the kept slots as SGD's schema (``.json``).
+
+        A file that exists may hold a person's edits, so it is replaced only with `overwrite`.
+        """
+        check_file(path, overwrite)
         write_slots(self.schema, path)
 
     def reviewed(self, changes: Changes, *, encoding: str = "utf-8") -> Fit:

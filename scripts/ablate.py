@@ -51,7 +51,7 @@ def variants(fit: dsi.Fit, fitted: dsi.Features) -> Iterator[tuple[str, Predict]
     untrained = start_model(fit.model.spec, fitted.sizes, fitted.training)
     yield "SVI (the start alone)", dsi.Fit.from_model(untrained, fitted).predict
     for part, spec in REFITS.items():
-        yield part, dsi.fit(fitted, spec).predict
+        yield part, corpora.whole_fit(fitted, spec).predict
 
 
 def missed_updates(gold: dsi.Corpus, predictions: list[DialoguePrediction], scores: Scores) -> Counter[str]:
@@ -96,7 +96,7 @@ def main() -> None:
     arguments = parser.parse_args()
     for corpus in arguments.corpora:
         fitted, naming, scored = corpora.features(corpora.load(arguments.folder, corpus, final=False))
-        fit = dsi.fit(fitted)
+        fit = corpora.whole_fit(fitted)
         print(
             f"\n| {corpus}, without | slots | junk % | turn F1 | joint F1 | joint acc. |\n" + "|---" * 6 + "|"
         )

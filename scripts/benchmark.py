@@ -9,6 +9,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from corpora import whole_fit
+
 import dsi_pyro as dsi
 
 
@@ -39,7 +41,7 @@ def main() -> None:
             dsi.featurize(corpus)
         for name, spec in (("DSI-GM", dsi.DSIGM()), ("DSI-HMM", dsi.DSIHMM())):
             with timed(f"{name}: loading the cached features, fitting and inducing the slots"):
-                dsi.fit(dsi.featurize(corpus), spec)
+                whole_fit(dsi.featurize(corpus), spec)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-"""The public corpora, in the splits that the published figures and the tuning use."""
+"""What the scripts that measure share: the public corpora in their splits, and fits that are whole."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import dsi_pyro as dsi
 
@@ -69,3 +70,11 @@ def features(task: Task, **settings: object) -> tuple[dsi.Features, dsi.Features
         return fitted.featurizer.transform(corpus)
 
     return fitted, part(task.naming), part(task.scored)
+
+
+def whole_fit(*arguments: Any, **options: Any) -> dsi.Fit:
+    """Call `dsi.fit`, but let Ctrl-C stop the script, so that no figure comes from half a fit."""
+    fit = dsi.fit(*arguments, **options)
+    if fit.history.interrupted:
+        raise KeyboardInterrupt
+    return fit

@@ -73,7 +73,8 @@ def fitted(spec: AmortizedSpec, sizes: Sizes, batch: Batch, steps: int, seed: in
     starts = (start_model(spec, sizes, batch, STARTS * seed + i) for i in range(STARTS))
     model = max(starts, key=lambda start: elbo_terms(start, batch)["elbo"])
     settings = Training(steps=steps, batch_size=batch.dialogues, learning_rate=0.02, check_every=steps)
-    train(model, batch, settings=settings, seed=seed, progress=False)
+    if train(model, batch, settings=settings, seed=seed, progress=False).interrupted:
+        raise KeyboardInterrupt
     return model
 
 

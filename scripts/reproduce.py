@@ -6,6 +6,7 @@ processes can share the file, if each is given other corpora or rows.
 
 import argparse
 import json
+import sys
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -41,9 +42,9 @@ def measure(features: Callable[..., tuple[dsi.Features, ...]], corpus: str, row:
     fitted, naming, scored = features(**(PAPER_FEATURES if row == PAPER else {}))
     fit, slots = None, BASELINE_SLOTS[corpus]
     if row == PAPER:
-        fit = dsi.fit(fitted, dsi.DSIGM.paper(), seed=seed, readout=dsi.ReadOut.paper())
+        fit = corpora.whole_fit(fitted, dsi.DSIGM.paper(), seed=seed, readout=dsi.ReadOut.paper())
     elif row in MODELS:
-        fit = dsi.fit(fitted, MODELS[row], seed=seed)
+        fit = corpora.whole_fit(fitted, MODELS[row], seed=seed)
     if fit:
         predict = fit.predict
     elif row == "k-means":
@@ -102,7 +103,11 @@ def main() -> None:
         return [json.loads(line) for line in arguments.out.read_text().splitlines()]
 
     for corpus in arguments.corpora:
-        features = cache(partial(corpora.features, corpora.load(arguments.folder, corpus, final=True)))
+        try:
+            features = cache(partial(corpora.features, corpora.load(arguments.folder, corpus, final=True)))
+        except dsi.DSIError as error:
+            print(f"Leaving out {corpus}: {error}", file=sys.stderr)
+            continue
         for row in arguments.rows:
             # The paper has no figures for WOZ, and its recipe is slow: it runs on MultiWOZ alone.
             if (row == PAPER and corpus != "multiwoz") or (
@@ -114,6 +119,8 @@ def main() -> None:
                     result = measure(features, corpus, row, seed)
                     with arguments.out.open("a") as out:
                         out.write(json.dumps(result) + "\n")
+    if not finished():
+        raise SystemExit(f"{arguments.folder} has none of the corpora: fetch them with dsi-pyro download")
     print(tables(pd.json_normalize(finished(), sep="_")))
 
 

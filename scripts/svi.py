@@ -15,6 +15,7 @@ from pyro.infer import SVI, TraceMeanField_ELBO
 import dsi_pyro as dsi
 from dsi_pyro.inference import History, elbo_terms, start_model
 from dsi_pyro.models import Tempered
+from dsi_pyro.runs import check_destination
 
 SPEC = dsi.DSIGM(prior=dsi.priors.Mixture(components=8), slots=100)
 BATCH_DIALOGUES = 32
@@ -51,6 +52,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--steps", type=int, default=300)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(argv)
+    if args.out:
+        check_destination(args.out, overwrite=False)
     fit = run(dsi.featurize(dsi.read(*args.inputs) if args.inputs else dsi.sample()), args.steps, args.seed)
     print(fit, dsi.diagnose(fit), sep="\n\n")
     if args.out:

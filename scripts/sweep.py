@@ -10,15 +10,16 @@ from __future__ import annotations
 
 import argparse
 import re
-import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+from corpora import whole_fit
 
 import dsi_pyro as dsi
+from dsi_pyro.cli.recipe import read_toml
 from dsi_pyro.diagnostics.held_out import HeldOut, held_out, observed_sites
 from dsi_pyro.evaluation import score
 from dsi_pyro.evaluation.alignment import require_gold, require_separate
@@ -91,19 +92,14 @@ def _fit_once(
         if (fit.featurizer.fingerprint, fit.model.spec, fit.seed, fit.history.settings) != wanted:
             raise dsi.DSIError(f"{run} was fitted on other dialogues or with other settings: use a new --out")
         return fit
-    fit = dsi.fit(features, spec, seed=seed, training=training, checkpoint=f"{run}.checkpoint")
-    if fit.history.interrupted:
-        raise KeyboardInterrupt
+    fit = whole_fit(features, spec, seed=seed, training=training, checkpoint=f"{run}.checkpoint")
     fit.save(run)
     return fit
 
 
 def read_models(path: Path) -> dict[str, ModelSpec]:
     """Read a TOML file that has one table for each model, under the model's name."""
-    try:
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise dsi.DSIError(f"cannot read {path}: {error}") from error
+    tables = read_toml(str(path))
     if not tables or not all(isinstance(table, dict) for table in tables.values()):
         raise dsi.DSIError(f'{path} needs a table for each model, such as [mine] with type = "DSIGM"')
     for name in tables:

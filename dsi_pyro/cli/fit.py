@@ -12,8 +12,6 @@ from dsi_pyro.cli.options import Inputs, Overwrite, Reading, reads_dialogues
 from dsi_pyro.corpus import read
 from dsi_pyro.files import writing
 
-DIALOGUES_PER_TOPIC = 100
-
 
 class Model(StrEnum):
     """The choices of ``--model``."""
@@ -110,9 +108,4 @@ def fit(
         stop("Interrupted. No run was saved: the same command carries on from here.", INTERRUPTED)
     fitted.save(out, overwrite)
     shutil.rmtree(checkpoints, ignore_errors=True)
-    if len(corpus) < DIALOGUES_PER_TOPIC:
-        say(
-            f"{len(corpus)} dialogues can do for one topic. To tell topics apart, give about "
-            f"{DIALOGUES_PER_TOPIC} for each."
-        )
     say(f"Saved {out}. {summary(fitted.schema)} See them with: dsi-pyro slots {out}")

@@ -24,7 +24,7 @@ class Recipe(NamedTuple):
 
 def choose_recipe(model: str | None, paper: bool, priors: str | None, start: Recipe | None) -> Recipe:
     """Lay a TOML file over the paper's settings, or those of the run to start from, or else the defaults."""
-    given = _read_toml(priors) if priors else {}
+    given = read_toml(priors) if priors else {}
     if "type" in given:
         names = {kind.__name__: name for name, kind in MODELS.items()}
         if (named := names.get(str(given["type"]))) is None:
@@ -54,7 +54,8 @@ def _changed(spec: Spec, changes: Any) -> Any:
     return from_dict(to_dict(spec) | changes)
 
 
-def _read_toml(path: str) -> dict[str, Any]:
+def read_toml(path: str) -> dict[str, Any]:
+    """Read a TOML file, or say in one line why it can't be read."""
     try:
         return tomllib.loads(Path(os.path.expanduser(path)).read_text(encoding="utf-8-sig"))
     except OSError as error:

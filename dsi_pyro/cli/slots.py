@@ -65,6 +65,8 @@ def review(
     """Name, merge and drop a run's slots. A faulty sheet changes nothing."""
     if sum(map(bool, (file, name_on, suggested, undo, reset))) != 1:
         raise DSIError("give one of: a sheet, --name-on, --suggested, --undo or --reset")
+    if file and (reading.get("sheet") or reading.get("format")):
+        raise DSIError("--sheet and --format are for --name-on: a review needs one tab of slots")
     from dsi_pyro.runs import Run
     from dsi_pyro.states import review as reviewing
 

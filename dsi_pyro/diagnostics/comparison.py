@@ -50,10 +50,13 @@ def compare(
     Raises
     ------
     DSIError
-        If the fits differ in their features or their observed sites, a seed is repeated, or `data` holds
-        dialogues that the fits learned from.
+        If the fits differ in their features or their observed sites, a seed is repeated, one was
+        interrupted, or `data` holds dialogues that the fits learned from.
     """
     groups = _grouped(fits)
+    for name, group in groups.items():
+        if any(fit.history.interrupted for fit in group):
+            raise DSIError(f"a fit of {name} was interrupted, so its score is not the model's: fit it again")
     batch = _unseen([fit for group in groups.values() for fit in group], data)
     sites = {tuple(observed_sites(fit.model, batch)): name for name in groups for fit in groups[name]}
     if len(sites) > 1:

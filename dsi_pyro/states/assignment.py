@@ -10,9 +10,8 @@ from torch import Tensor
 
 from dsi_pyro.features.candidates import Candidate
 from dsi_pyro.models import SlotEvidence
-from dsi_pyro.states.schema import Schema, Slot
+from dsi_pyro.states.schema import ROLE_ORDER, Schema, Slot
 
-_ROLES = {"slot": 0, "request": 1, "junk": 2}
 _ANY_ROLE, _NO_SLOT = -1, -2
 
 
@@ -34,9 +33,11 @@ def slot_posterior(
     """
     logits, domain = evidence.logits() / temperature, _domains(evidence)
     slot = _slot_table(schema, "clusters", logits.shape[1])[domain]
-    slot_role = torch.tensor([_ROLES[slot.role] for slot in schema.slots] + [_NO_SLOT])[slot]
+    slot_role = torch.tensor([ROLE_ORDER[slot.role] for slot in schema.slots] + [_NO_SLOT])[slot]
     verdicts = (schema.verdicts[d].get(c.value) for d, c in zip(domain.tolist(), candidates, strict=True))
-    role = torch.tensor([_ROLES[verdict] if verdict else _ANY_ROLE for verdict in verdicts], dtype=torch.long)
+    role = torch.tensor(
+        [ROLE_ORDER[verdict] if verdict else _ANY_ROLE for verdict in verdicts], dtype=torch.long
+    )
     fitting = slot_role == role[:, None]
     allowed = torch.where(fitting.any(-1, keepdim=True), fitting, slot_role != _NO_SLOT)
     return _summed(logits.masked_fill(~allowed, -torch.inf).softmax(-1).nan_to_num(), slot, schema)

@@ -13,7 +13,7 @@ from dsi_pyro.models import SlotModel
 from dsi_pyro.states.evidence import judge
 from dsi_pyro.states.grouping import ECHO, group_clusters
 from dsi_pyro.states.mentions import Mentions, overlaps, tally
-from dsi_pyro.states.schema import Decision, Schema, Slot
+from dsi_pyro.states.schema import ROLE_ORDER, Decision, Schema, Slot
 from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.states.suggestions import distinct_names, find_cues, find_topics, name_domains, suggest_name
 from dsi_pyro.states.updates import OFFERED
@@ -27,8 +27,6 @@ MIN_UPTAKE, MAX_ANSWERS = 0.15, 0.45
 """Offers are mentioned again this often, and are no more often than this the answer to a request."""
 SHARED_VALUES = 0.15
 STORED_VALUES, EXAMPLE_LENGTH = 30, 200
-
-_ROLE_ORDER = {"slot": 0, "request": 1, "junk": 2}
 
 
 def induce(model: SlotModel, features: Features, readout: ReadOut) -> Schema:
@@ -150,7 +148,7 @@ def _describe(rows: pd.DataFrame, mentions: Mentions, domains: list[str], featur
         slots.append(slot)
         if slot.role == "slot":
             names[slot.id] = suggest_name(own, slot.cues, domains[domain], features.featurizer.language)
-    slots.sort(key=lambda slot: (_ROLE_ORDER[slot.role], -_promise(slot), slot.id))
+    slots.sort(key=lambda slot: (ROLE_ORDER[slot.role], -_promise(slot), slot.id))
     named = [slot for slot in slots if slot.id in names]
     chosen = distinct_names([names[slot.id] for slot in named], [slot.count for slot in named])
     suggested = {slot.id: name for slot, name in zip(named, chosen, strict=True)}

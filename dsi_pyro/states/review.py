@@ -78,8 +78,8 @@ def _from_entry(schema: Schema, slot_id: str, wish: str | bool | Decision | None
             decision = wish
         case str():
             decision = replace(before, name=wish, keep=None)
-        case bool() | None:
-            decision = replace(before, keep=bool(wish))
+        case bool():
+            decision = replace(before, keep=wish)
         case _:
             raise DSIError(f"{place}: {slot_id} needs a name, True, False or a Decision, not {wish!r:.60}")
     return _Change(place, slot, _settled(slot, decision))

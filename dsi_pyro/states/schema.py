@@ -10,6 +10,7 @@ from typing import Any, Literal
 import pandas as pd
 
 Role = Literal["slot", "request", "junk"]
+ROLE_ORDER: dict[str, int] = {"slot": 0, "request": 1, "junk": 2}
 Cluster = tuple[int, int]
 """A pair (d, k) of the model's domain and slot. A model without domains has d = 0."""
 

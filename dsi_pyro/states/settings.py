@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from dsi_pyro.errors import DSIError
 from dsi_pyro.models.spec import FLAG, POSITIVE, SHARE, Rule, Spec
 
 _PARTS = ("junk", "merging", "offers", "references", "negation")
@@ -42,6 +43,13 @@ class ReadOut(Spec):
     offers: bool = True
     references: bool = True
     negation: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.threshold >= self.ceiling:
+            raise DSIError(
+                f"ReadOut: no probability passes the ceiling, so threshold must be under {self.ceiling}"
+            )
 
     @classmethod
     def paper(cls) -> ReadOut:

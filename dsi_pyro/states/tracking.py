@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from dsi_pyro.features.store import Features
@@ -39,14 +40,17 @@ def hear(
     if readout.offers and (replies := model.reply_evidence(batch)):
         entities = [[c for c in found if c.is_entity] for found in features.reply_candidates]
         offers = assign(offer_posterior(replies, schema), entities, schema, draw)
-    domains = model.domain_posterior(batch).argmax(-1).tolist()
-    return map(Heard, domains, assign(readout.ceiling * posterior, candidates, schema, draw), offers)
+    domains = model.domain_posterior(batch).argmax(-1)
+    if evidence.domain is not None:  # which, in a draw, need not be the mode
+        domains[batch.candidate_turn] = evidence.domain
+    return map(Heard, domains.tolist(), assign(readout.ceiling * posterior, candidates, schema, draw), offers)
 
 
 def track(
     model: SlotModel, features: Features, schema: Schema, readout: ReadOut, draw: bool = False
 ) -> Iterator[DialoguePrediction]:
     """Yield each dialogue's states. With `draw`, slots are drawn from the posterior."""
+    readout = replace(readout, threshold=0.0) if draw else readout  # or unlikely slots could never be drawn
     knowledge, corpus = features.featurizer.language.knowledge, features.corpus
     for start in range(0, len(corpus), CHUNK_DIALOGUES):
         part = features.select(range(start, min(start + CHUNK_DIALOGUES, len(corpus))))

@@ -1,4 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from threading import Barrier
 
 import pytest
 import torch
@@ -101,3 +103,17 @@ def test_the_language_picks_the_encoder():
 def test_a_tiny_corpus_is_told_how_many_dialogues_it_needs():
     with pytest.raises(dsi.DSIError, match="at least 20 dialogues, and the corpus has 5"):
         dsi.featurize(dsi.sample(5))
+
+
+def test_two_writers_can_share_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("DSI_PYRO_CACHE", str(tmp_path))
+    both_missed = Barrier(2)
+
+    def compute():
+        both_missed.wait(timeout=30)
+        return {"n": 1}, {"x": torch.arange(100_000)}
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(cache.cached, 2 * ["key"], 2 * [compute]))
+    data, tensors = cache.cached("key", lambda: pytest.fail("nothing was stored"))
+    assert (data, tensors["x"][-1], len(list(cache.cache_folder().iterdir()))) == ({"n": 1}, 99_999, 1)

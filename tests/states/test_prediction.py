@@ -123,3 +123,28 @@ def test_a_corpus_with_numbers_alone_is_fitted():
 
     fit = dsi.fit(dsi.Corpus(map(dialogue, range(24))), training=dsi.Training(steps=2))
     assert list(fit.predict(users("5"))[0].turns[0].state.values()) == ["5"]
+
+
+def test_draws_follow_the_posterior_into_its_tails(base_fit):
+    flat = base_fit.with_readout(temperature=50, negation=False)
+    copies = dsi.Corpus(replace(users("Friday")[0], id=str(i)) for i in range(600))
+    turns = [dialogue.turns[0] for dialogue in flat.predict(copies, draw=0)]
+    expected = flat.slot_posterior(copies[:1]).iloc[0]
+    shares = [sum(slot in turn.update for turn in turns) / len(turns) for slot in expected.index]
+    assert expected[expected < 0.2].sum() > 0.3
+    np.testing.assert_allclose(shares, expected, atol=0.06)
+
+
+def test_a_threshold_that_nothing_could_pass_is_refused():
+    with pytest.raises(dsi.DSIError, match=r"threshold must be under 0\.85"):
+        dsi.ReadOut(threshold=0.9)
+
+
+def test_an_edited_sheet_is_not_replaced_unasked(hmm_fit, tmp_path):
+    sheet = tmp_path / "slots.csv"
+    sheet.write_text("edits")
+    with pytest.raises(dsi.DSIError, match="exists"):
+        hmm_fit.write_slots(sheet)
+    assert sheet.read_text() == "edits"
+    hmm_fit.write_slots(sheet, overwrite=True)
+    assert hmm_fit.schema.slots[0].id in sheet.read_text(encoding="utf-8")

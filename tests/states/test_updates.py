@@ -114,7 +114,7 @@ def test_the_last_update(texts, update):
 def test_each_rule_can_be_switched_off():
     assert run("Not Friday", negation=False)[-1].update == {"day": "friday"}
     assert run("Friday", "", "A van for the same day", references=False)[-1].update == {}
-    assert run("Friday", threshold=0.9)[-1].update == {}
+    assert run("Friday", threshold=0.82)[-1].update == {}
 
 
 def test_requests_are_listed_and_stay_out_of_the_state():
