@@ -265,8 +265,14 @@ class HMMModel(SlotModel):
         return Training(steps=160, batch_size=64, learning_rate=0.05, check_every=20, patience=2)
 
     def step_scale(self, parameter: str) -> float:
-        """Slow the Gaussians down: their means move on a far smaller scale than the tables' logits."""
-        return 0.02 if parameter.endswith(("mean.loc", "scale.loc")) else 1.0
+        """Give the slots' tables the full step.
+
+        The Gaussians' means move on a far smaller scale than logits. The chain has been fitted to the words
+        already, and under large steps its domains drift towards dialogue acts.
+        """
+        if ".mean." in parameter or ".scale." in parameter:
+            return 0.02
+        return 1.0 if ".table." in parameter or ".context." in parameter else 0.05
 
     def training_weights(self) -> dict[str, float]:
         """Return the weights on the candidates' fields."""
