@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dsi_pyro.features.candidates import Kind
+from dsi_pyro.features.languages import Language
 from dsi_pyro.features.store import Features
 from dsi_pyro.models import SlotModel
 from dsi_pyro.states.evidence import judge
@@ -35,8 +36,9 @@ def induce(model: SlotModel, features: Features, readout: ReadOut) -> Schema:
         chosen = np.random.default_rng(0).choice(len(features.corpus), SAMPLE_DIALOGUES, replace=False)
         features = features.select(np.sort(chosen).tolist())
     mentions = Mentions.of(model, features)
-    domains = name_domains(mentions)
-    verdicts, roles = judge(mentions, domains)
+    openers = name_domains(mentions)
+    verdicts, roles = judge(mentions, openers)
+    domains = name_domains(mentions, avoid=set(verdicts.index[verdicts == "request"]))
     user = mentions.user.assign(role=roles, message=2 * mentions.user.turn, speaker="s")
     user["evidence"] = user.role == "slot"
     rows = _standing(user) if readout.junk else user.assign(role="slot")
@@ -52,7 +54,8 @@ def induce(model: SlotModel, features: Features, readout: ReadOut) -> Schema:
     known: list[dict] = [{} for _ in range(mentions.domains)]
     for (domain, value), role in verdicts.items() if readout.junk else ():
         known[domain][value] = role
-    slots = _describe(rows, mentions, domains, features)
+    cues = find_cues(mentions, rows[(rows.role == "slot") & (rows.speaker == "s")], openers)
+    slots = _describe(rows, mentions, cues, domains, features.featurizer.language)
     seeded = {
         slot.id: Decision(name=_seed_name(seeds[k].name, slot, domains))
         for slot in slots
@@ -121,9 +124,10 @@ def _too_rare(rows: pd.DataFrame, turns: pd.DataFrame) -> pd.Series:
     )
 
 
-def _describe(rows: pd.DataFrame, mentions: Mentions, domains: list[str], features: Features) -> list[Slot]:
-    real = rows[rows.role == "slot"]
-    cues, sources = find_cues(mentions, real[real.speaker == "s"], domains), _sources(real)
+def _describe(
+    rows: pd.DataFrame, mentions: Mentions, cues: dict[str, list[str]], domains: list[str], language: Language
+) -> list[Slot]:
+    sources, questions = _sources(rows[rows.role == "slot"]), mentions.reply[mentions.reply.asked]
     slots, names = [], {}
     for slot_id, own in rows.groupby("slot"):
         values, left = own.value.value_counts(), own.left.value_counts(normalize=True)
@@ -147,7 +151,8 @@ def _describe(rows: pd.DataFrame, mentions: Mentions, domains: list[str], featur
         )
         slots.append(slot)
         if slot.role == "slot":
-            names[slot.id] = suggest_name(own, slot.cues, domains[domain], features.featurizer.language)
+            asked = questions.value[questions.domain == domain].value_counts()
+            names[slot.id] = suggest_name(own, slot.cues, asked, domains[domain], language)
     slots.sort(key=lambda slot: (ROLE_ORDER[slot.role], -_promise(slot), slot.id))
     named = [slot for slot in slots if slot.id in names]
     chosen = distinct_names([names[slot.id] for slot in named], [slot.count for slot in named])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Container
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,8 @@ MIN_GAIN = 0.12
 MAX_CUES, WEAKEST_CUE = 6, 0.15
 
 
-def name_domains(mentions: Mentions) -> list[str]:
-    """Name each domain by the word that best marks its opening turns, for both speakers."""
+def name_domains(mentions: Mentions, avoid: Container[tuple[int, str]] = ()) -> list[str]:
+    """Name each domain by the word that best marks its opening turns. `avoid` has (domain, word) pairs."""
     opening = mentions.turns.groupby(["dialogue", "domain"]).head(1).index
     user, reply = (
         said[said.turn.isin(opening) & (said.kind == Kind.WORD)].groupby(["domain", "value"]).turn.nunique()
@@ -30,7 +31,7 @@ def name_domains(mentions: Mentions) -> list[str]:
     names = [f"domain {domain}" for domain in range(mentions.domains)]
     taken: dict[int, str] = {}
     for domain, word in score.sort_values(ascending=False, kind="stable").index:
-        if domain not in taken and word not in taken.values():
+        if domain not in taken and word not in taken.values() and (domain, word) not in avoid:
             names[domain] = taken[domain] = word
     return names
 
@@ -105,8 +106,15 @@ def _with_slots(reply: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
     return reply.assign(slot=slot.fillna(reply.join(usual, on=["domain", "value"]).slot))
 
 
-def suggest_name(rows: pd.DataFrame, cues: list[str], domain: str, language: Language) -> list[str]:
-    """Return ever longer names for a slot with these mentions, so that two slots can be told apart."""
+def suggest_name(
+    rows: pd.DataFrame, cues: list[str], asked: pd.Series, domain: str, language: Language
+) -> list[str]:
+    """Return ever longer names for a slot with these mentions, so that two slots can be told apart.
+
+    `asked` counts the words of the system's questions in the slot's domain.
+    """
+    known = language.knowledge
+    cues = [cue for cue in cues if not (known.preference.search(cue) or known.alternative.search(cue))]
     kind = Kind(int(rows.kind.mode()[0]))
     word, share = _commonest(rows.value)
     if kind == Kind.WORD and share >= 0.7:
@@ -114,16 +122,11 @@ def suggest_name(rows: pd.DataFrame, cues: list[str], domain: str, language: Lan
     elif kind >= Kind.TIME or not cues or (rows.speaker == "r").mean() > 0.5:
         head = "value" if kind == Kind.WORD else kind.name.lower()
     else:
-        head = cues[0]
+        head = max(cues, key=lambda cue: asked.get(cue, 0)) if kind == Kind.WORD else cues[0]
     names = [head]
     for column in ("verb", "left"):
         word, share = _commonest(rows[column])
-        if (
-            share >= 0.25
-            and word.isalpha()
-            and word not in (domain, head)
-            and word not in language.knowledge.articles
-        ):
+        if share >= 0.25 and word.isalpha() and word not in (domain, head) and word not in known.articles:
             names.append(f"{names[-1]} {word}")
     return [name if name == domain else f"{domain} {name}" for name in names]
 
