@@ -16,7 +16,14 @@ from dsi_pyro.states.grouping import ECHO, group_clusters
 from dsi_pyro.states.mentions import Mentions, overlaps, tally
 from dsi_pyro.states.schema import ROLE_ORDER, Decision, Schema, Slot
 from dsi_pyro.states.settings import ReadOut
-from dsi_pyro.states.suggestions import distinct_names, find_cues, find_topics, name_domains, suggest_name
+from dsi_pyro.states.suggestions import (
+    distinct_names,
+    find_cues,
+    find_topics,
+    name_domains,
+    opening_words,
+    suggest_name,
+)
 from dsi_pyro.states.updates import OFFERED
 
 SAMPLE_DIALOGUES = 8000
@@ -36,9 +43,11 @@ def induce(model: SlotModel, features: Features, readout: ReadOut) -> Schema:
         chosen = np.random.default_rng(0).choice(len(features.corpus), SAMPLE_DIALOGUES, replace=False)
         features = features.select(np.sort(chosen).tolist())
     mentions = Mentions.of(model, features)
-    openers = name_domains(mentions)
+    openers = opening_words(mentions)
     verdicts, roles = judge(mentions, openers)
-    domains = name_domains(mentions, avoid=set(verdicts.index[verdicts == "request"]))
+    shared = verdicts[verdicts == "slot"].groupby("value").size().loc[lambda domains: domains > 1].index
+    things = mentions.user[(roles != "request") & ~mentions.user.value.isin(shared)]
+    domains = name_domains(mentions, things, features.featurizer.language, openers)
     user = mentions.user.assign(role=roles, message=2 * mentions.user.turn, speaker="s")
     user["evidence"] = user.role == "slot"
     rows = _standing(user) if readout.junk else user.assign(role="slot")

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container
 
 import numpy as np
 import pandas as pd
 
 from dsi_pyro.features.candidates import Kind
 from dsi_pyro.features.languages import Language
+from dsi_pyro.states.clauses import before
 from dsi_pyro.states.mentions import Mentions
 
 MIN_TOPIC_COUNT = 10
@@ -19,21 +19,52 @@ MIN_GAIN = 0.12
 MAX_CUES, WEAKEST_CUE = 6, 0.15
 
 
-def name_domains(mentions: Mentions, avoid: Container[tuple[int, str]] = ()) -> list[str]:
-    """Name each domain by the word that best marks its opening turns. `avoid` has (domain, word) pairs."""
-    opening = mentions.turns.groupby(["dialogue", "domain"]).head(1).index
-    user, reply = (
-        said[said.turn.isin(opening) & (said.kind == Kind.WORD)].groupby(["domain", "value"]).turn.nunique()
-        for said in (mentions.user, mentions.reply)
+def opening_words(mentions: Mentions) -> list[str]:
+    """Return the word that best marks each domain's opening turns, for both speakers."""
+    return _mark_openings(
+        mentions, mentions.user, mentions.reply, [f"domain {d}" for d in range(mentions.domains)]
     )
-    words = np.sqrt(user * (reply.reindex(user.index, fill_value=0) + 0.1 * user))
+
+
+def name_domains(
+    mentions: Mentions, said: pd.DataFrame, language: Language, fallback: list[str]
+) -> list[str]:
+    """Name each domain by the thing that users open it with, as in "I need a ferry".
+
+    Parameters
+    ----------
+    mentions : Mentions
+    said : DataFrame
+        The users' mentions that are neither requests nor values of several domains.
+    language : Language
+    fallback : list of str
+        The names for domains that no such word marks.
+    """
+    texts, articles = mentions.turns.text.tolist(), language.knowledge.articles
+    leads = (
+        before(texts[turn], start).lower().split()[-1:]
+        for turn, start in zip(said.turn, said.start, strict=True)
+    )
+    things = said[np.array([not articles.isdisjoint(lead) for lead in leads], dtype=bool)]
+    user, reply = (x.assign(value=[value.split()[0] for value in x.value]) for x in (things, mentions.reply))
+    return _mark_openings(mentions, user, reply, fallback)
+
+
+def _mark_openings(
+    mentions: Mentions, user: pd.DataFrame, reply: pd.DataFrame, fallback: list[str]
+) -> list[str]:
+    opening = mentions.turns.groupby(["dialogue", "domain"]).head(1).index
+    asked, answered = (
+        said[said.turn.isin(opening) & (said.kind == Kind.WORD)].groupby(["domain", "value"]).turn.nunique()
+        for said in (user, reply)
+    )
+    words = np.sqrt(asked * (answered.reindex(asked.index, fill_value=0) + 0.1 * asked))
     score = words**3 / words.groupby("value").transform("sum")
-    names = [f"domain {domain}" for domain in range(mentions.domains)]
     taken: dict[int, str] = {}
     for domain, word in score.sort_values(ascending=False, kind="stable").index:
-        if domain not in taken and word not in taken.values() and (domain, word) not in avoid:
-            names[domain] = taken[domain] = word
-    return names
+        if domain not in taken and word not in taken.values():
+            taken[domain] = word
+    return [taken.get(domain, name) for domain, name in enumerate(fallback)]
 
 
 def find_topics(mentions: Mentions) -> dict[str, int]:
@@ -65,8 +96,8 @@ def find_cues(mentions: Mentions, values: pd.DataFrame, domains: list[str]) -> d
     said = pd.concat(
         [mentions.user.assign(slot=values.slot), _with_slots(mentions.reply, values)], ignore_index=True
     )
-    before, after = said.shift(1), said.shift(-1)
-    followed = before.slot.where((before.turn == said.turn) & (said.start - before.end <= 4))
+    earlier, after = said.shift(1), said.shift(-1)
+    followed = earlier.slot.where((earlier.turn == said.turn) & (said.start - earlier.end <= 4))
     led = after.slot.where((after.turn == said.turn) & (after.start - said.end == 1))
     words = said[said.slot.isna() & (said.kind == Kind.WORD) & ~said.asked]
     carried = words.assign(slot=followed.fillna(led))

@@ -7,6 +7,8 @@ from typer.testing import CliRunner
 import dsi_pyro as dsi
 from dsi_pyro.cli import app
 
+NOTES = ("Read ", "30 dialogues can do")
+
 
 @pytest.fixture
 def cli(tmp_path, monkeypatch):
@@ -27,7 +29,7 @@ def refusal(cli):
 
     def run(line):
         result = cli(line, status=1)
-        (error,) = (said for said in result.stderr.splitlines() if not said.startswith("Read "))
+        (error,) = (said for said in result.stderr.splitlines() if not said.startswith(NOTES))
         assert error.startswith("Error: ") and not result.stdout
         return error
 

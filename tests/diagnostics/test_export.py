@@ -7,6 +7,7 @@ import pytest
 
 import dsi_pyro as dsi
 from dsi_pyro import priors
+from dsi_pyro.diagnostics.export import IMPORTANCE_SAMPLES
 from dsi_pyro.inference import start_model
 
 GROUPS = ("prior", "posterior", "prior_predictive", "posterior_predictive", "observed_data", "log_likelihood")
@@ -40,7 +41,8 @@ def test_every_group_is_labelled_and_survives_netcdf(request, features, tmp_path
     )
     density = loaded["log_likelihood"]["log_density"]
     assert density.dialogue.values.tolist() == [dialogue.id for dialogue in few.corpus]
-    np.testing.assert_allclose(density[0, 0], fit.model.log_likelihood(few.batch), atol=3)
+    samples = () if name == "hmm_fit" else (IMPORTANCE_SAMPLES,)
+    np.testing.assert_allclose(density[0, 0], fit.model.log_likelihood(few.batch, *samples), rtol=1e-5)
     assert ("z" in loaded["posterior"]) == (name != "hmm_fit")
 
 

@@ -59,7 +59,10 @@ def test_a_truncation_that_is_too_low(gm_fit):
 
 
 def test_training_that_stops_too_soon_or_goes_downhill(base_fit):
-    short = refit(base_fit, resume=False, steps=15, check_every=5, learning_rate=0.02)
+    astray = replace(base_fit, model=deepcopy(base_fit.model))
+    means = astray.model.globals()["slot_mean"]
+    means.start_at(means.value.detach() + 0.1)
+    short = refit(astray, steps=15, check_every=5, learning_rate=0.003)
     assert "convergence" in kinds(short)
     assert "Training(steps=45)" in " ".join(str(dsi.diagnose(short)).split())
     assert "divergence" in kinds(refit(base_fit, steps=4, learning_rate=0.2))
