@@ -46,7 +46,7 @@ def induce(model: SlotModel, features: Features, readout: ReadOut) -> Schema:
     openers = opening_words(mentions)
     verdicts, roles = judge(mentions, openers)
     shared = verdicts[verdicts == "slot"].groupby("value").size().loc[lambda domains: domains > 1].index
-    things = mentions.user[(roles != "request") & ~mentions.user.value.isin(shared)]
+    things = mentions.user[(roles == "junk") | ((roles == "slot") & ~mentions.user.value.isin(shared))]
     domains = name_domains(mentions, things, features.featurizer.language, openers)
     user = mentions.user.assign(role=roles, message=2 * mentions.user.turn, speaker="s")
     user["evidence"] = user.role == "slot"

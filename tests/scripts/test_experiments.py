@@ -64,7 +64,7 @@ def test_a_sweep_resumes_and_refuses_other_settings(script, logs, tmp_path, monk
     [
         ('["../up"]\ntype = "DSIGM"', "folder"),
         ('type = "DSIGM"', "a table for each model"),
-        ("[", "cannot read"),
+        ("[", "not valid TOML"),
     ],
 )
 def test_a_bad_file_of_models(script, tmp_path, text, message):
