@@ -8,7 +8,7 @@ Device = str | torch.device | None
 
 
 def choose_device(device: Device = None) -> torch.device:
-    """Return the device with this name, such as ``cpu`` or ``cuda:1``. By default, a CUDA GPU if there is one.
+    """Return the device with this name, such as ``cpu`` or ``cuda:1``. By default, a GPU if there is one.
 
     Raises
     ------

@@ -6,21 +6,25 @@ import logging
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
 
+from dsi_pyro.cluster import Scheduler, connected
 from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.devices import Device, choose_device
 from dsi_pyro.errors import DSIError
 from dsi_pyro.features.featurizer import Featurizer, featurize
+from dsi_pyro.features.live import LiveFeaturizer
 from dsi_pyro.features.store import Features
 from dsi_pyro.files import PathLike, check_file
 from dsi_pyro.inference import History, Training, elbo_terms, start_model, train
-from dsi_pyro.models import DSIHMM, ModelSpec, SlotModel, seeded
-from dsi_pyro.states.assignment import slot_posterior
+from dsi_pyro.models import DSIHMM, ModelSpec, SlotModel
+from dsi_pyro.models.scoring import Follower
+from dsi_pyro.states.assignment import Assigner
 from dsi_pyro.states.display import summary_html
 from dsi_pyro.states.export import write_slots
 from dsi_pyro.states.induction import induce
@@ -29,7 +33,7 @@ from dsi_pyro.states.review import Changes, review
 from dsi_pyro.states.schema import Decision, Schema
 from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.states.tracker import Tracker
-from dsi_pyro.states.tracking import track
+from dsi_pyro.states.tracking import Predictor
 
 DIALOGUES_PER_TOPIC = 100
 
@@ -48,6 +52,8 @@ def fit(
     checkpoint: PathLike | None = None,
     keep_checkpoint: bool = False,
     progress: bool | None = None,
+    device: Device = None,
+    scheduler: Scheduler = None,
 ) -> Fit:
     """Fit a model by SVI, and induce its slots. Ctrl-C during training returns the best fit so far.
 
@@ -71,19 +77,26 @@ def fit(
         Leave it when the fit is finished, so that a failure to save the fit costs no training.
     progress : bool, optional
         Whether to show a bar. By default there is one in a terminal or a notebook.
+    device : str or torch.device, optional
+        Where SVI runs, and the encoder for a corpus. By default, where the features were told to be made, or
+        else on a GPU if there is one. The fitted model is on the CPU either way.
+    scheduler : str or distributed.Client, optional
+        A Dask scheduler, whose workers featurise a corpus.
     """
     spec = DSIHMM() if model is None else model
     if not isinstance(spec, ModelSpec):
         raise DSIError(f"the model must be an object such as DSIHMM() or DSIGM(), not {spec!r}")
     if restarts < 1:
         raise DSIError(f"restarts must be 1 or more, not {restarts}")
-    features = data if isinstance(data, Features) else featurize(data, progress=progress is not False)
+    if not isinstance(data, Features):
+        data = featurize(data, progress=progress is not False, device=device, scheduler=scheduler)
+    features, place = data, choose_device(data.featurizer.device if device is None else device)
     if start is not None and start.featurizer.fingerprint != features.featurizer.fingerprint:
         raise DSIError("cannot start from that fit: it was made from other features")
     if (dialogues := len(features.corpus)) < DIALOGUES_PER_TOPIC:
         advice = "%d dialogues can do for one topic. To tell topics apart, give about %d for each."
         _log.warning(advice, dialogues, DIALOGUES_PER_TOPIC)
-    fitted, stopping, origin = features.training, features.stopping, start.model if start else None
+    fitted, stopping, origin = features.stored_training(), features.stopping, start.model if start else None
     seed_values = _seed_values(spec, features.featurizer)
     runs: list[tuple[float, int, SlotModel, History]] = []
     files = []
@@ -101,6 +114,7 @@ def fit(
                 checkpoint=path,
                 keep_checkpoint=True,
                 progress=progress,
+                device=place,
             )
             score = 0.0
             if restarts > 1:
@@ -114,6 +128,7 @@ def fit(
         if interrupted:
             runs[0][-1].stopped = "interrupted"  # even if the best seed had finished, the fit has not
             break
+    del fitted  # or it would be in memory beside the tables that induction makes
     _, number, module, history = runs[0]
     finish = partial(Fit.from_model, module, features, history=history, readout=readout, seed=number)
     try:
@@ -129,7 +144,7 @@ def fit(
     return result
 
 
-@dataclass(repr=False, eq=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Fit:
     """A trained model, with its induced slots.
 
@@ -174,22 +189,29 @@ class Fit:
 
     def transform(self, data: Features | Corpus | None = None) -> Features:
         """Return features that this fit's model can read: by default, those that it was fitted on."""
-        data = self.features if data is None else data
-        if data is None:
-            raise DSIError("a loaded fit doesn't hold its dialogues: pass some")
-        if isinstance(data, Features):
-            if (
-                data.featurizer is self.featurizer
-                or data.featurizer.fingerprint == self.featurizer.fingerprint
-            ):
-                return data
-            data = data.corpus
-        return self.featurizer.transform(data if isinstance(data, Corpus) else Corpus(data))
+        given = self._usable(data)
+        return given if isinstance(given, Features) else self.featurizer.transform(given)
 
     def predict(
-        self, data: Features | Corpus | None = None, *, draw: int | None = None
+        self,
+        data: Features | Corpus | None = None,
+        *,
+        draw: int | None = None,
+        cache: bool = True,
+        scheduler: Scheduler = None,
     ) -> list[DialoguePrediction]:
-        """Return every user turn's update and state. No prediction looks at a later turn.
+        """Return every user turn's update and state. The arguments are those of `stream`."""
+        return list(self.stream(data, draw=draw, cache=cache, scheduler=scheduler))
+
+    def stream(
+        self,
+        data: Features | Corpus | None = None,
+        *,
+        draw: int | None = None,
+        cache: bool = True,
+        scheduler: Scheduler = None,
+    ) -> Iterator[DialoguePrediction]:
+        """Yield the predictions one dialogue at a time, in bounded memory. None looks at a later turn.
 
         Parameters
         ----------
@@ -197,19 +219,40 @@ class Fit:
             By default, the fitted dialogues.
         draw : int, optional
             A seed. With it, the states are one draw from the posterior, and not its mode.
+        cache : bool
+            Keep a corpus's features on disk.
+        scheduler : str or distributed.Client, optional
+            A Dask scheduler, whose workers then featurise and predict.
         """
-        if draw is None:
-            return list(self.stream(data))
-        with seeded(draw), self.model.drawn_globals():
-            return list(track(self.model, self.transform(data), self.schema, self.readout, draw=True))
+        given = self._usable(data)
+        predictor = Predictor(self.model, self.schema, self.readout, self.featurizer.language.knowledge, draw)
 
-    def stream(self, data: Features | Corpus | None = None) -> Iterator[DialoguePrediction]:
-        """Yield the predictions one dialogue at a time."""
-        return track(self.model, self.transform(data), self.schema, self.readout)
+        def predictions() -> Iterator[DialoguePrediction]:
+            with connected(scheduler) as client:
+                if isinstance(given, Features):
+                    shards = given.shards()
+                else:
+                    shards = self.featurizer.stream(given, cache=cache, scheduler=client)
+                yield from predictor.track(shards, client)
+
+        return predictions()
 
     def tracker(self) -> Tracker:
-        """Return a tracker for one new dialogue."""
-        return Tracker(self.featurizer, self.model, self.schema, self.readout)
+        """Return a tracker for one new dialogue. All of a fit's trackers share the first one's tables."""
+        return Tracker(*self._live, self.featurizer.language.knowledge)
+
+    @cached_property
+    def _live(self) -> tuple[LiveFeaturizer, Follower, Assigner]:
+        return LiveFeaturizer(self.featurizer), self.model.follower(), Assigner(self.schema, self.readout)
+
+    def _usable(self, data: Features | Corpus | None) -> Features | Corpus:
+        """Return features that the model can read, or else the dialogues to make them from."""
+        data = self.features if data is None else data
+        if data is None:
+            raise DSIError("a loaded fit doesn't hold its dialogues: pass some")
+        if isinstance(data, Features):
+            return data if data.featurizer.fingerprint == self.featurizer.fingerprint else data.corpus
+        return data if isinstance(data, Corpus) else Corpus(data)
 
     def slots(self) -> pd.DataFrame:
         """Return the induced slots, the likeliest first, followed by the requests and the junk."""
@@ -220,12 +263,12 @@ class Fit:
 
         ``model.slot_evidence(features.batch)`` has the log terms that it is made of.
         """
-        features = self.transform(data)
-        candidates = [candidate for found in features.candidates for candidate in found]
+        batch, spans, _ = self.transform(data).whole
         with torch.no_grad():
-            evidence = self.model.slot_evidence(features.batch)
-        posterior = slot_posterior(evidence, candidates, self.schema, self.readout.temperature)
-        return pd.DataFrame(posterior.numpy(), [c.value for c in candidates], list(self.schema.by_id))
+            scores, _ = self.model.scores(batch)
+        values = spans.value.tolist()
+        posterior = Assigner(self.schema, self.readout).posterior(scores, values)
+        return pd.DataFrame(posterior, values, list(self.schema.by_id))
 
     def with_readout(self, **changes: Any) -> Fit:
         """Return this fit with other `ReadOut` settings.
@@ -283,6 +326,9 @@ class Fit:
         from dsi_pyro.saving import save
 
         save(self, path, overwrite)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_live"}
 
     def _repr_html_(self) -> str:
         return summary_html(self.model.spec, self.schema, self.history)

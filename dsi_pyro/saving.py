@@ -12,6 +12,7 @@ from pathlib import Path
 import safetensors.torch
 from torch import Tensor
 
+from dsi_pyro.devices import Device, choose_device
 from dsi_pyro.errors import DSIError
 from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.files import PathLike
@@ -41,7 +42,9 @@ def save(fit: Fit, path: PathLike, overwrite: bool = False) -> None:
     Run(Path(path), parts, [*fit.earlier_reviews, fit.schema.decisions]).write(overwrite)
 
 
-def load(path: PathLike, *, classes: Iterable[type] = (), encoder: PathLike | None = None) -> Fit:
+def load(
+    path: PathLike, *, classes: Iterable[type] = (), encoder: PathLike | None = None, device: Device = None
+) -> Fit:
     """Load a run. It needs none of the fitted dialogues, and no code in its folder is ever run.
 
     Parameters
@@ -52,6 +55,8 @@ def load(path: PathLike, *, classes: Iterable[type] = (), encoder: PathLike | No
         Any priors of your own that the model uses.
     encoder : str or path-like, optional
         The encoder's name or folder, if it has moved. Its weights must be those that the run was fitted with.
+    device : str or torch.device, optional
+        Where the encoder runs: by default, on a GPU if there is one. Where the run was made doesn't matter.
 
     Raises
     ------
@@ -65,6 +70,8 @@ def load(path: PathLike, *, classes: Iterable[type] = (), encoder: PathLike | No
     )
     if encoder is not None:
         featurizer = replace(featurizer, settings=replace(featurizer.settings, encoder=os.fspath(encoder)))
+    if device is not None:
+        featurizer = replace(featurizer, device=choose_device(device))
     with seeded(0):
         model = from_dict(settings["model"], classes).build(featurizer.sizes)
         try:

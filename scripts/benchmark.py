@@ -1,47 +1,286 @@
-"""Time featurising a corpus with an empty cache, and fitting it once its features are cached."""
+"""Measure speed and memory side by side with their references, and print one table.
+
+    python scripts/benchmark.py data [--only PART...]
+
+It uses MultiWOZ train, and needs the `benchmark` extra. Set OMP_NUM_THREADS to choose the threads. The whole
+takes about 50 minutes on one core, over half of it for `scale`, and 3 GB in the temporary folder.
+"""
 
 import argparse
 import os
-import resource
+import random
+import re
+import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import islice
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
 
-from corpora import whole_fit
+import corpora
+import pyro
+import references
+import torch
 
 import dsi_pyro as dsi
+from dsi_pyro.evaluation import score
+from dsi_pyro.inference import start_model
+from dsi_pyro.inference.batches import mini_batches
+from dsi_pyro.inference.step import gradient_step, make_optimizer
+from dsi_pyro.models.batch import StoredBatch
+
+COPIES = 10
+LEAST_CLUSTER = 100
+"""Of HDBSCAN. It leaves a few hundred clusters to name, as our baselines do."""
+COMMAND = (sys.executable, "-m", "dsi_pyro.cli")
+# A child's peak memory starts at its parent's, so a small process stands in between.
+MEASURED = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+NAME = re.compile(r"(?<=[a-z] )[A-Z][a-z]+(?: [A-Z][a-z]+)+|\b(?=[A-Z]*\d)[A-Z\d]{6,}\b")
 
 
-@contextmanager
-def timed(what: str) -> Iterator[None]:
-    """Print a row with the block's time, and the process's peak memory so far."""
+class Row(NamedTuple):
+    """A measurement, its reference, and the most that their ratio may be."""
+
+    what: str
+    ours: float
+    against: str
+    theirs: float
+    unit: str
+    most: float | None = None
+
+    def __str__(self) -> str:
+        ratio = self.ours / self.theirs
+        ours, theirs = (f"{x:,.0f}" if x >= 100 else f"{x:#.3g}" for x in (self.ours, self.theirs))
+        target = "" if self.most is None else f"{self.most:.2f}: {'met' if ratio <= self.most else 'MISSED'}"
+        cells = (
+            self.what,
+            f"{ours} {self.unit}",
+            self.against,
+            f"{theirs} {self.unit}",
+            f"{ratio:.3f}",
+            target,
+        )
+        return f"| {' | '.join(cells)} |"
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    """Return the seconds that a call takes, and its result."""
     start = time.perf_counter()
-    yield
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"| {what} | {time.perf_counter() - start:.0f} | {peak / 1e9:.2f} |", flush=True)
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def run(*command: Any, cache: Path | None = None) -> tuple[float, float]:
+    """Return a command's seconds, and its peak memory in GB."""
+    environment = os.environ | ({"DSI_PYRO_CACHE": str(cache)} if cache else {})
+    launch = [sys.executable, "-c", MEASURED, *map(str, command)]
+    seconds, peak = timed(lambda: subprocess.check_output(launch, env=environment))
+    return seconds, int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def enlarged(corpus: dsi.Corpus, copies: int) -> Iterator[dsi.Dialogue]:
+    """Yield unlabelled copies of a corpus. After the first, each dialogue has new names and codes."""
+    rng = random.Random(0)
+
+    def invented(found: re.Match[str], own: dict[str, str]) -> str:
+        def word(match: re.Match[str]) -> str:
+            if not match[0].isalpha():
+                return "".join(rng.choices("ABCDEFGHJK0123456789", k=len(match[0])))
+            return "".join(rng.choice("bdfglmnprstv") + rng.choice("aeiou") for _ in range(3)).title()
+
+        return own.setdefault(found[0], re.sub(r"\w+", word, found[0], count=1))
+
+    for copy in range(copies):
+        for dialogue in corpus:
+            rename = partial(invented, own={})
+            turns = (
+                dsi.Turn(t.speaker, NAME.sub(rename, t.text) if copy else t.text) for t in dialogue.turns
+            )
+            yield dsi.Dialogue(f"{copy}-{dialogue.id}", tuple(turns))
+
+
+class Benchmark:
+    """Each public method is a part, and yields rows. What parts share is measured once."""
+
+    def __init__(self, task: corpora.Task, folder: Path, every: int) -> None:
+        self.task, self.folder, self.every = task, folder, every
+        self.exchanges = [exchange for dialogue in task.fitted for exchange in dialogue.exchanges()]
+
+    def startup(self) -> Iterator[Row]:
+        """Time new processes."""
+        commands = {
+            "`import torch`": (sys.executable, "-c", "import torch"),
+            "`dsi-pyro --help`": (*COMMAND, "--help"),
+            "`import dsi_pyro`": (sys.executable, "-c", "import dsi_pyro"),
+        }
+        times = {
+            name: median(timed(partial(subprocess.check_output, command))[0] for _ in range(5))
+            for name, command in commands.items()
+        }
+        reference, *ours = times
+        yield from (Row(name, times[name], reference, times[reference], "s", 1 / 3) for name in ours)
+
+    def featurise(self) -> Iterator[Row]:
+        """Time featurising, which includes loading the encoder and learning the phrases."""
+        seconds, _ = self._featurised
+        yield Row("featurising", seconds, "a stock pass over the exchanges", self._stock, "s", 1 / 5)
+        alone = references.stock_pass([exchange.user for exchange in self.exchanges], self.every)
+        yield Row("featurising", seconds, "a stock pass over the users' turns alone", alone, "s", 1 / 5)
+
+    def encoder(self) -> Iterator[Row]:
+        """Compare the encoder's rate with that of one large matrix product."""
+        from torch.utils.flop_counter import FlopCounterMode
+
+        from dsi_pyro.features.embedding import pool_users
+        from dsi_pyro.features.passages import analyse_users
+
+        featurizer = self._featurised[1].featurizer
+        passages = analyse_users(self.exchanges[:3000], featurizer.phrasebook, "phrases")
+        encode = partial(pool_users, passages, featurizer.encoder)
+        with FlopCounterMode(display=False) as counter:
+            encode()
+        square = torch.randn(2048, 2048)
+        peak = 2 * len(square) ** 3 / min(timed(lambda: square @ square)[0] for _ in range(8))
+        rate = counter.get_total_flops() / timed(encode)[0]
+        yield Row("the encoder", rate / 1e9, "a product of 2,048 × 2,048 matrices", peak / 1e9, "GFLOP/s")
+
+    def fit(self) -> Iterator[Row]:
+        """Time the command, from raw text and then with the features cached."""
+        first, _ = self._first_fit
+        yield Row(
+            "`fit`, with an empty cache", first, "the stock pass over the exchanges", self._stock, "s", 1 / 2
+        )
+        priors = self.folder / "priors.toml"
+        priors.write_text('[transitions]\ntype = "Sticky"\nstay = 0.8\n')
+        refit, _ = self._fit_command(1, "refit", "--priors", priors)
+        yield Row("`fit` with another prior", refit, "the first fit", first, "s", 1 / 3)
+
+    def steps(self) -> Iterator[Row]:
+        """Time gradient steps on the same batches, in turn."""
+        features = self._featurised[1]
+        batch = features.select(range(1000)).batch
+        # A step's time doesn't depend on the numbers, so the embeddings are doubled to the paper's width.
+        wide = replace(batch, embedding=batch.embedding.repeat(1, 2))
+        for name, kind in ("DSI-base", dsi.DSIBase), ("DSI-GM", dsi.DSIGM):
+            ours, theirs = _step_times(kind(), features.sizes, batch, 32, references.plain_loss, 100)
+            yield Row(f"a step of {name}", ours, "plain torch", theirs, "ms", 1.25)
+            sizes = replace(features.sizes, embedding=256)
+            ours, theirs = _step_times(kind.paper(), sizes, wide, 28, references.dense_loss, 12)
+            yield Row(f"a pooled step of {name}", ours, "dense covariances", theirs, "ms", 1 / 25)
+
+    def tracker(self) -> Iterator[Row]:
+        """Time each turn of new dialogues, and then the encoder alone on its text."""
+        fit = self._cached_fit[1]
+        encoder, ours, theirs = fit.featurizer.encoder, [], []
+        fit.tracker()
+        for dialogue in self.task.scored[:200]:
+            tracker = fit.tracker()
+            for system, user in dialogue.exchanges():
+                ours.append(timed(partial(tracker.system, system))[0] + timed(partial(tracker.user, user))[0])
+                theirs.append(timed(partial(encoder.encode, [user], [[(0, len(user))]]))[0])
+        for name, average in ("mean", lambda times: sum(times) / len(times)), ("median", median):
+            what = f"a turn through the tracker, {name}"
+            yield Row(what, 1000 * average(ours), "the encoder alone", 1000 * average(theirs), "ms", 1.5)
+
+    def umap(self) -> Iterator[Row]:
+        """Time and score the default fit and the usual alternative, on the same embeddings."""
+        features, (ours, fit) = self._featurised[1], self._cached_fit
+        theirs, predict = timed(partial(references.umap_hdbscan, features, LEAST_CLUSTER))
+        yield Row("the fit on cached features", ours, "UMAP and HDBSCAN", theirs, "s", 1)
+        scored, naming = fit.transform(self.task.scored), self.task.naming
+        named = predict(features)[: len(naming)]
+        marks = score(scored.corpus, predict(scored), name_on=(naming, named)).summary()
+        against = f"theirs, with {marks['induced_slots']} slots"
+        yield Row("its strict turn F1 on dev", self._f1(fit), against, marks["strict"]["turn_f1"], "%")
+
+    def scale(self) -> Iterator[Row]:
+        """Time `fit` and then `predict` on the same file, with an empty cache."""
+        costs = {}
+        for copies, fitting in (1, self._first_fit), (COPIES, self._fit_command(COPIES, "run")):
+            folder = self.folder / str(copies)
+            files = folder / "run", folder / "logs.jsonl", "--out", folder / "states.jsonl"
+            costs[copies] = fitting, run(*COMMAND, "predict", *files, cache=folder)
+        what, against = (f"{copies * len(self.exchanges):,} turns" for copies in (COPIES, 1))
+        for name, large, small in zip(("`fit`", "`predict`"), costs[COPIES], costs[1], strict=True):
+            yield Row(f"{name} on {what}", large[0], against, small[0], "s")
+            yield Row("its peak memory", large[1], against, small[1], "GB")
+        (times, peaks), (small_times, small_peaks) = (zip(*costs[n], strict=True) for n in (COPIES, 1))
+        yield Row(f"both on {what}", sum(times), against, sum(small_times), "s", 11)
+        yield Row("their peak memory", max(peaks), against, max(small_peaks), "GB", 1.5)
+        yield Row(f"peak memory on {against}", max(small_peaks), "the limit", 2, "GB", 1)
+        large, small = (self._f1(dsi.load(self.folder / str(n) / "run")) for n in (COPIES, 1))
+        yield Row(f"strict turn F1 on dev, from {what}", large, against, small, "%")
+
+    @cached_property
+    def _stock(self) -> float:
+        return references.stock_pass([tuple(exchange) for exchange in self.exchanges], self.every)
+
+    @cached_property
+    def _featurised(self) -> tuple[float, dsi.Features]:
+        return timed(partial(dsi.featurize, self.task.fitted))
+
+    @cached_property
+    def _cached_fit(self) -> tuple[float, dsi.Fit]:
+        return timed(partial(corpora.whole_fit, self._featurised[1]))
+
+    @cached_property
+    def _first_fit(self) -> tuple[float, float]:
+        return self._fit_command(1, "run")
+
+    def _fit_command(self, copies: int, name: str, *options: Any) -> tuple[float, float]:
+        folder = self.folder / str(copies)
+        if not (logs := folder / "logs.jsonl").exists():
+            dsi.write(enlarged(self.task.fitted, copies), logs)
+        return run(*COMMAND, "fit", logs, "--out", folder / name, *options, cache=folder)
+
+    def _f1(self, fit: dsi.Fit) -> float:
+        naming, scored = self.task.naming, self.task.scored
+        marks = score(scored, fit.predict(scored), name_on=(naming, fit.predict(naming)))
+        return marks.summary()["strict"]["turn_f1"]
+
+
+def _step_times(spec: Any, sizes: Any, data: Any, size: int, loss: Any, steps: int) -> tuple[float, float]:
+    """Return the median milliseconds of our step and of the reference's."""
+    model = start_model(spec, sizes, data).train()
+    other, weights = deepcopy(model), model.training_weights()
+    optimizers = [make_optimizer(each, momentum=0.9) for each in (model, other)]
+    ours, theirs = [], []
+    with pyro.get_param_store().scope(), pyro.validation_enabled(False):
+        for batch in islice(mini_batches(StoredBatch.of(data), size, seed=0, step=0), steps):
+            ours.append(timed(partial(gradient_step, model, optimizers[0], batch, weights))[0])
+            theirs.append(timed(partial(references.plain_step, loss, other, optimizers[1], batch))[0])
+    return 1000 * median(ours), 1000 * median(theirs)
 
 
 def main() -> None:
-    """Print a Markdown table."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("inputs", nargs="+")
+    """Print a Markdown table, a row at a time."""
+    parts = [name for name in vars(Benchmark) if not name.startswith("_")]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path, help="the folder that holds multiwoz")
     parser.add_argument(
-        "--cache", help="an empty folder in which to keep the features; by default they are dropped"
+        "--only", nargs="+", choices=parts, default=parts, metavar="PART", help=", ".join(parts)
     )
+    parser.add_argument("--every", type=int, default=20, metavar="N", help="time one stock batch in N (20)")
     arguments = parser.parse_args()
-    if arguments.cache and os.path.exists(arguments.cache) and os.listdir(arguments.cache):
-        parser.error(f"{arguments.cache} is not empty")
-    corpus = dsi.read(*arguments.inputs)
-    print(f"| {corpus} | seconds | peak memory so far, GB |\n|---|---|---|")
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the references run on the CPU
+    task = corpora.load(arguments.folder, "multiwoz", final=False)
+    print(f"{task.fitted}, on {torch.get_num_threads()} of {os.cpu_count()} threads\n")
+    print("| what | measured | against | measured | ratio | target, at most |\n" + "|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["DSI_PYRO_CACHE"] = arguments.cache or scratch
-        with timed("featurising, with an empty cache"):
-            dsi.featurize(corpus)
-        for name, spec in (("DSI-GM", dsi.DSIGM()), ("DSI-HMM", dsi.DSIHMM())):
-            with timed(f"{name}: loading the cached features, fitting and inducing the slots"):
-                whole_fit(dsi.featurize(corpus), spec)
+        os.environ["DSI_PYRO_CACHE"] = scratch
+        benchmark = Benchmark(task, Path(scratch), arguments.every)
+        for part in arguments.only:
+            for row in getattr(benchmark, part)():
+                print(row, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,20 @@
 """Fit several models with several seeds, and write one table with a row for each fit.
 
     python scripts/sweep.py [INPUT...] --out DIR [--models FILE.toml] [--name-on INPUT --score INPUT]
+        [--device NAME] [--scheduler ADDRESS]
 
 Run the same command again to resume: finished fits are loaded, and a broken one carries on from its
-checkpoint. With no input it runs on the synthetic sample.
+checkpoint. With a Dask scheduler, each worker makes one fit at a time, and a broken one starts again. With no
+input it runs on the synthetic sample.
 """
 
 from __future__ import annotations
 
 import argparse
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +24,7 @@ from corpora import whole_fit
 
 import dsi_pyro as dsi
 from dsi_pyro.cli.recipe import read_toml
+from dsi_pyro.cluster import Scheduler, spread
 from dsi_pyro.diagnostics.held_out import HeldOut, held_out, observed_sites
 from dsi_pyro.evaluation import score
 from dsi_pyro.evaluation.alignment import require_gold, require_separate
@@ -45,6 +50,25 @@ class Result(NamedTuple):
     row: dict[str, Any]
 
 
+class Study(NamedTuple):
+    """What all the fits share."""
+
+    features: dsi.Features
+    training: dsi.Training
+    samples: int
+    gold: tuple[dsi.Features, dsi.Features] | None
+
+
+class Job(NamedTuple):
+    """One fit to score, and to make first unless it was saved."""
+
+    name: str
+    spec: ModelSpec
+    seed: int
+    saved: dsi.Fit | None
+    checkpoint: str | None
+
+
 def sweep(
     features: dsi.Features,
     models: Mapping[str, ModelSpec],
@@ -54,46 +78,73 @@ def sweep(
     steps: int | None = None,
     samples: int = 500,
     gold: tuple[dsi.Features, dsi.Features] | None = None,
+    scheduler: Scheduler = None,
 ) -> Iterator[Result]:
     """Yield each fit once it is saved and the table is rewritten. `gold` is the naming and the scored set."""
-    rows = []
-    for seed, (name, spec) in product(range(seeds), models.items()):
-        fit = _fit_once(features, spec, seed, dsi.Training(steps=steps), folder / f"{name}-{seed}")
-        scores = held_out(fit.model, features.reserved, samples)
-        row = {
-            "model": name,
-            "seed": seed,
-            "log_likelihood": scores.log_likelihood.sum() / scores.turns.sum(),
-            "observed": " ".join(observed_sites(fit.model, features.reserved)),
-            "high_k": scores.high_k,
-            "domains": len(occupancy(fit.model, features.training).occupied),
-            "slots": sum(map(len, fit.schema.kept)),
-            "findings": "; ".join(found.kind for found in dsi.diagnose(fit, features).findings),
-        }
-        if gold:
-            naming, scored = gold
-            marks = score(scored.corpus, fit.predict(scored), name_on=(naming.corpus, fit.predict(naming)))
-            row |= {
-                key: x for key, x in marks.summary()["strict"].items() if key.endswith(("f1", "accuracy"))
-            }
-        rows.append(row)
+    study, rows = Study(features, dsi.Training(steps=steps), samples, gold), []
+    runs = {folder / f"{name}-{seed}": (name, seed) for seed, name in product(range(seeds), models)}
+    # A worker may not see this machine's disk, so it keeps no checkpoint.
+    jobs = (
+        Job(
+            name,
+            models[name],
+            seed,
+            _saved(study, models[name], seed, run),
+            None if scheduler else f"{run}.checkpoint",
+        )
+        for run, (name, seed) in runs.items()
+    )
+    if scheduler is not None:
+        import cloudpickle
+
+        for module in (__name__, whole_fit.__module__):  # a worker has the package, but not these scripts
+            cloudpickle.register_pickle_by_value(sys.modules[module])
+    for run, result in zip(runs, spread(_fit_and_score, study, jobs, scheduler), strict=True):
+        if not run.exists():
+            result.fit.save(run)
+        Path(f"{run}.checkpoint").unlink(missing_ok=True)
+        rows.append(result.row)
         with atomic_file(folder / TABLE) as partial:
             pd.DataFrame(rows).to_csv(partial, index=False)
-        yield Result(fit, scores, row)
+        yield result._replace(fit=replace(result.fit, features=features))
 
 
-def _fit_once(
-    features: dsi.Features, spec: ModelSpec, seed: int, training: dsi.Training, run: Path
-) -> dsi.Fit:
-    if run.exists():
-        fit = dsi.load(run)
-        settings = to_dict(training.over(fit.model.default_training()).over(DEFAULT_TRAINING))
-        wanted = features.featurizer.fingerprint, spec, seed, settings
-        if (fit.featurizer.fingerprint, fit.model.spec, fit.seed, fit.history.settings) != wanted:
-            raise dsi.DSIError(f"{run} was fitted on other dialogues or with other settings: use a new --out")
-        return fit
-    fit = whole_fit(features, spec, seed=seed, training=training, checkpoint=f"{run}.checkpoint")
-    fit.save(run)
+def _fit_and_score(study: Study, job: Job) -> Result:
+    features = study.features
+    fit = job.saved or whole_fit(
+        features,
+        job.spec,
+        seed=job.seed,
+        training=study.training,
+        checkpoint=job.checkpoint,
+        keep_checkpoint=True,
+    )
+    scores = held_out(fit.model, features.reserved, study.samples)
+    row = {
+        "model": job.name,
+        "seed": job.seed,
+        "log_likelihood": scores.log_likelihood.sum() / scores.turns.sum(),
+        "observed": " ".join(observed_sites(fit.model, features.reserved)),
+        "high_k": scores.high_k,
+        "domains": len(occupancy(fit.model, features.stored_training().sample).occupied),
+        "slots": sum(map(len, fit.schema.kept)),
+        "findings": "; ".join(found.kind for found in dsi.diagnose(fit, features).findings),
+    }
+    if study.gold:
+        naming, scored = study.gold
+        marks = score(scored.corpus, fit.predict(scored), name_on=(naming.corpus, fit.predict(naming)))
+        row |= {key: x for key, x in marks.summary()["strict"].items() if key.endswith(("f1", "accuracy"))}
+    return Result(replace(fit, features=None), scores, row)
+
+
+def _saved(study: Study, spec: ModelSpec, seed: int, run: Path) -> dsi.Fit | None:
+    if not run.exists():
+        return None
+    fit = dsi.load(run)
+    settings = to_dict(study.training.over(fit.model.default_training()).over(DEFAULT_TRAINING))
+    wanted = study.features.featurizer.fingerprint, spec, seed, settings
+    if (fit.featurizer.fingerprint, fit.model.spec, fit.seed, fit.history.settings) != wanted:
+        raise dsi.DSIError(f"{run} was fitted on other dialogues or with other settings: use a new --out")
     return fit
 
 
@@ -119,6 +170,10 @@ def options(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--seeds", type=int, default=3, help="how many")
     parser.add_argument("--steps", type=int, help="of SVI; by default, each model's own")
     parser.add_argument("--samples", type=int, default=500, help="importance samples for each turn")
+    parser.add_argument(
+        "--device", metavar="NAME", help="cpu, cuda or cuda:N; by default a GPU if there is one"
+    )
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="of Dask, whose workers featurise and fit")
     return parser
 
 
@@ -133,9 +188,17 @@ def start(args: argparse.Namespace, models: Mapping[str, ModelSpec]) -> tuple[ds
         require_gold(labelled[0], "naming")
         require_gold(labelled[1], "scored")
         require_separate(*labelled)
-    features = dsi.featurize(dsi.read(*args.inputs) if args.inputs else dsi.sample(), language=args.language)
-    gold: Any = tuple(map(features.featurizer.transform, labelled)) or None
-    settings = {"seeds": args.seeds, "steps": args.steps, "samples": args.samples}
+    corpus = dsi.read(*args.inputs) if args.inputs else dsi.sample()
+    features = dsi.featurize(corpus, language=args.language, device=args.device, scheduler=args.scheduler)
+    gold: Any = (
+        tuple(features.featurizer.transform(part, scheduler=args.scheduler) for part in labelled) or None
+    )
+    settings = {
+        "seeds": args.seeds,
+        "steps": args.steps,
+        "samples": args.samples,
+        "scheduler": args.scheduler,
+    }
     return features, sweep(features, models, args.out, gold=gold, **settings)
 
 

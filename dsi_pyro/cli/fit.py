@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from dsi_pyro.cli.console import INTERRUPTED, say, stop, summary
-from dsi_pyro.cli.options import Inputs, Overwrite, Reading, reads_dialogues
+from dsi_pyro.cli.options import Inputs, OnDevice, OnScheduler, Overwrite, Reading, reads_dialogues
 from dsi_pyro.corpus import read
 from dsi_pyro.files import writing
 
@@ -46,6 +46,8 @@ def fit(
         bool, typer.Option("--paper", help="The recipe of Min et al. (2020), for gm (the default) or base.")
     ] = False,
     overwrite: Overwrite = False,
+    device: OnDevice = None,
+    scheduler: OnScheduler = None,
     language: Annotated[str | None, _feature("CODE", "The logs' language, if it isn't en.")] = None,
     extractor: Annotated[str | None, _feature("KIND", "phrases (the default) or linguistic.")] = None,
     encoder: Annotated[str | None, _feature("NAME", "A transformers model, by name or folder.")] = None,
@@ -78,12 +80,11 @@ def fit(
     given = {"language": language, "extractor": extractor, "layers": layers, "dimensions": dimensions}
     given["encoder"] = encoder
     settings |= (PAPER_FEATURES if paper else {}) | {name: x for name, x in given.items() if x is not None}
-    features = featurize(corpus, cache=cache, **settings)
+    features = featurize(corpus, cache=cache, device=device, scheduler=scheduler, **settings)
 
     # Named after the fit, so that a changed command starts afresh and the old one can still carry on.
-    texts = (turn.text for dialogue in corpus for turn in dialogue.turns)
     weights = [x.sum().item() for x in start.model.state_dict().values()] if start else None
-    name = digest(features.featurizer.fingerprint, list(texts), repr((spec, training, seed)), weights)[:16]
+    name = digest(features.fingerprint, repr((spec, training, seed)), weights)[:16]
     checkpoints = checkpoint_folder(out)
     if any(checkpoints.glob(f"{name}*")):
         say("Carrying on from the last checkpoint.")

@@ -28,6 +28,14 @@ MovedEncoder = Annotated[
 NameOn = Annotated[
     list[str] | None, typer.Option(metavar="INPUT", help="Dialogues whose gold states name the slots.")
 ]
+OnDevice = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="cpu, cuda or cuda:N.", show_default="a GPU if there is one"),
+]
+OnScheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers are sent the dialogues."),
+]
 Reading = dict[str, Any]
 
 _READING = {
@@ -92,16 +100,15 @@ def require_ending(out: str, *endings: str) -> None:
         raise DSIError(f"--out {out} must end in {' or '.join(endings)}")
 
 
-def load_for_text(run: str, encoder: str | None) -> "Fit":
+def load_for_text(run: str, encoder: str | None, device: str | None = None) -> "Fit":
     """Load a run that is to read dialogues. An encoder in a folder must be there, with the same weights."""
-    from dsi_pyro.corpus import Corpus, Dialogue, Turn
     from dsi_pyro.saving import load
 
-    fit = load(run, encoder=encoder)
+    fit = load(run, encoder=encoder, device=device)
     place = str(fit.featurizer.settings.encoder)
     if os.path.isabs(place) and not os.path.isdir(place):
         raise DSIError(f"the run's encoder is not at {place}: give its folder with --encoder")
     if encoder or os.path.isabs(place):
         # Cached features would hide other weights until the first new dialogue.
-        fit.featurizer.transform(Corpus([Dialogue("", (Turn("user", "hello"),))]), cache=False)
+        _ = fit.featurizer.encoder
     return fit

@@ -10,6 +10,8 @@ from dsi_pyro.cli.options import (
     Inputs,
     MovedEncoder,
     NameOn,
+    OnDevice,
+    OnScheduler,
     Overwrite,
     Reading,
     RunPath,
@@ -33,7 +35,9 @@ def predict(
     ] = None,
     overwrite: Overwrite = False,
     encoder: MovedEncoder = None,
+    device: OnDevice = None,
     cache: Annotated[bool, typer.Option(help="Keep these dialogues' features on disk.")] = True,
+    scheduler: OnScheduler = None,
     reading: Reading,
 ) -> None:
     """Write each user turn's update and state."""
@@ -43,9 +47,8 @@ def predict(
     check_output(out, overwrite, [*inputs, *Run.read(run).files])
     write = state_writer(out)
     corpus = read(*inputs, **reading)
-    fit = load_for_text(run, encoder)
-    features = fit.featurizer.transform(corpus, cache=cache)
-    write(fit.stream(features) if draw is None else fit.predict(features, draw=draw), out)
+    fit = load_for_text(run, encoder, device)
+    write(fit.stream(corpus, draw=draw, cache=cache, scheduler=scheduler), out)
     say(f"Wrote {out}.")
 
 
@@ -57,13 +60,14 @@ def evaluate(
     score: Annotated[list[str], typer.Option(metavar="INPUT", help="Other labelled dialogues, to score.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print only the model's scores, as JSON.")] = False,
     encoder: MovedEncoder = None,
+    device: OnDevice = None,
     reading: Reading,
 ) -> None:
     """Score a run against gold states, beside four baselines."""
     naming, scored = read(*name_on or (), **reading), read(*score, **reading)
     from dsi_pyro import evaluation
 
-    fit = load_for_text(run, encoder)
+    fit = load_for_text(run, encoder, device)
     result = evaluation.evaluate(fit, name_on=naming, score=scored, baselines=not as_json)
     if as_json:
         print(json.dumps(result.summary(), indent=1))
@@ -82,6 +86,7 @@ def report(
     name_on: NameOn = None,
     overwrite: Overwrite = False,
     encoder: MovedEncoder = None,
+    device: OnDevice = None,
     reading: Reading,
 ) -> None:
     """Write a run's slots, checks and plots as one HTML page."""
@@ -93,6 +98,6 @@ def report(
     from dsi_pyro.diagnostics.report import write_report
     from dsi_pyro.saving import load
 
-    fit = load_for_text(run, encoder) if data or naming else load(run)
+    fit = load_for_text(run, encoder, device) if data or naming else load(run)
     write_report(fit, out, data=data, name_on=naming)
     say(f"Wrote {out}.")

@@ -8,6 +8,7 @@ from dsi_pyro.cli.console import print_slots, say, summary
 from dsi_pyro.cli.options import (
     MovedEncoder,
     NameOn,
+    OnDevice,
     Overwrite,
     Reading,
     RunPath,
@@ -60,6 +61,7 @@ def review(
     undo: Annotated[bool, typer.Option("--undo", help="Take back the last review.")] = False,
     reset: Annotated[bool, typer.Option("--reset", help="Go back to the slots as fitted.")] = False,
     encoder: MovedEncoder = None,
+    device: OnDevice = None,
     reading: Reading,
 ) -> None:
     """Name, merge and drop a run's slots. A faulty sheet changes nothing."""
@@ -83,7 +85,7 @@ def review(
         from dsi_pyro.evaluation.gold_review import name_from_gold
 
         gold = read(*name_on, **reading)
-        after = name_from_gold(load_for_text(run, encoder), gold).schema
+        after = name_from_gold(load_for_text(run, encoder, device), gold).schema
     else:
         after = reviewing.accept_suggestions(before) if suggested else before.reviewed(stored.reviews[0])
     changed = sum(before.decision(slot) != after.decision(slot) for slot in before.slots)

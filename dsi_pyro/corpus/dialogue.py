@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import operator
+from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, overload
+from typing import Any, Literal, NamedTuple, overload
 
 from dsi_pyro.corpus.report import ReadReport
+from dsi_pyro.corpus.spool import Spool
 
 Speaker = Literal["user", "system"]
 GoldState = Mapping[str, tuple[str, ...]]
+
+HELD_MESSAGES = 150_000
+"""A corpus keeps this many messages in memory, and the rest in a temporary file."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +43,9 @@ class Turn:
     requests: tuple[str, ...] | None = None
     acts: tuple[str, ...] | None = None
     spans: tuple[tuple[int, int, str], ...] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:  # several times faster than a frozen dataclass's own
+        return Turn, (self.speaker, self.text, self.state, self.requests, self.acts, self.spans)
 
 
 class Exchange(NamedTuple):
@@ -82,34 +91,69 @@ class Dialogue:
 
 
 class Corpus(Sequence[Dialogue]):
-    """An immutable sequence of dialogues.
+    """An immutable sequence of dialogues, which may be larger than memory.
 
     Parameters
     ----------
     dialogues : iterable of Dialogue
     report : ReadReport, optional
         What `read` found and skipped, kept as the attribute ``report``. It plays no part in equality.
+
+    Attributes
+    ----------
+    lengths : sequence of int
+        The number of user turns in each dialogue.
     """
 
     def __init__(self, dialogues: Iterable[Dialogue], report: ReadReport | None = None) -> None:
-        self._dialogues = tuple(dialogues)
-        self.report = report
+        self.report, self.lengths = report, array("q")
+        self._held: list[Dialogue] = []
+        messages = 0
+        for dialogue in dialogues:
+            messages += len(dialogue.turns)
+            if messages <= HELD_MESSAGES:
+                self._held.append(dialogue)
+            else:
+                if len(self._held) == len(self.lengths):
+                    self._spool = Spool()
+                self._spool.append(dialogue)
+            self.lengths.append(len(dialogue.user_turns))
 
     @overload
     def __getitem__(self, index: int) -> Dialogue: ...
     @overload
     def __getitem__(self, index: slice) -> Corpus: ...
     def __getitem__(self, index: int | slice) -> Dialogue | Corpus:
-        return Corpus(self._dialogues[index]) if isinstance(index, slice) else self._dialogues[index]
+        places = range(len(self))
+        return Corpus(map(self._at, places[index])) if isinstance(index, slice) else self._at(places[index])
+
+    def choose(self, turns: int, among: Sequence[int] | None = None) -> list[int]:
+        """Return the sorted places of a fixed random choice of dialogues with about so many user turns."""
+        import numpy as np
+
+        places = np.arange(len(self)) if among is None else np.asarray(among)
+        places = places[np.random.default_rng(0).permutation(len(places))]
+        enough = np.searchsorted(np.cumsum(np.asarray(self.lengths)[places]), turns) + 1
+        return np.sort(places[:enough]).tolist()
+
+    def sample(self, turns: int, among: Sequence[int] | None = None) -> Corpus:
+        """Return the dialogues that `choose` picks."""
+        return Corpus(map(self._at, self.choose(turns, among)))
+
+    def _at(self, place: int) -> Dialogue:
+        return self._held[place] if place < len(self._held) else self._spool[place - len(self._held)]
 
     def __iter__(self) -> Iterator[Dialogue]:
-        return iter(self._dialogues)
+        return map(self._at, range(len(self)))
 
     def __len__(self) -> int:
-        return len(self._dialogues)
+        return len(self.lengths)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Corpus) and self._dialogues == other._dialogues
+        return isinstance(other, Corpus) and len(self) == len(other) and all(map(operator.eq, self, other))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Corpus, (list(self), self.report)
 
     def __repr__(self) -> str:
-        return f"Corpus({len(self):,} dialogues, {sum(len(d.user_turns) for d in self):,} user turns)"
+        return f"Corpus({len(self):,} dialogues, {sum(self.lengths):,} user turns)"

@@ -55,25 +55,9 @@ def read(*inputs: "str | os.PathLike[str] | pd.DataFrame | Corpus", **options: A
     """
     if not inputs:
         raise DSIError("nothing to read: give at least one input")
-    settings, report = ReadOptions(**options), ReadReport()
-    speakers = Speakers(settings, report)
-    dialogues: list[Dialogue] = []
-    origins: dict[str, tuple[int, str]] = {}
-    for number, given in enumerate(inputs):
-        before = len(dialogues)
-        for place, found in _files(given, settings, report):
-            for dialogue in _dialogues(found, speakers, place):
-                if settings.prefix_ids:
-                    prefix = place if isinstance(given, str | os.PathLike) else number + 1
-                    dialogue = Dialogue(f"{prefix}/{dialogue.id}", dialogue.turns)
-                _refuse_repeated_id(dialogue.id, (number, place), origins)
-                dialogues.append(_checked(dialogue, place))
-        if len(dialogues) == before and isinstance(given, str | os.PathLike):
-            report.skipped_files.append(str(given))
-    speakers.finish()
-    report.dialogues = len(dialogues)
-    report.turns = sum(len(dialogue.turns) for dialogue in dialogues)
-    report.user_turns = sum(len(dialogue.user_turns) for dialogue in dialogues)
+    report = ReadReport()
+    corpus = Corpus(_all_dialogues(inputs, ReadOptions(**options), report), report)
+    report.user_turns = sum(corpus.lengths)
     if not report.user_turns:
         names = ", ".join(str(given) for given in inputs if isinstance(given, str | os.PathLike))
         skipped = "".join(f"; skipped {kind} ({count:,})" for kind, count in report.skipped.items())
@@ -81,7 +65,27 @@ def read(*inputs: "str | os.PathLike[str] | pd.DataFrame | Corpus", **options: A
     # Python shows a warning even where nobody has set up logging.
     notable = any(report.skipped.values()) or report.skipped_files or report.notes
     logging.getLogger("dsi_pyro").log(logging.WARNING if notable else logging.INFO, "%s", report)
-    return Corpus(dialogues, report)
+    return corpus
+
+
+def _all_dialogues(inputs: Iterable[Any], options: ReadOptions, report: ReadReport) -> Iterator[Dialogue]:
+    speakers = Speakers(options, report)
+    origins: dict[str, tuple[int, str]] = {}
+    for number, given in enumerate(inputs):
+        before = report.dialogues
+        for place, found in _files(given, options, report):
+            origin = number, place
+            for dialogue in _dialogues(found, speakers, place):
+                if options.prefix_ids:
+                    prefix = place if isinstance(given, str | os.PathLike) else number + 1
+                    dialogue = Dialogue(f"{prefix}/{dialogue.id}", dialogue.turns)
+                _refuse_repeated_id(dialogue.id, origin, origins)
+                report.dialogues += 1
+                report.turns += len(dialogue.turns)
+                yield _checked(dialogue, place)
+        if report.dialogues == before and isinstance(given, str | os.PathLike):
+            report.skipped_files.append(str(given))
+    speakers.finish()
 
 
 def _files(given: Any, options: ReadOptions, report: ReadReport) -> Iterator[tuple[str, Found]]:

@@ -33,7 +33,7 @@ def random_slots(features: Features, slots: int, seed: int = 0) -> list[Dialogue
     seed : int
     """
     _require_slots(slots)
-    return _assign(features, np.random.default_rng(seed).integers(slots, size=features.batch.candidates))
+    return in_slots(features, np.random.default_rng(seed).integers(slots, size=features.batch.candidates))
 
 
 def distinct_candidates(features: Features) -> list[DialoguePrediction]:
@@ -66,7 +66,7 @@ def fit_kmeans(corpora: Sequence[Features], slots: int, seed: int = 0) -> Baseli
     def predict(features: Features) -> list[DialoguePrediction]:
         if not features.batch.candidates:
             return nothing(features)
-        return _assign(features, kmeans.predict(np.asarray(features.batch.embedding)))
+        return in_slots(features, kmeans.predict(np.asarray(features.batch.embedding)))
 
     return predict
 
@@ -76,11 +76,11 @@ def _require_slots(slots: int) -> None:
         raise DSIError(f"a baseline needs at least 1 slot, not {slots}")
 
 
-def _assign(features: Features, slots: Iterable[int]) -> list[DialoguePrediction]:
-    """Put the C candidates in these slots. Of a turn's candidates in one slot, the last stays."""
+def in_slots(features: Features, slots: Iterable[int]) -> list[DialoguePrediction]:
+    """Put the C candidates in these slots, or in none for -1. Of a turn's in one slot, the last stays."""
     slot = iter(slots)
     updates: Iterable[Update] = (
-        {f"s{next(slot)}": found.value for found in turn} for turn in features.candidates
+        {f"s{k}": found.value for found in turn if (k := next(slot)) >= 0} for turn in features.candidates
     )
     return _track(features, updates)
 

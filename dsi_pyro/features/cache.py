@@ -16,6 +16,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from dsi_pyro.cluster import source_digest
 from dsi_pyro.errors import DSIError
 from dsi_pyro.files import atomic_file
 
@@ -32,23 +33,30 @@ def cache_folder() -> Path:
 
 def digest(*parts: Any) -> str:
     """Hash plain data."""
-    found = hashlib.sha256()
-    for chunk in json.JSONEncoder(sort_keys=True).iterencode(parts):
-        found.update(chunk.encode())
-    return found.hexdigest()
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
-def cached(key: str, compute: Callable[[], Entry]) -> Entry:
-    """Return the entry stored under a key, computing and storing it if it is missing or damaged.
+def entry_path(key: str) -> Path:
+    """Return the file for a key. It depends on the code that makes features, so none is ever stale."""
+    return cache_folder() / f"{digest(key, _code_version())}.safetensors"
 
-    An entry appears whole or not at all, so processes can share the cache, and can be killed at any time.
+
+def cached(path: Path, compute: Callable[[], Entry]) -> Entry:
+    """Return the entry in a file, computing and storing it if it is missing or damaged.
+
+    Its tensors are mapped into memory, and read from the disk only where they are used.
     """
-    path = cache_folder() / f"{digest(key, _code_version())}.safetensors"
     try:
         tensors = load_file(path)
         return json.loads(tensors.pop("json").numpy().tobytes()), tensors
     except (OSError, SafetensorError, KeyError, ValueError):
-        data, tensors = compute()
+        store(path, entry := compute())
+        return entry
+
+
+def store(path: Path, entry: Entry) -> None:
+    """Write an entry whole or not at all, so that processes can share the cache, and can be killed."""
+    data, tensors = entry
     encoded = torch.frombuffer(bytearray(json.dumps(data).encode()), dtype=torch.uint8)
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -56,11 +64,8 @@ def cached(key: str, compute: Callable[[], Entry]) -> Entry:
             save_file({**tensors, "json": encoded}, partial)
     except (DSIError, OSError, SafetensorError) as error:
         _log.warning("The features were not cached, and will be computed again next time: %s", error)
-    return data, tensors
 
 
 @cache
 def _code_version() -> str:
-    """Hash the code that makes features, so that an upgrade never reads stale ones."""
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return digest([source.read_text(encoding="utf-8") for source in sources], version("spacy"))
+    return source_digest(Path(__file__).parent) + version("spacy")

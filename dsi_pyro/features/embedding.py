@@ -5,18 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from sklearn.decomposition import PCA
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from dsi_pyro.features.encoder import Encoder, Tokens
+from dsi_pyro.features.encoder import Encoder, Span
 from dsi_pyro.features.passages import Passage
 
 PART_WEIGHTS = (1.0, 1.0, 0.5)
+_DIGIT = re.compile(r"\d")
 
 
 def part_sizes(dimensions: int) -> tuple[int, int, int]:
@@ -26,40 +27,32 @@ def part_sizes(dimensions: int) -> tuple[int, int, int]:
 
 def pool_users(passages: Sequence[Passage], encoder: Encoder) -> NDArray[np.float32]:
     """Encode user turns, each distinct one once, and pool their candidates: shape (C, 3, H)."""
-    passages = [passage for passage in passages if passage.modelled]
-    encoded = _encode_once((passage.text for passage in passages), encoder)
-    pooled = [_pool(p.bounds, encoded[p.text]) for p in passages]
-    return np.concatenate([np.zeros((0, 3, encoder.width), dtype=np.float32), *pooled])
+    spans = [[span for bounds in passage.bounds for span in bounds] for passage in passages]
+    return pool(zip((p.text for p in passages), spans, strict=True), encoder).reshape(-1, 3, encoder.width)
 
 
 def pool_replies(passages: Sequence[Passage], encoder: Encoder) -> NDArray[np.float32]:
     """Encode the replies' entities out of context, which is many times cheaper: shape (C, 1, H)."""
-    # Which digits a number has says nothing about its slot.
-    spans = [re.sub(r"\d", "1", candidate.value) for passage in passages for candidate in passage.modelled]
-    pooled = {
-        span: _pool([[(0, len(span))]], tokens) for span, tokens in _encode_once(spans, encoder).items()
-    }
-    return np.concatenate(
-        [np.zeros((0, 1, encoder.width), dtype=np.float32), *map(pooled.__getitem__, spans)]
-    )
+    texts = (text for passage in passages for text in entity_texts(passage))
+    return pool(((text, [(0, len(text))]) for text in texts), encoder)[:, None]
 
 
-def _encode_once(texts: Iterable[str], encoder: Encoder) -> dict[str, Tokens]:
-    distinct = list(dict.fromkeys(texts))
-    return dict(zip(distinct, encoder.encode(distinct), strict=True))
+def entity_texts(reply: Passage) -> list[str]:
+    """Return a reply's entities as the encoder reads them. Which digits one has says nothing of its slot."""
+    return [_DIGIT.sub("1", candidate.value) for candidate in reply.modelled]
 
 
-def _pool(bounds: list[list[tuple[int, int]]], tokens: Tokens) -> NDArray[np.float32]:
-    """Average the encoder's vectors over P spans for each of C candidates, giving shape (C, P, H).
-
-    An empty span gives zeros.
-    """
-    spans = np.array(bounds)  # (C, P, 2)
-    first = tokens.offsets[:, 1].searchsorted(spans[..., 0], side="right")
-    last = np.maximum(first, tokens.offsets[:, 0].searchsorted(spans[..., 1]))
-    totals = np.zeros((len(tokens.vectors) + 1, tokens.vectors.shape[1]), dtype=np.float32)
-    tokens.vectors.cumsum(0, out=totals[1:])
-    return (totals[last] - totals[first]) / np.maximum(last - first, 1, dtype=np.float32)[..., None]
+def pool(requests: Iterable[tuple[str, list[Span]]], encoder: Encoder) -> NDArray[np.float32]:
+    """Encode each distinct text with its spans once. Returns shape (spans in all, H)."""
+    first: dict[tuple[str, tuple[Span, ...]], int] = {}
+    rows: list[int] = []
+    distinct = 0
+    for text, spans in requests:
+        if spans:
+            start = first.setdefault((text, tuple(spans)), distinct)
+            distinct = max(distinct, start + len(spans))
+            rows += range(start, start + len(spans))
+    return encoder.encode([text for text, _ in first], [spans for _, spans in first])[rows]
 
 
 @dataclass(frozen=True)
@@ -93,8 +86,14 @@ class Projection:
 
         Each part is scaled to a fixed length.
         """
-        centred = (torch.from_numpy(pooled) - self.mean[: pooled.shape[1]]).unbind(1)
-        axes = self.axes.split(list(part_sizes(self.axes.shape[1])), dim=1)
-        return torch.cat(
-            [w * normalize(x @ a) for w, x, a in zip(PART_WEIGHTS, centred, axes, strict=False)], 1
-        )
+        parts = []
+        for part, (mean, axes, length) in zip(range(pooled.shape[1]), self._parts, strict=False):
+            x = (pooled[:, part] - mean) @ axes
+            parts.append(x * (length / np.sqrt((x * x).sum(1, keepdims=True) + 1e-24)))
+        return torch.from_numpy(np.concatenate(parts, 1))
+
+    @cached_property
+    def _parts(self) -> list[tuple[NDArray[np.float32], NDArray[np.float32], float]]:
+        # NumPy's calls cost a fraction of torch's, which counts when there is one turn to project.
+        axes = (x.contiguous().numpy() for x in self.axes.split(list(part_sizes(self.axes.shape[1])), dim=1))
+        return list(zip(self.mean.numpy(), axes, PART_WEIGHTS, strict=True))

@@ -3,29 +3,28 @@
 from __future__ import annotations
 
 import hashlib
-from collections import defaultdict
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from huggingface_hub import try_to_load_from_cache
 from numpy.typing import NDArray
+from torch.nn.functional import embedding_bag
 
 from dsi_pyro.errors import DSIError
+from dsi_pyro.features.layers import Pack, runner
 
-TOKENS_PER_BATCH = 1024
+CPU_TOKENS, GPU_TOKENS = 1536, 32_768
+"""Tokens in one pass. On a CPU, more would spill out of its cache."""
 MAX_WINDOW = 256
 
-
-class Tokens(NamedTuple):
-    """The n encoder tokens of one text: character offsets, shape (n, 2), and vectors, shape (n, H)."""
-
-    offsets: NDArray[np.int64]
-    vectors: NDArray[np.float32]
+Span = tuple[int, int]
 
 
 class Encoder:
@@ -37,23 +36,35 @@ class Encoder:
         A model on the Hugging Face hub, or a folder. Code that comes with a model is never run.
     layers : int, optional
         How many layers to keep. The default is the lower half, whose vectors tell slots apart best.
+    device : torch.device
+
+    Attributes
+    ----------
+    width : int
+        H.
+    fingerprint : str
+        A hash of the vocabulary and of the weights in use.
     """
 
-    def __init__(self, name: str, layers: int | None = None) -> None:
+    def __init__(self, name: str, layers: int | None, device: torch.device) -> None:
         self.name = name
         try:
             try:  # once it is downloaded, nothing touches the network
-                self._tokenizer, self._network = _load(name, layers, local_files_only=True)
+                tokenizer, network = _load(name, layers, local_files_only=True)
             except OSError:
-                self._tokenizer, self._network = _load(name, layers, local_files_only=False)
+                tokenizer, network = _load(name, layers, local_files_only=False)
         except DSIError:
             raise
         except Exception as error:  # the hub, the tokenizers and safetensors share no base class
             cause = str(error).strip().partition("\n")[0]
             raise DSIError(f"cannot load the encoder {name!r}: {cause}") from error
-        self.width: int = self._network.config.hidden_size
-        positions = getattr(self._network.config, "max_position_embeddings", MAX_WINDOW)
-        self._window = min(MAX_WINDOW, self._tokenizer.model_max_length, positions - 2)
+        self.width: int = network.config.hidden_size
+        self.fingerprint = _fingerprint(tokenizer, network)
+        positions = getattr(network.config, "max_position_embeddings", MAX_WINDOW)
+        self._tokenizer = tokenizer.backend_tokenizer
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(min(MAX_WINDOW, tokenizer.model_max_length, positions - 2))
+        self._device, self._run = device, runner(network.requires_grad_(False).to(device))
 
     @property
     def revision(self) -> str | None:
@@ -61,59 +72,70 @@ class Encoder:
         config = None if Path(self.name).is_dir() else try_to_load_from_cache(self.name, "config.json")
         return Path(config).parent.name if isinstance(config, str) else None
 
-    @cached_property
-    def fingerprint(self) -> str:
-        """A hash of the vocabulary and of the weights in use."""
-        digest = hashlib.sha256(repr(sorted(self._tokenizer.get_vocab().items())).encode())
-        # A pooler is unused, and is random where the checkpoint has none.
-        weights = (w for name, w in self._network.named_parameters() if "pooler" not in name)
-        for part in sorted(hashlib.sha256(w.detach().numpy().tobytes()).digest() for w in weights):
-            digest.update(part)
-        return digest.hexdigest()
+    def encode(self, texts: Sequence[str], spans: Sequence[Sequence[Span]]) -> NDArray[np.float32]:
+        """Average the tokens' vectors over each span of each text. Returns shape (spans in all, H).
 
-    def encode(self, texts: Sequence[str]) -> list[Tokens]:
-        """Return each text's tokens.
-
-        A batch holds inputs of one length, so nothing is padded. A text that is longer than the encoder's
-        window is read in pieces, and loses no token.
+        A span is a pair of character offsets, and gives zeros if it is empty. A text that is longer than
+        the encoder's window is read in pieces, and loses no token.
         """
-        if not texts:
-            return []
-        windows = self._tokenizer(
-            list(texts),
-            truncation=True,
-            max_length=self._window,
-            return_overflowing_tokens=True,
-            return_offsets_mapping=True,
-            return_attention_mask=False,
-            return_token_type_ids=False,
-        )
-        pieces: list[list[Tokens]] = [[] for _ in texts]
-        owners, offsets = windows["overflow_to_sample_mapping"], windows["offset_mapping"]
-        for owner, spans, vectors in zip(owners, offsets, self._run(windows["input_ids"]), strict=True):
-            found = np.array(spans, dtype=np.int64).reshape(-1, 2)
-            in_text = found[:, 0] < found[:, 1]  # the special tokens are not
-            pieces[owner].append(Tokens(found[in_text], vectors[in_text]))
-        return [_joined(found) for found in pieces]
+        inputs: list[list[int]] = []
+        bags: list[list[int]] = []  # each span's tokens, numbered through all the inputs
+        seen = 0
+        for whole, wanted in zip(self._tokenizer.encode_batch(list(texts)), spans, strict=True):
+            offsets: list[Span] = []
+            for window in (whole, *whole.overflowing):
+                inputs.append(window.ids)
+                offsets += window.offsets
+            in_text = [i for i, (start, end) in enumerate(offsets) if start < end]  # special tokens are not
+            starts, ends = [offsets[i][0] for i in in_text], [offsets[i][1] for i in in_text]
+            tokens, seen = [seen + i for i in in_text], seen + len(offsets)
+            bags += (tokens[bisect_right(ends, start) : bisect_left(starts, end)] for start, end in wanted)
+        needed = np.zeros(seen, dtype=bool)
+        needed[members := np.array([token for bag in bags for token in bag], dtype=np.int64)] = True
+        if not len(members):
+            return np.zeros((len(bags), self.width), dtype=np.float32)
+        with torch.inference_mode():
+            vectors, row = self._vectors(inputs, needed)
+            edges = torch.tensor([0, *accumulate(map(len, bags[:-1]))])
+            return embedding_bag(torch.from_numpy(row[members]), vectors, edges).numpy()
 
-    def _run(self, inputs: list[list[int]]) -> list[NDArray[np.float32]]:
-        by_length: dict[int, list[int]] = defaultdict(list)
-        for row, ids in enumerate(inputs):
-            by_length[len(ids)].append(row)
-        vectors = dict.fromkeys(by_length.pop(0, []), np.zeros((0, self.width), dtype=np.float32))
-        for length, rows in sorted(by_length.items()):
-            size = max(1, TOKENS_PER_BATCH // length)
-            for batch in (rows[i : i + size] for i in range(0, len(rows), size)):
-                with torch.inference_mode():
-                    output = self._network(input_ids=torch.tensor([inputs[row] for row in batch]))
-                vectors.update(zip(batch, output.last_hidden_state.numpy(), strict=True))
-        return [vectors[row] for row in range(len(inputs))]
+    def _vectors(
+        self, inputs: list[list[int]], needed: NDArray[np.bool_]
+    ) -> tuple[torch.Tensor, NDArray[Any]]:
+        """Return the n needed tokens' vectors, shape (n, H), and for every token its row among them."""
+        first = [0, *accumulate(map(len, inputs))]
+        most, filled = CPU_TOKENS if self._device.type == "cpu" else GPU_TOKENS, 0
+        packs: list[list[int]] = [[]]
+        for i in sorted(range(len(inputs)), key=lambda i: (len(inputs[i]), inputs[i])):
+            if filled >= most:
+                packs.append([])
+                filled = 0
+            if inputs[i]:
+                packs[-1].append(i)
+                filled += len(inputs[i])
+        vectors, row, done = torch.empty(int(needed.sum()), self.width), np.zeros(len(needed), np.int64), 0
+        for pack in packs:
+            tokens = np.concatenate([np.arange(first[i], first[i + 1]) for i in pack])
+            (wanted,) = needed[tokens].nonzero()
+            row[tokens[wanted]] = np.arange(done, done + len(wanted))
+            vectors[done : done + len(wanted)] = self._run(Pack([inputs[i] for i in pack], wanted)).cpu()
+            done += len(wanted)
+        return vectors, row
 
 
 @lru_cache(maxsize=2)
-def load_encoder(name: str, layers: int | None) -> Encoder:
+def load_encoder(name: str, layers: int | None, device: torch.device) -> Encoder:
     """Return an encoder, shared by all who ask for the same one."""
-    return Encoder(name, layers)
+    return Encoder(name, layers, device)
+
+
+def _fingerprint(tokenizer: Any, network: Any) -> str:
+    digest = hashlib.sha256(repr(sorted(tokenizer.get_vocab().items())).encode())
+    # A pooler is unused, and is random where the checkpoint has none.
+    weights = (w for name, w in network.named_parameters() if "pooler" not in name)
+    for part in sorted(hashlib.sha256(w.detach().contiguous().numpy()).digest() for w in weights):
+        digest.update(part)
+    return digest.hexdigest()
 
 
 def _load(name: str, layers: int | None, local_files_only: bool) -> tuple[Any, Any]:
@@ -147,9 +169,3 @@ def _quiet() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
-
-
-def _joined(pieces: list[Tokens]) -> Tokens:
-    if len(pieces) == 1:
-        return pieces[0]
-    return Tokens(np.concatenate([p.offsets for p in pieces]), np.concatenate([p.vectors for p in pieces]))

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
-from itertools import pairwise
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 from torch import Tensor
-from tqdm.auto import tqdm
 
-from dsi_pyro.corpus.dialogue import Corpus, Dialogue
+from dsi_pyro.allocation import without_collection
+from dsi_pyro.cluster import Scheduler, connected
+from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.devices import Device, choose_device
 from dsi_pyro.errors import DSIError
-from dsi_pyro.features.cache import Entry, cached, digest
+from dsi_pyro.features.cache import Entry, cached, digest, entry_path
 from dsi_pyro.features.candidates import Kind
 from dsi_pyro.features.embedding import Projection, pool_replies, pool_users
 from dsi_pyro.features.encoder import Encoder, load_encoder
@@ -22,10 +22,11 @@ from dsi_pyro.features.languages import Language, load_language
 from dsi_pyro.features.passages import analyse
 from dsi_pyro.features.phrases import Phrasebook
 from dsi_pyro.features.settings import FeatureSettings
-from dsi_pyro.features.shards import pack, unpack
+from dsi_pyro.features.sharding import make_parts, texts
+from dsi_pyro.features.shards import Shard, Spans, index_passages
 from dsi_pyro.features.store import Features, Split
 from dsi_pyro.features.vocabulary import Vocabulary
-from dsi_pyro.models.batch import Batch, Sizes
+from dsi_pyro.models.batch import Sizes
 
 MIN_DIALOGUES = 20
 MIN_CANDIDATES = 50
@@ -33,11 +34,17 @@ MIN_CANDIDATES = 50
 PHRASE_TURNS = 30_000
 VOCABULARY_TURNS = 15_000
 PROJECTION_TURNS = 3_000
-SHARD_TURNS = 3_000
-"""Features are made and cached this many turns at a time, so a run that is killed loses one shard."""
 
 
-def featurize(corpus: Corpus, *, cache: bool = True, progress: bool = True, **settings: Any) -> Features:
+def featurize(
+    corpus: Corpus,
+    *,
+    cache: bool = True,
+    progress: bool = True,
+    device: Device = None,
+    scheduler: Scheduler = None,
+    **settings: Any,
+) -> Features:
     """Turn a corpus into features to fit on. Gold labels play no part.
 
     Parameters
@@ -45,8 +52,14 @@ def featurize(corpus: Corpus, *, cache: bool = True, progress: bool = True, **se
     corpus : Corpus
     cache : bool
         Keep the result on disk, so that the same text and settings never run the encoder again.
+        Without it, all features are held in memory.
     progress : bool
         Show a progress bar.
+    device : str or torch.device, optional
+        Where the encoder runs, now and for the text that a fit of these features reads. By default, on a
+        GPU if there is one.
+    scheduler : str or distributed.Client, optional
+        A Dask scheduler, whose workers then encode the shards.
     **settings
         The fields of `FeatureSettings`: ``language``, ``extractor``, ``encoder``, ``layers``, ``dimensions``.
     """
@@ -54,16 +67,18 @@ def featurize(corpus: Corpus, *, cache: bool = True, progress: bool = True, **se
     if len(corpus) < MIN_DIALOGUES:
         raise DSIError(f"a fit needs at least {MIN_DIALOGUES} dialogues, and the corpus has {len(corpus)}")
     split = Split.of(len(corpus))
-    training = [corpus[i] for i in split.training.tolist()]
-    language = load_language(chosen.language)
-    language.check([exchange.user for d in _sample(training, 500) for exchange in d.exchanges()])
+    sample = corpus.sample(PHRASE_TURNS, split.training.tolist())
+    load_language(chosen.language).check([e.user for d in sample.sample(500) for e in d.exchanges()])
 
     def learn() -> Entry:
-        return Featurizer.learn(training, chosen).to_entry()
+        return Featurizer.learn(sample, chosen, device).to_entry()
 
-    key = digest(asdict(chosen), _encoder(chosen).fingerprint, _texts(training))
-    featurizer = Featurizer.from_entry(*(cached(key, learn) if cache else learn()))
-    return replace(featurizer.transform(corpus, cache=cache, progress=progress), split=split)
+    with connected(scheduler) as client:  # first, so that a wrong address costs no work
+        key = digest(asdict(chosen), _encoder(chosen, device).fingerprint, texts(sample))
+        entry = cached(entry_path(key), learn) if cache else learn()
+        featurizer = replace(Featurizer.from_entry(*entry), device=device)
+        features = featurizer.transform(corpus, cache=cache, progress=progress, scheduler=client)
+    return replace(features, split=split)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -80,6 +95,8 @@ class Featurizer:
         A hash of the encoder's weights. Other weights are refused.
     encoder_revision : str or None
         The hub commit that they came from.
+    device : str or torch.device, optional
+        Where the encoder runs. It isn't saved.
     """
 
     settings: FeatureSettings
@@ -88,14 +105,15 @@ class Featurizer:
     projection: Projection
     encoder_fingerprint: str
     encoder_revision: str | None
+    device: Device = None
 
     @classmethod
-    def learn(cls, dialogues: Sequence[Dialogue], settings: FeatureSettings) -> Featurizer:
+    @without_collection()
+    def learn(cls, corpus: Corpus, settings: FeatureSettings, device: Device = None) -> Featurizer:
         """Learn from the text of these dialogues."""
-        encoder, dialogues = _encoder(settings), _sample(dialogues, PHRASE_TURNS)
-        texts = [turn.text for dialogue in dialogues for turn in dialogue.turns]
-        phrasebook = Phrasebook.learn(texts, load_language(settings.language))
-        user, replies = analyse(_sample(dialogues, VOCABULARY_TURNS), phrasebook, settings.extractor)
+        encoder, said = _encoder(settings, device), [turn.text for d in corpus for turn in d.turns]
+        phrasebook = Phrasebook.learn(said, load_language(settings.language))
+        user, replies = analyse(corpus.sample(VOCABULARY_TURNS), phrasebook, settings.extractor)
         vocabulary = Vocabulary.learn(user, replies)
         pooled = pool_users(user[:: 1 + len(user) // PROJECTION_TURNS], encoder)
         if len(pooled) < MIN_CANDIDATES:
@@ -103,7 +121,9 @@ class Featurizer:
                 f"a fit needs at least {MIN_CANDIDATES} content words from users, not {len(pooled)}"
             )
         projection = Projection.learn(pooled, settings.dimensions)
-        return cls(settings, phrasebook, vocabulary, projection, encoder.fingerprint, encoder.revision)
+        return cls(
+            settings, phrasebook, vocabulary, projection, encoder.fingerprint, encoder.revision, device
+        )
 
     @property
     def language(self) -> Language:
@@ -122,31 +142,50 @@ class Featurizer:
         del data["settings"]["encoder"], data["encoder_revision"]  # the weights count, not where they are
         return digest(data, {name: tensor.numpy().tobytes().hex() for name, tensor in tensors.items()})
 
-    def transform(self, corpus: Corpus, *, cache: bool = True, progress: bool = True) -> Features:
+    @property
+    def encoder(self) -> Encoder:
+        """The encoder, which is loaded when it is first needed."""
+        encoder = _encoder(self.settings, self.device)
+        if encoder.fingerprint != self.encoder_fingerprint:
+            revision = f" (revision {self.encoder_revision})" if self.encoder_revision else ""
+            raise DSIError(
+                f"the encoder {encoder.name!r} has other weights than this run was fitted with{revision}"
+            )
+        return encoder
+
+    def transform(
+        self, corpus: Corpus, *, cache: bool = True, progress: bool = True, scheduler: Scheduler = None
+    ) -> Features:
         """Return the features of any corpus. Nothing is learned from it.
 
         Parameters
         ----------
         corpus : Corpus
-        cache, progress : bool
+        cache, progress, scheduler
             As for `featurize`.
         """
-        turns = sum(len(dialogue.user_turns) for dialogue in corpus)
-        hidden = (not progress or turns <= SHARD_TURNS) or None  # None: only in a terminal or a notebook
-        shards = []
-        with tqdm(total=turns, desc="Featurising", unit="turn", disable=hidden, leave=False) as bar:
-            for dialogues in _cut(corpus):
-                compute = partial(self._encode, dialogues)
-                entry = cached(digest(self.fingerprint, _texts(dialogues)), compute) if cache else compute()
-                shards.append(unpack(entry, dialogues))
-                bar.update(shards[-1].batch.turns)
-        return Features(
-            self,
-            corpus,
-            Batch.concatenate([shard.batch for shard in shards]),
-            [found for shard in shards for found in shard.candidates],
-            [found for shard in shards for found in shard.reply_candidates],
+        with connected(scheduler) as client:
+            return Features(self, corpus, list(make_parts(self, corpus, cache, progress, client)))
+
+    def stream(
+        self, corpus: Corpus, *, cache: bool = True, progress: bool = True, scheduler: Scheduler = None
+    ) -> Iterator[tuple[Corpus, Shard]]:
+        """Yield the `Features.shards` of `transform`, each as soon as it is made, and keep none."""
+        parts = make_parts(self, corpus, cache, progress, scheduler)
+        return ((corpus[part.dialogues], part.load()) for part in parts)
+
+    @without_collection()
+    def encode(self, dialogues: Corpus) -> Entry:
+        """Compute one shard, in the form that the cache holds."""
+        encoder, vocabulary, lengths = self.encoder, self.vocabulary, dialogues.lengths
+        user, replies = analyse(dialogues, self.phrasebook, self.settings.extractor)
+        batch = replace(
+            index_passages(user, self.projection(pool_users(user, encoder)), vocabulary, lengths),
+            reply=index_passages(
+                replies, self.projection(pool_replies(replies, encoder)), vocabulary, lengths
+            ),
         )
+        return Shard(batch, *(Spans.of([p.candidates for p in side]) for side in (user, replies))).to_entry()
 
     def value_index(self, text: str) -> int | None:
         """Return the vocabulary index of a value as a person would type it, or ``None`` if it has none."""
@@ -184,37 +223,6 @@ class Featurizer:
     def __repr__(self) -> str:
         return f"Featurizer({self.settings}, {self.sizes})"
 
-    def _encode(self, dialogues: Corpus) -> Entry:
-        encoder = _encoder(self.settings)
-        if encoder.fingerprint != self.encoder_fingerprint:
-            revision = f" (revision {self.encoder_revision})" if self.encoder_revision else ""
-            raise DSIError(
-                f"the encoder {encoder.name!r} has other weights than this run was fitted with{revision}"
-            )
-        user, replies = analyse(dialogues, self.phrasebook, self.settings.extractor)
-        embeddings = (
-            self.projection(pool_users(user, encoder)),
-            self.projection(pool_replies(replies, encoder)),
-        )
-        return pack((user, replies), embeddings, self.vocabulary)
 
-
-def _encoder(settings: FeatureSettings) -> Encoder:
-    return load_encoder(str(settings.encoder), settings.layers)
-
-
-def _texts(dialogues: Iterable[Dialogue]) -> list[Any]:
-    return [(dialogue.exchanges(), dialogue.replies()[-1:]) for dialogue in dialogues]
-
-
-def _sample(dialogues: Sequence[Dialogue], turns: int) -> Sequence[Dialogue]:
-    """Return a fixed random choice of dialogues with about this many user turns."""
-    order = np.random.default_rng(0).permutation(len(dialogues))
-    enough = np.searchsorted(np.cumsum([len(dialogues[i].user_turns) for i in order]), turns) + 1
-    return [dialogues[i] for i in sorted(order[:enough])]
-
-
-def _cut(corpus: Corpus) -> Iterator[Corpus]:
-    shard = np.cumsum([len(dialogue.user_turns) for dialogue in corpus]) // SHARD_TURNS
-    edges = [0, *(np.flatnonzero(np.diff(shard)) + 1), len(corpus)]
-    return (corpus[start:end] for start, end in pairwise(edges))
+def _encoder(settings: FeatureSettings, device: Device) -> Encoder:
+    return load_encoder(str(settings.encoder), settings.layers, choose_device(device))

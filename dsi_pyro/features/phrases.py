@@ -7,12 +7,13 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
 
 from dsi_pyro.features.candidates import Candidate, Kind
 from dsi_pyro.features.expressions import find_expressions
-from dsi_pyro.features.languages import Language, Token, tidy
+from dsi_pyro.features.languages import REMEMBERED_WORDS, Language, Token, tidy
 from dsi_pyro.features.spelling import Spelling
 
 MAX_WORDS = 6
@@ -53,7 +54,7 @@ class Phrasebook:
         tokenised = [language.tokenize(text) for text in texts]
         book = cls(Spelling.learn(tokenised, language), {}, {})
         stretches = [
-            (stretch, tuple(book.spelling(token) for token in stretch))
+            (stretch, tuple(map(book.spelling.of, stretch)))
             for text, tokens in zip(texts, tokenised, strict=True)
             for stretch in _between(tokens, find_expressions(text, language.knowledge))
         ]
@@ -80,17 +81,17 @@ class Phrasebook:
             match.end() for match in self.spelling.language.knowledge.not_a_value.finditer(tidy(text))
         }
         for stretch in _between(tokens, found.copy()):
-            words = tuple(self.spelling(token) for token in stretch)
+            words = tuple(map(self.spelling.of, stretch))
             for first, last, kind in self._segments(stretch, words):
                 span = stretch[first:last]
                 if len(span) > 1 or span[0].end not in pronouns:
-                    found.append(Candidate(span[0].start, span[-1].end, self.value(span), kind))
+                    value = self._value(span, words[first:last])
+                    found.append(Candidate(span[0].start, span[-1].end, value, kind))
         return sorted(found)
 
     def value(self, tokens: Sequence[Token]) -> str:
         """Return the standard spelling of a span."""
-        words = tuple(self.spelling(token) for token in tokens)
-        return self.spellings.get(_letters(words), _as_typed(tokens) if len(words) > 1 else words[0])
+        return self._value(tokens, tuple(map(self.spelling.of, tokens)))
 
     def to_json(self) -> dict[str, Any]:
         """Return what `from_json` needs."""
@@ -108,32 +109,40 @@ class Phrasebook:
         spelling = Spelling(language, stored["standard"], frozenset(stored["names"]), stored["common"])
         return cls(spelling, {tuple(words): name for words, name in stored["phrases"]}, stored["spellings"])
 
+    def _value(self, tokens: Sequence[Token], words: Words) -> str:
+        return self.spellings.get(_letters(words)) or (_as_typed(tokens) if len(words) > 1 else words[0])
+
+    @cached_property
+    def _openings(self) -> frozenset[Words]:
+        return frozenset(words[:2] for words in self.phrases)
+
     def _segments(self, tokens: list[Token], words: Words) -> Iterator[tuple[int, int, Kind]]:
         """Take the longest name or phrase at each position, or else a content word."""
-        language = self.spelling.language
-        known, runs = language.knowledge, dict(self._capital_runs(tokens))
-        first = 0
+        language, openings = self.spelling.language, self._openings
+        runs, first = dict(self._capital_runs(tokens)), 0
         while first < len(words):
-            ends = range(min(len(words), first + MAX_WORDS + 2), first + 1, -1)
-            last = next((end for end in ends if words[first:end] in self.phrases), first + 1)
-            adverb = tokens[first].lower != words[first] and tokens[first].lower.endswith(known.adverb or " ")
-            if adverb and not self.phrases.get(words[first:last]):
-                last = first + 1
+            last = (
+                self._phrase_end(tokens, words, first) if words[first : first + 2] in openings else first + 1
+            )
             if runs.get(first, 0) > last:
                 last, kind = runs[first], Kind.NAME
             elif last > first + 1:
                 kind = Kind.NAME if self.phrases[words[first:last]] else Kind.WORD
-            elif _NUMBER.fullmatch(words[first]) or words[first] in language.number_words:
-                kind = Kind.NUMBER
-            elif known.date.fullmatch(words[first]):  # once its typo is mended
-                kind = Kind.DATE
-            else:
+            elif not language.is_content(words[first]):
+                first = last
+                continue
+            elif (kind := _kind_by_form(words[first], language)) == Kind.WORD:
                 unknown_name = first in runs and tokens[first].lower not in self.spelling.standard
-                named = unknown_name or words[first] in self.spelling.names or _CODE.search(words[first])
-                kind = Kind.NAME if named else Kind.WORD
-            if last > first + 1 or language.is_content(words[first]):
-                yield first, last, kind
+                kind = Kind.NAME if unknown_name or words[first] in self.spelling.names else kind
+            yield first, last, kind
             first = last
+
+    def _phrase_end(self, tokens: list[Token], words: Words, first: int) -> int:
+        ends = range(min(len(words), first + MAX_WORDS + 2), first + 1, -1)
+        last = next((end for end in ends if words[first:end] in self.phrases), first + 1)
+        typed, ending = tokens[first].lower, self.spelling.language.knowledge.adverb or " "
+        adverb = typed != words[first] and typed.endswith(ending)
+        return first + 1 if adverb and not self.phrases.get(words[first:last]) else last
 
     def _capital_runs(self, tokens: list[Token]) -> Iterator[tuple[int, int]]:
         """Find the runs of capitalised words, which may have links such as "of" inside."""
@@ -186,6 +195,15 @@ class Phrasebook:
         return words[0] in self.spelling.names and words[-1] in self.spelling.names
 
 
+@lru_cache(REMEMBERED_WORDS)
+def _kind_by_form(word: str, language: Language) -> Kind:
+    if _NUMBER.fullmatch(word) or word in language.number_words:
+        return Kind.NUMBER
+    if language.knowledge.date.fullmatch(word):  # once its typo is mended
+        return Kind.DATE
+    return Kind.NAME if _CODE.search(word) else Kind.WORD
+
+
 def _between(tokens: list[Token], taken: list[Candidate]) -> Iterator[list[Token]]:
     """Yield the stretches of tokens that no span in `taken` touches."""
     first = 0
@@ -209,6 +227,7 @@ def _repeated(stretches: list[Words]) -> dict[Words, int]:
     return counts
 
 
+@lru_cache(REMEMBERED_WORDS)
 def _letters(words: Words) -> str:
     """Drop the spaces and marks that spellings differ in. Next to a digit they carry meaning."""
     joined = " ".join(word for word in words if word != "'s")

@@ -1,74 +1,149 @@
-"""The features of a run of dialogues, in the form that the cache holds."""
+"""The features of a run of dialogues: in memory, and in the form that the cache holds."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.cache import Entry
 from dsi_pyro.features.candidates import Candidate, Kind
 from dsi_pyro.features.passages import Passage
 from dsi_pyro.features.vocabulary import Vocabulary
-from dsi_pyro.models.batch import CONTEXT_WORDS, UNSEEN, Batch
+from dsi_pyro.models.batch import CONTEXT_WORDS, UNSEEN, Batch, members
 
 _SIDES = ("user", "reply")
+_COLUMNS = ("turn_dialogue", "candidate_turn", "value", "embedding", "context", "word_turn", "word")
 _KINDS = tuple(Kind)
 
 
+@dataclass(frozen=True)
+class Spans:
+    """One side's R candidates in T turns, as columns. They take a fifth of the memory of `Candidate` objects.
+
+    Attributes
+    ----------
+    turns : int
+    turn : Tensor, shape (R,)
+        Sorted.
+    places : Tensor, shape (R, 3)
+        Start, end and kind.
+    value : ndarray of str, shape (R,)
+    """
+
+    turns: int
+    turn: Tensor
+    places: Tensor
+    value: NDArray[np.object_]
+
+    @classmethod
+    def of(cls, candidates: Sequence[list[Candidate]]) -> Spans:
+        """Take each turn's candidates."""
+        flat = [candidate for found in candidates for candidate in found]
+        places = _indices([(c.start, c.end, c.kind) for c in flat]).view(-1, 3).int()
+        values = np.array([c.value for c in flat], dtype=object)
+        return cls(len(candidates), _owners([len(found) for found in candidates]), places, values)
+
+    def by_turn(self) -> list[list[Candidate]]:
+        """Return each turn's candidates."""
+        start, end, kind = self.places.T.tolist()
+        flat = list(map(Candidate, start, end, self.value.tolist(), map(_KINDS.__getitem__, kind)))
+        edges = torch.searchsorted(self.turn, torch.arange(self.turns + 1)).tolist()
+        return [flat[first:last] for first, last in pairwise(edges)]
+
+    def select(self, turns: Tensor) -> Spans:
+        """Return the candidates of some turns, shape (n,), in that order."""
+        rows, turn = members(self.turn, turns)
+        return Spans(len(turns), turn, self.places[rows], self.value[rows.numpy()])
+
+    @staticmethod
+    def concatenate(parts: Sequence[Spans]) -> Spans:
+        """Join the candidates of successive turns."""
+        first = np.cumsum([0, *(part.turns for part in parts)]).tolist()
+        return Spans(
+            first[-1],
+            torch.cat([part.turn + shift for part, shift in zip(parts, first, strict=False)]),
+            torch.cat([part.places for part in parts]),
+            np.concatenate([part.value for part in parts]),
+        )
+
+
 class Shard(NamedTuple):
-    """A batch, with the candidates of each user turn and of each reply."""
+    """A batch, with the candidates of its user turns and of the replies."""
 
     batch: Batch
-    candidates: list[list[Candidate]]
-    reply_candidates: list[list[Candidate]]
+    user: Spans
+    reply: Spans
+
+    def select(self, dialogues: Tensor) -> Shard:
+        """Return some dialogues, shape (n,), as a corpus of their own."""
+        turns, _ = members(self.batch.turn_dialogue, dialogues)
+        batch = self.batch.select(dialogues).as_corpus()
+        return Shard(batch, self.user.select(turns), self.reply.select(turns))
+
+    @staticmethod
+    def concatenate(shards: Sequence[Shard]) -> Shard:
+        """Join shards into one corpus."""
+        batches, user, replies = zip(*shards, strict=True)
+        return Shard(Batch.concatenate(batches), Spans.concatenate(user), Spans.concatenate(replies))
+
+    def to_entry(self) -> Entry:
+        """Return the shard as plain data and tensors."""
+        data: dict = {"dialogues": self.batch.dialogues}
+        tensors = {}
+        for side, batch, spans in zip(_SIDES, (self.batch, self.batch.reply), self[1:], strict=True):
+            index: dict[str, int] = {}
+            values = _indices([index.setdefault(value, len(index)) for value in spans.value.tolist()])
+            columns = {name: getattr(batch, name).clone() for name in _COLUMNS}
+            columns |= {"span_turn": spans.turn, "span_places": spans.places, "span_value": values.int()}
+            data[side], tensors = list(index), tensors | {f"{side}.{name}": x for name, x in columns.items()}
+        return data, tensors
+
+    @classmethod
+    def from_entry(cls, data: dict, tensors: dict[str, Tensor]) -> Shard:
+        """Rebuild a shard from `to_entry`."""
+
+        def batch(side: str, reply: Batch | None = None) -> Batch:
+            columns = {name: tensors[f"{side}.{name}"] for name in _COLUMNS}
+            return Batch(data["dialogues"], data["dialogues"], reply=reply, **columns)
+
+        def spans(side: str) -> Spans:
+            turn, places, value = (tensors[f"{side}.span_{name}"] for name in ("turn", "places", "value"))
+            values = np.array(data[side], dtype=object)[value.numpy()]
+            return Spans(len(tensors[f"{side}.turn_dialogue"]), turn, places, values)
+
+        return cls(batch("user", batch("reply")), spans("user"), spans("reply"))
 
 
-def pack(passages: Sequence[list[Passage]], embeddings: Sequence[Tensor], vocabulary: Vocabulary) -> Entry:
-    """Index the users' passages and the replies', which come in that order with their embeddings."""
-    data, tensors = {}, dict[str, Tensor]()
-    for side, turns, embedding in zip(_SIDES, passages, embeddings, strict=True):
-        words = [[i for i in map(vocabulary.word_index, turn.words) if i != UNSEEN] for turn in turns]
-        context = [
-            vocabulary.word_index(word) for turn in turns for around in turn.context for word in around
-        ]
-        data[side] = [turn.candidates for turn in turns]
-        tensors |= {
-            f"{side}.candidate_turn": _owners([len(turn.modelled) for turn in turns]),
-            f"{side}.value": _indices([vocabulary.value_index(c) for turn in turns for c in turn.modelled]),
-            f"{side}.embedding": embedding,
-            f"{side}.context": _indices(context).view(-1, CONTEXT_WORDS),
-            f"{side}.word_turn": _owners([len(indices) for indices in words]),
-            f"{side}.word": _indices([i for indices in words for i in indices]),
-        }
-    return data, tensors
-
-
-def unpack(entry: Entry, dialogues: Corpus) -> Shard:
-    """Rebuild what `pack` made of these dialogues."""
-    data, tensors = entry
-    turn_dialogue = _owners([len(dialogue.user_turns) for dialogue in dialogues])
-
-    def batch(side: str, reply: Batch | None = None) -> Batch:
-        columns = {name.removeprefix(f"{side}."): x for name, x in tensors.items() if name.startswith(side)}
-        return Batch(len(dialogues), len(dialogues), turn_dialogue, reply=reply, **columns)
-
-    user, replies = (
-        [
-            [Candidate(start, end, value, _KINDS[kind]) for start, end, value, kind in turn]
-            for turn in data[side]
-        ]
-        for side in _SIDES
+def index_passages(
+    passages: Sequence[Passage], embedding: Tensor, vocabulary: Vocabulary, lengths: Sequence[int]
+) -> Batch:
+    """Index one side's passages, given their embedding, shape (C, E), and their dialogues' lengths."""
+    index = vocabulary.word_index
+    words = [[i for i in map(index, turn.words) if i != UNSEEN] for turn in passages]
+    context = [index(word) for turn in passages for around in turn.context for word in around]
+    return Batch(
+        dialogues=len(lengths),
+        total_dialogues=len(lengths),
+        turn_dialogue=_owners(lengths),
+        candidate_turn=_owners([len(turn.modelled) for turn in passages]),
+        value=_indices([vocabulary.value_index(c) for turn in passages for c in turn.modelled]),
+        embedding=embedding,
+        context=torch.from_numpy(np.array(context, dtype=np.int64).reshape(-1, CONTEXT_WORDS)),
+        word_turn=_owners([len(indices) for indices in words]),
+        word=_indices([i for indices in words for i in indices]),
     )
-    return Shard(batch("user", batch("reply")), user, replies)
 
 
-def _indices(numbers: list[int]) -> Tensor:
-    return torch.tensor(numbers, dtype=torch.long)
+def _indices(numbers: Sequence) -> Tensor:
+    return torch.from_numpy(np.array(numbers, dtype=np.int64))
 
 
-def _owners(counts: list[int]) -> Tensor:
-    return torch.repeat_interleave(_indices(counts))
+def _owners(counts: Sequence[int]) -> Tensor:
+    return _indices([owner for owner, count in enumerate(counts) for _ in range(count)])

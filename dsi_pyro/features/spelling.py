@@ -69,7 +69,7 @@ class Spelling:
         spelling.standard |= language.knowledge.numbers
         return spelling
 
-    def __call__(self, token: Token) -> str:
+    def of(self, token: Token) -> str:
         """Return the standard form of a word, known or not."""
         word = token.lower
         if known := self.standard.get(word):

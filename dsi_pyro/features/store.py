@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
+from dsi_pyro.allocation import without_collection
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.errors import DSIError
+from dsi_pyro.features.cache import digest
 from dsi_pyro.features.candidates import Candidate
-from dsi_pyro.models.batch import Batch, Sizes, members
+from dsi_pyro.features.shards import Shard
+from dsi_pyro.models.batch import Batch, Sizes, StoredBatch
 
 if TYPE_CHECKING:
     from dsi_pyro.features.featurizer import Featurizer
 
 HELD_OUT_SHARE = 0.05
 MAX_HELD_OUT = 300
+HELD_TURNS = 60_000
+"""A fit holds this many training turns in memory. If there are more, it fetches its mini-batches."""
+
+Rows = TypeVar("Rows", Batch, Shard)
 
 
 @dataclass(frozen=True)
@@ -37,29 +45,35 @@ class Split:
         return cls(*(part.sort().values for part in (order[2 * n :], order[:n], order[n : 2 * n])))
 
 
-@dataclass(frozen=True, repr=False)
+class Part(NamedTuple):
+    """A shard's place in its corpus, a hash of its text and featurizer, and the function that returns it."""
+
+    dialogues: slice
+    key: str
+    load: Callable[[], Shard]
+
+    @classmethod
+    def held(cls, shard: Shard, first: int = 0, key: str = "") -> Part:
+        """Keep a shard in memory."""
+        return cls(slice(first, first + shard.batch.dialogues), key, partial(Shard, *shard))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
 class Features:
-    """A corpus as the models see it.
+    """A corpus as the models see it. Those of a large corpus stay in the cache, and are read as needed.
 
     Attributes
     ----------
     featurizer : Featurizer
     corpus : Corpus
-    batch : Batch
-        All the dialogues.
-    candidates : list of list of Candidate
-        For each user turn, in the order of the batch's rows.
-    reply_candidates : list of list of Candidate
-        For the system's reply to each user turn. Those that are entities are the rows of ``batch.reply``.
+    parts : list of Part
     split : Split, optional
         Set where the featurizer was learned from this corpus.
     """
 
     featurizer: Featurizer
     corpus: Corpus
-    batch: Batch
-    candidates: list[list[Candidate]]
-    reply_candidates: list[list[Candidate]]
+    parts: list[Part]
     split: Split | None = None
 
     @property
@@ -68,39 +82,96 @@ class Features:
         return self.featurizer.sizes
 
     @property
+    def fingerprint(self) -> str:
+        """A hash of the text and the featurizer, for features that `featurize` or `transform` made."""
+        return digest([part.key for part in self.parts])
+
+    @cached_property
+    def whole(self) -> Shard:
+        """All the dialogues, in memory: about 2.5 kB a turn. For a large corpus, use `select` or `shards`."""
+        shards = [part.load() for part in self.parts]
+        return shards[0] if len(shards) == 1 else Shard.concatenate(shards)
+
+    @property
+    def batch(self) -> Batch:
+        """The tensors of `whole`."""
+        return self.whole.batch
+
+    @cached_property
+    @without_collection()
+    def candidates(self) -> list[list[Candidate]]:
+        """The candidates of each user turn, in the order of the batch's rows."""
+        return self.whole.user.by_turn()
+
+    @cached_property
+    @without_collection()
+    def reply_candidates(self) -> list[list[Candidate]]:
+        """The candidates of the reply to each user turn. The entities are the rows of ``batch.reply``."""
+        return self.whole.reply.by_turn()
+
+    @property
     def training(self) -> Batch:
-        """The dialogues that the vocabulary, the phrases and the PCA were learned from."""
-        return self._part("training")
+        """The dialogues that the vocabulary, the phrases and the PCA were learned from, in memory."""
+        return self._batch_of(self._split().training)
 
     @property
     def stopping(self) -> Batch:
         """The held-out dialogues for early stopping."""
-        return self._part("stopping")
+        return self._batch_of(self._split().stopping)
 
     @property
     def reserved(self) -> Batch:
         """Other held-out dialogues, which no fit sees: for comparing fits."""
-        return self._part("reserved")
+        return self._batch_of(self._split().reserved)
+
+    def stored_training(self) -> StoredBatch:
+        """Return the training dialogues, with no more than about `HELD_TURNS` of their turns in memory."""
+        training = self._split().training
+        held = torch.tensor(self.corpus.choose(HELD_TURNS, training.tolist()))
+        sample = self._batch_of(held)
+        if len(held) == len(training):
+            return StoredBatch.of(sample)
+        return StoredBatch(
+            len(training), lambda chosen: self._batch_of(training[chosen]), sample, self.fingerprint
+        )
 
     def select(self, dialogues: Sequence[int]) -> Features:
         """Return the features of some dialogues, as a corpus of their own."""
-        chosen = torch.tensor(list(dialogues), dtype=torch.long)
-        turns = members(self.batch.turn_dialogue, chosen)[0].tolist()
-        return Features(
-            self.featurizer,
-            Corpus(self.corpus[i] for i in dialogues),
-            self.batch.select(chosen).as_corpus(),
-            [self.candidates[t] for t in turns],
-            [self.reply_candidates[t] for t in turns],
-        )
+        places = range(len(self.corpus))
+        chosen = [places[i] for i in dialogues]
+        shard = self._gather(torch.tensor(chosen, dtype=torch.long), lambda shard: shard)
+        return Features(self.featurizer, Corpus(self.corpus[i] for i in chosen), [Part.held(shard)])
 
-    def _part(self, name: str) -> Batch:
+    def shards(self) -> Iterator[tuple[Corpus, Shard]]:
+        """Yield the dialogues with their features, a few thousand turns at a time."""
+        return ((self.corpus[part.dialogues], part.load()) for part in self.parts)
+
+    def _split(self) -> Split:
         if self.split is None:
             raise DSIError("these features were made for prediction: call featurize(corpus) to fit on them")
-        return self.batch.select(getattr(self.split, name)).as_corpus()
+        return self.split
+
+    def _batch_of(self, dialogues: Tensor) -> Batch:
+        return self._gather(dialogues, lambda shard: shard.batch)
+
+    def _gather(self, dialogues: Tensor, of: Callable[[Shard], Rows]) -> Rows:
+        """Take dialogues, shape (n,), from the shards that have them, opening one shard at a time."""
+        ordered, places = dialogues.sort(stable=True)
+        edges = torch.tensor([part.dialogues.stop for part in self.parts[:-1]], dtype=torch.long)
+        by_part = ordered.tensor_split(torch.searchsorted(ordered, edges))
+        wanted = [(part, own) for part, own in zip(self.parts, by_part, strict=True) if len(own)]
+        found = [
+            of(part.load()).select(own - part.dialogues.start)
+            for part, own in wanted or [(self.parts[0], dialogues)]
+        ]
+        joined = found[0].concatenate(found)
+        return joined if ordered.equal(dialogues) else joined.select(places.argsort())
+
+    def __reduce__(self) -> tuple[Any, ...]:  # whoever gets them may not have this machine's cache
+        parts = [Part.held(part.load(), part.dialogues.start, part.key) for part in self.parts]
+        return Features, (self.featurizer, self.corpus, parts, self.split)
 
     def __repr__(self) -> str:
-        batch = self.batch
-        return (
-            f"Features({batch.dialogues:,} dialogues, {batch.turns:,} turns, {batch.candidates:,} candidates)"
-        )
+        candidates = sum(part.load().batch.candidates for part in self.parts)
+        turns = sum(self.corpus.lengths)
+        return f"Features({len(self.corpus):,} dialogues, {turns:,} turns, {candidates:,} candidates)"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -12,21 +12,23 @@ from typing import Any
 import numpy as np
 import pyro
 import torch
-from pyro.infer import TraceMeanField_ELBO
 from tqdm.auto import tqdm
 
+from dsi_pyro.devices import Device, choose_device
 from dsi_pyro.errors import DSIError
+from dsi_pyro.inference.batches import LONGEST_DIALOGUE, held_sample, mini_batches
 from dsi_pyro.inference.checkpoint import Progress, fingerprint
 from dsi_pyro.inference.elbo import elbo_terms, site_terms
 from dsi_pyro.inference.history import History
-from dsi_pyro.models import Batch, ModelSpec, Sizes, SlotModel, Tempered, Training, seeded, to_dict
+from dsi_pyro.inference.placement import making_tensors_on, on_device
+from dsi_pyro.inference.step import gradient_step, make_optimizer
+from dsi_pyro.models import Batch, ModelSpec, Sizes, SlotModel, Training, seeded, to_dict
+from dsi_pyro.models.batch import StoredBatch
 from dsi_pyro.models.interface import OBSERVED
 from dsi_pyro.models.schedule import DEFAULT_TRAINING
 
 MONITORED_DIALOGUES = 256
 """The size of the sample on which the training curve is measured."""
-LONGEST_DIALOGUE = 50
-"""A dialogue with more user turns is fitted in pieces, or it would swamp its mini-batch."""
 MIN_GAIN = 1e-3
 """A check that gains fewer nats per turn than this counts against the patience."""
 
@@ -34,7 +36,7 @@ MIN_GAIN = 1e-3
 def start_model(
     spec: ModelSpec,
     sizes: Sizes,
-    training: Batch,
+    training: Batch | StoredBatch,
     seed: int = 0,
     *,
     seed_values: Sequence[Sequence[int]] = (),
@@ -46,28 +48,29 @@ def start_model(
     ----------
     spec : ModelSpec
     sizes : Sizes
-    training : Batch
+    training : Batch or StoredBatch
     seed : int
     seed_values : sequence of sequence of int
         The vocabulary's indices of the values in each of ``spec.seeds``.
     start : SlotModel, optional
         A model of the same features, whose weights are copied.
     """
-    _check_inputs(training, seed)
+    sample = StoredBatch.of(training).sample
+    _check_inputs(sample, seed)
     with seeded(seed), pyro.get_param_store().scope():
         model = spec.build(sizes)
         if seed_values:
             model.plant_seeds(seed_values)
         if start is None:
-            model.initialize(training.as_corpus().in_pieces(LONGEST_DIALOGUE))
+            model.initialize(sample.in_pieces(LONGEST_DIALOGUE))
         else:
-            model.initialize_from(start, training.as_corpus().in_pieces(LONGEST_DIALOGUE))
+            model.initialize_from(start, sample.in_pieces(LONGEST_DIALOGUE))
     return model.eval()
 
 
 def train(
     model: SlotModel,
-    training: Batch,
+    training: Batch | StoredBatch,
     stopping: Batch | None = None,
     settings: Training | None = None,
     seed: int = 0,
@@ -75,6 +78,7 @@ def train(
     checkpoint: str | os.PathLike[str] | None = None,
     keep_checkpoint: bool = False,
     progress: bool | None = None,
+    device: Device = None,
 ) -> History:
     """Maximise the ELBO, and leave `model` at its best parameters, in evaluation mode.
 
@@ -85,7 +89,7 @@ def train(
     ----------
     model : SlotModel
         From `start_model`.
-    training : Batch
+    training : Batch or StoredBatch
     stopping : Batch, optional
         Held-out dialogues that decide when to stop. Without them the training ELBO does.
     settings : Training, optional
@@ -97,21 +101,22 @@ def train(
         Leave that file for the caller to remove, once the result is safe.
     progress : bool, optional
         Whether to show a bar. By default there is one in a terminal or a notebook.
+    device : str or torch.device, optional
+        Where the gradient steps are taken: by default, on a GPU if there is one. The model ends on the CPU.
 
     Raises
     ------
     DSIError
         If the loss isn't finite, or the checkpoint is that of another fit.
     """
-    _check_inputs(training, seed)
+    stored, place = StoredBatch.of(training), choose_device(device)
+    _check_inputs(stored.sample, seed)
     settings = (settings or Training()).over(model.default_training()).over(DEFAULT_TRAINING)
     stopping = (
         stopping.as_corpus().in_pieces(LONGEST_DIALOGUE) if stopping is not None and stopping.turns else None
     )
     with seeded(seed), pyro.get_param_store().scope(), pyro.validation_enabled(False), torch.enable_grad():
-        run = _Run(
-            model, training.as_corpus().in_pieces(LONGEST_DIALOGUE), stopping, settings, seed, checkpoint
-        )
+        run = _Run(model, stored, stopping, settings, seed, checkpoint, place)
         try:
             run.finish(progress)
             if run.checkpoint and not keep_checkpoint:
@@ -131,31 +136,33 @@ class _Run:
     def __init__(
         self,
         model: SlotModel,
-        training: Batch,
+        stored: StoredBatch,
         stopping: Batch | None,
         settings: Any,
         seed: int,
         checkpoint: str | os.PathLike[str] | None,
+        device: torch.device,
     ) -> None:
-        self.model, self.training, self.stopping = model, training, stopping
+        training = held_sample(stored)
+        self.model, self.stored, self.training, self.stopping = model, stored, training, stopping
+        self.device = device
         self.settings, self.seed, self.weights = settings, seed, model.training_weights()
         self.monitored = training.select(torch.randperm(training.dialogues)[:MONITORED_DIALOGUES])
         self.warm_up_steps = settings.warm_up * settings.steps if model.warm_up_sites else 0
-        self.elbo = TraceMeanField_ELBO()
-        groups = [{"params": [p], "scale": model.step_scale(name)} for name, p in model.named_parameters()]
-        optimizer = torch.optim.Adam(groups, betas=(settings.momentum, 0.999), fused=True)
+        optimizer = make_optimizer(model, settings.momentum)
         history = History(weights=self.weights, settings=to_dict(settings))
         self.state = Progress(model, optimizer, history, best=deepcopy(model.state_dict()))
         self.checkpoint = None if checkpoint is None else Path(checkpoint)
         if self.checkpoint:
-            self.fit = fingerprint(model.spec, settings, seed, training, stopping, *self.state.best.values())
+            data = stored.key, training, stopping
+            self.fit = fingerprint(model.spec, settings, seed, *data, *self.state.best.values())
             if self.checkpoint.exists():
                 self.state.resume(self.checkpoint, self.fit)
 
     def finish(self, progress: bool | None) -> None:
         """Train until the budget or the patience runs out."""
         state, settings = self.state, self.settings
-        batches = self._batches()
+        batches = mini_batches(self.stored, settings.batch_size, self.seed, state.step)
         hidden = None if progress is None else not progress
         with tqdm(
             desc="Fitting", total=settings.steps, initial=state.step, disable=hidden, leave=False
@@ -164,35 +171,24 @@ class _Run:
                 self._check()
             self.model.train()
             while state.step < settings.steps and state.stale_checks < settings.patience:
-                self._step(next(batches))
-                bar.update()
-                if state.step % settings.check_every == 0 or state.step == settings.steps:
-                    bar.set_postfix(elbo=f"{self._check():.3f}")
+                steps = min(settings.check_every, settings.steps - state.step)
+                with on_device(self.model, state.optimizer, self.device):
+                    for _ in range(steps):
+                        self._step(next(batches).to(self.device))
+                        bar.update()
+                bar.set_postfix(elbo=f"{self._check():.3f}")
         state.history.stopped = "converged" if state.stale_checks >= settings.patience else "budget"
-
-    def _batches(self) -> Iterator[Batch]:
-        """Yield batches of near-equal size. Each epoch's order follows from the seed, so a run can resume."""
-        per_epoch = math.ceil(self.training.dialogues / self.settings.batch_size)
-        epoch, first = divmod(self.state.step, per_epoch)
-        while True:
-            order = np.random.default_rng([self.seed, epoch]).permutation(self.training.dialogues)
-            yield from map(self.training.select, torch.from_numpy(order).tensor_split(per_epoch)[first:])
-            epoch, first = epoch + 1, 0
 
     def _step(self, batch: Batch) -> None:
         state, settings = self.state, self.settings
         warmth = min(1.0, (state.step + 1) / max(self.warm_up_steps, 1))
-        with Tempered(self.weights | dict.fromkeys(self.model.warm_up_sites, warmth)):
-            loss = self.elbo.differentiable_loss(self.model.model, self.model.guide, batch)
-        if not torch.as_tensor(loss).isfinite():
-            self._refuse(site_terms(self.model, batch))
         decay = 0.55 + 0.45 * math.cos(math.pi * state.step / settings.steps)
         for group in state.optimizer.param_groups:
             group["lr"] = settings.learning_rate * decay * group["scale"]
-        state.optimizer.zero_grad()
-        if isinstance(loss, torch.Tensor) and loss.requires_grad:  # a batch may hold nothing to learn from
-            loss.backward()
-            state.optimizer.step()
+        weights = self.weights | dict.fromkeys(self.model.warm_up_sites, warmth)
+        with making_tensors_on(self.device):
+            if not gradient_step(self.model, state.optimizer, batch, weights):
+                self._refuse(site_terms(self.model, batch))
         state.step += 1
 
     def _check(self) -> float:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from operator import add
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -100,7 +100,16 @@ class Batch:
 
     def as_corpus(self) -> Batch:
         """Return these dialogues as a corpus of their own, with a scale of 1."""
-        return replace(self, total_dialogues=self.dialogues, reply=self.reply and self.reply.as_corpus())
+        return self.drawn_from(self.dialogues)
+
+    def drawn_from(self, total: int) -> Batch:
+        """Return these dialogues as a sample of so many."""
+        return replace(self, total_dialogues=total, reply=self.reply and self.reply.drawn_from(total))
+
+    def to(self, device: torch.device) -> Batch:
+        """Return the batch on a device."""
+        moved = {name: x.to(device) for name, x in vars(self).items() if isinstance(x, Tensor | Batch)}
+        return replace(self, **cast(dict[str, Any], moved))
 
     def select(self, dialogues: Tensor) -> Batch:
         """Return a mini-batch that remembers the size of the corpus.
@@ -165,6 +174,38 @@ class Batch:
             yield self.select(chosen)
 
 
+@dataclass(frozen=True)
+class StoredBatch:
+    """Dialogues that may be too many for memory.
+
+    Attributes
+    ----------
+    dialogues : int
+    fetch : callable
+        Takes the numbers of some dialogues, shape (n,), and returns their batch.
+    sample : Batch
+        A random part of them, or all, in memory. A model is started and monitored on it.
+    key : str
+        Tells these dialogues from others with the same sample.
+    """
+
+    dialogues: int
+    fetch: Callable[[Tensor], Batch]
+    sample: Batch
+    key: str = ""
+
+    @classmethod
+    def of(cls, batch: Batch | StoredBatch) -> StoredBatch:
+        """Wrap dialogues that are in memory."""
+        if isinstance(batch, StoredBatch):
+            return batch
+        return cls(batch.dialogues, batch.select, batch.as_corpus())
+
+    def select(self, dialogues: Tensor) -> Batch:
+        """Return a batch that remembers the size of the corpus."""
+        return self.fetch(dialogues).drawn_from(self.dialogues)
+
+
 def members(group: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
     """Find the rows that belong to some groups.
 
@@ -188,4 +229,4 @@ def members(group: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _rows(tensor: Tensor | None, rows: Tensor | None) -> Tensor | None:
-    return None if tensor is None else tensor[rows]
+    return None if tensor is None or rows is None else tensor.index_select(0, rows)

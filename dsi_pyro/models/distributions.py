@@ -40,15 +40,35 @@ def gaussian_terms(x: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, T
     return distance, -0.5 * (2 * math.pi * variance).log().sum(-1)
 
 
-def value_log_probs(table: Tensor, value: Tensor) -> Tensor:
-    """Look up values, shape (C,), in a table of probabilities, shape (K, V). Returns logs, shape (C, K)."""
-    if table.dim() == 2 and value.dim() == 1:
-        probs = table.index_select(
-            1, value
-        ).T.contiguous()  # its gradient, unlike indexing's, repeats exactly
-    else:
-        probs = Vindex(table.transpose(-1, -2))[..., value, :]
-    return probs.clamp(min=torch.finfo(probs.dtype).tiny).log()
+def from_logs(log_probs: Tensor) -> Tensor:
+    """Return probabilities that remember their logarithms, which spares `logs` a pass over a large table."""
+    probs = log_probs.exp()
+    vars(probs)["exact_log"] = log_probs
+    return probs
+
+
+def logs(probs: Tensor) -> Tensor:
+    """Return the logarithms of probabilities. A probability that has underflowed stays finite."""
+    known = getattr(probs, "exact_log", None)
+    return probs.clamp(min=torch.finfo(probs.dtype).tiny).log() if known is None else known
+
+
+def normalized(log_weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the log of the total, shape (...), and the log shares, for log weights of shape (..., K).
+
+    It gives `logsumexp` by way of `log_softmax`, which is several times faster when most terms underflow.
+    """
+    log_shares, largest = log_weights.log_softmax(-1), log_weights.detach().max(-1, keepdim=True).indices
+    return (log_weights.gather(-1, largest) - log_shares.gather(-1, largest)).squeeze(-1), log_shares
+
+
+def value_log_probs(log_table: Tensor, value: Tensor) -> Tensor:
+    """Look up values, shape (C,), in a table of log probabilities, shape (K, V). Returns shape (C, K)."""
+    if log_table.dim() == 2 and value.dim() == 1:
+        # Columns are slow to gather, so each is taken once. Unlike indexing's, this gradient repeats exactly.
+        used, index = value.unique(return_inverse=True)
+        return log_table.index_select(1, used).T.contiguous().index_select(0, index)
+    return Vindex(log_table.transpose(-1, -2))[..., value, :]
 
 
 class GaussianMixture(dist.TorchDistribution):
@@ -84,7 +104,7 @@ class GaussianMixture(dist.TorchDistribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         """Return log p(x)."""
-        return self.log_joint(value).logsumexp(-1)
+        return normalized(self.log_joint(value))[0]
 
     def responsibilities(self, x: Tensor) -> Tensor:
         """Return p(k | x), shape (..., K)."""
@@ -128,12 +148,11 @@ class CategoricalMixture(dist.TorchDistribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         """Return log p(value)."""
-        return self._score(value)[1]
+        return self._score(value)[0]
 
     def log_posterior(self, value: Tensor) -> Tensor:
         """Return log p(k | value), shape (..., K)."""
-        joint, marginal = self._score(value)
-        return joint - marginal.unsqueeze(-1)
+        return self._score(value)[1]
 
     @torch.no_grad()
     def sample(self, sample_shape: Any = NO_SHAPE) -> Tensor:
@@ -150,8 +169,8 @@ class CategoricalMixture(dist.TorchDistribution):
     def _score(self, value: Tensor) -> tuple[Tensor, Tensor]:
         # A model asks for both the marginal and the posterior of the same values.
         if self._scored is None or self._scored[0] is not value:
-            joint = self.log_weights + value_log_probs(self.table, value)
-            self._scored = value, joint, joint.logsumexp(-1)
+            joint = self.log_weights + value_log_probs(logs(self.table), value)
+            self._scored = value, *normalized(joint)
         return self._scored[1:]
 
 
@@ -163,8 +182,9 @@ class TableDirichlet(dist.Dirichlet):
         rows = tuple(slice(None) if stride else slice(1) for stride in self.concentration.stride()[:-1])
         concentration = self.concentration[rows]
         normalizer = concentration.sum(-1).lgamma() - concentration.lgamma().sum(-1)
-        log_value = value.clamp(min=torch.finfo(value.dtype).tiny).log()
-        return ((concentration - 1) * log_value).sum(-1) + normalizer
+        if concentration.shape[:-1].numel() == 1 and concentration.dim() <= value.dim():
+            return logs(value) @ (concentration.flatten() - 1) + normalizer
+        return ((concentration - 1) * logs(value)).sum(-1) + normalizer
 
 
 class PointMass(dist.Delta):

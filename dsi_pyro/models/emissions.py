@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import pyro.distributions as dist
 import torch
@@ -12,10 +12,12 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from dsi_pyro.models.batch import Batch
-from dsi_pyro.models.distributions import gaussian_terms, value_log_probs
+from dsi_pyro.models.distributions import gaussian_terms, logs, value_log_probs
 from dsi_pyro.models.networks import turn_sums
 
 CANDIDATE_FIELDS = ("value", "context", "embedding")
+FLOOR = -40
+"""Under a slot's log likelihood relative to the best. Subnormal numbers would be many times slower."""
 
 
 @dataclass(frozen=True)
@@ -38,16 +40,20 @@ class WordEmission:
     act_words: Tensor
     domain_share: float
 
+    def log_probs(self, word: Tensor) -> Tensor:
+        """Return log p(word | d, a) for n words, shape (n, D, A)."""
+        of_domain, of_act = (table.index_select(1, word).T for table in (self.domain_words, self.act_words))
+        return logs(self.domain_share * of_domain[:, :, None] + (1 - self.domain_share) * of_act[:, None, :])
+
     def evidence(self, batch: Batch, word: Tensor, weight: float = 1.0) -> Tensor:
         """Return log p(the turn's words | d), shape (T, D), with the act summed out."""
         if not len(word):
             return self.acts.new_zeros(batch.turns, len(self.domain_words))
         used, index = word.unique(return_inverse=True)
-        of_domain, of_act = (table.index_select(1, used).T for table in (self.domain_words, self.act_words))
-        table = self.domain_share * of_domain[:, :, None] + (1 - self.domain_share) * of_act[:, None, :]
+        table = self.log_probs(used)
         starts = torch.searchsorted(_word_turn(batch), torch.arange(batch.turns))
-        by_turn = embedding_bag(index, _log(table).flatten(1), starts, mode="sum")
-        return (weight * by_turn.unflatten(1, table.shape[1:]) + _log(self.acts)).logsumexp(-1)
+        by_turn = embedding_bag(index, table.flatten(1), starts, mode="sum")
+        return (weight * by_turn.unflatten(1, table.shape[1:]) + logs(self.acts)).logsumexp(-1)
 
     def draw(self, batch: Batch, domain: Tensor) -> Tensor:
         """Draw the words, shape (W,), given each turn's domain, shape (T,)."""
@@ -79,20 +85,19 @@ class CandidateEmission:
     def log_probs(self, field: str, x: Tensor) -> Tensor:
         """Return log p(x | k) for one of `CANDIDATE_FIELDS`, shape (C, K)."""
         if field == "value":
-            return value_log_probs(self.values, x)
+            return value_log_probs(logs(self.values), x)
         if field == "context":
-            return torch.stack(list(map(value_log_probs, self.context, x.T))).sum(0)
+            return reduce(Tensor.add_, map(value_log_probs, logs(self.context), x.T))
         return torch.add(*gaussian_terms(x, self.mean, self.variance))
 
     def evidence(self, batch: Batch, log_probs: Tensor) -> Tensor:
         """Sum the slots out of log p(x | k), shape (C, K). Returns log p(the turn's x | d), shape (T, D)."""
         peak = log_probs.detach().amax(-1, keepdim=True)
-        # The floor keeps the products out of the subnormal range, where they are many times slower.
-        return turn_sums(batch, _log((log_probs - peak).clamp(min=-40).exp() @ self.weights.T) + peak)
+        return turn_sums(batch, logs((log_probs - peak).clamp(min=FLOOR).exp() @ self.weights.T) + peak)
 
     def draw_slots(self, batch: Batch, log_probs: Tensor, domain: Tensor) -> Tensor:
         """Draw the slots, shape (C,), given what is known of each candidate and each turn's domain."""
-        return dist.Categorical(logits=_log(self.weights)[domain[batch.candidate_turn]] + log_probs).sample()
+        return dist.Categorical(logits=logs(self.weights)[domain[batch.candidate_turn]] + log_probs).sample()
 
     def draw(self, field: str, slot: Tensor) -> Tensor:
         """Draw one of `CANDIDATE_FIELDS` for candidates in these slots."""
@@ -129,10 +134,6 @@ class Candidates:
 
     def _draw(self, field: str, known: Tensor, domain: Tensor) -> Tensor:
         return self.emission.draw(field, self.emission.draw_slots(self.batch, known, domain))
-
-
-def _log(probs: Tensor) -> Tensor:
-    return probs.clamp(min=torch.finfo(probs.dtype).tiny).log()
 
 
 def _word_turn(batch: Batch) -> Tensor:

@@ -33,12 +33,14 @@ from dsi_pyro.errors import DSIError
 from dsi_pyro.models.batch import CONTEXT_WORDS, Batch, Sizes
 from dsi_pyro.models.chain import Belief, Chain, Conditional
 from dsi_pyro.models.emissions import CANDIDATE_FIELDS, CandidateEmission, Candidates, WordEmission
+from dsi_pyro.models.hmm_follower import HMMFollower
 from dsi_pyro.models.hmm_reading import Reading
 from dsi_pyro.models.hmm_start import start_hmm
 from dsi_pyro.models.interface import ModelSpec, Simulation, SlotEvidence, SlotModel, copy_weights
 from dsi_pyro.models.priors import Count, Dirichlet, Global, LogNormal, Normal, Seed, Sticky
 from dsi_pyro.models.priors.seeds import SEEDS, add_pseudo_counts
 from dsi_pyro.models.schedule import Training
+from dsi_pyro.models.scoring import SlotScores
 from dsi_pyro.models.spec import COUNT, POSITIVE, SHARE, Rule, instance_of
 from dsi_pyro.models.topics import sides
 
@@ -193,6 +195,14 @@ class HMMModel(SlotModel):
         reading = self._read(batch, self.training_weights())
         return reading.evidence(0, torch.multinomial(reading.heard_user, 1)[:, 0])
 
+    def scores(self, batch: Batch, draw: bool = False) -> tuple[SlotScores, SlotScores | None]:
+        """Return both speakers' scores from one forward pass."""
+        return self._read(batch, self.training_weights()).scores(draw)
+
+    def follower(self) -> HMMFollower:
+        """Return the forward recursion at the globals' present values."""
+        return HMMFollower(self)
+
     def log_likelihood(self, batch: Batch) -> Tensor:
         """Return each dialogue's exact log density, shape (N,)."""
         return torch.cat([self._read(chunk, {}).belief.log_total for chunk in batch.chunks()])
@@ -282,12 +292,14 @@ class HMMModel(SlotModel):
             for name in CANDIDATE_FIELDS
         }
 
+    def fixed_emissions(self) -> list[tuple[WordEmission, CandidateEmission]]:
+        """Return the user's distributions and the system's, at the globals' present values."""
+        domain_words = self.domain_words.value
+        return [speaker.emissions(domain_words, get=lambda site: site.value) for speaker in self.speakers]
+
     @torch.no_grad()
     def _read(self, batch: Batch, weights: Mapping[str, float]) -> Reading:
-        domain_words = self.domain_words.value
-        emissions = [
-            speaker.emissions(domain_words, get=lambda site: site.value) for speaker in self.speakers
-        ]
+        emissions = self.fixed_emissions()
         chain = Chain(self.initial.value, self.transitions.value, batch)
         return Reading(chain, emissions, batch, {name: weights.get(name, 1.0) for name in CANDIDATE_FIELDS})
 

@@ -11,6 +11,7 @@ from dsi_pyro.models.batch import Batch
 from dsi_pyro.models.chain import Belief, Chain
 from dsi_pyro.models.emissions import CandidateEmission, WordEmission
 from dsi_pyro.models.interface import SlotEvidence
+from dsi_pyro.models.scoring import SlotScores
 from dsi_pyro.models.topics import sides
 
 
@@ -49,7 +50,7 @@ class Reading:
             self._terms.append({field: slots.log_probs(field, x) for field, x in observed.items()})
             log_probs = torch.zeros(side.candidates, len(slots.mean))
             for field, term in self._terms[-1].items():
-                log_probs = log_probs + weights[field] * term
+                log_probs.add_(term, alpha=weights[field])
             of_words = 0 if side.word is None else words.evidence(side, side.word)
             evidence.append(of_words + slots.evidence(side, log_probs))
         self.belief = Belief(chain, torch.stack(evidence).sum(0))
@@ -61,3 +62,14 @@ class Reading:
         domain = domain[self._sides[speaker].candidate_turn]
         weight = self._emissions[speaker][1].weights.log()[domain]
         return SlotEvidence({"weight": weight, **self._terms[speaker]}, domain, self._weights)
+
+    def scores(self, draw: bool) -> tuple[SlotScores, SlotScores | None]:
+        """Return the user's scores, in the likeliest domains or in drawn ones, and the system's."""
+        user = torch.multinomial(self.heard_user, 1)[:, 0] if draw else self.heard_user.argmax(-1)
+        found = [
+            SlotScores.of(self.evidence(speaker, domain), domain, side)
+            for speaker, (side, domain) in enumerate(
+                zip(self._sides, (user, self.heard_both.argmax(-1)), strict=False)
+            )
+        ]
+        return found[0], found[1] if found[1:] else None

@@ -18,6 +18,7 @@ from dsi_pyro.errors import DSIError
 from dsi_pyro.models.batch import Batch, Sizes
 from dsi_pyro.models.priors import Global
 from dsi_pyro.models.schedule import Training
+from dsi_pyro.models.scoring import Follower, SlotScores
 from dsi_pyro.models.spec import Spec
 
 OBSERVED = ("value", "embedding", "context", "word")
@@ -117,6 +118,21 @@ class SlotModel(nn.Module, ABC):
         """Return `slot_evidence` for one posterior draw of any continuous local variables."""
         return self.slot_evidence(batch)
 
+    def scores(self, batch: Batch, draw: bool = False) -> tuple[SlotScores, SlotScores | None]:
+        """Return what the read-out needs of the users' turns, and of the replies if the model covers them.
+
+        With `draw`, the users' part is that of `sample_evidence`.
+        """
+        domain = self.domain_posterior(batch).argmax(-1)
+        user = self.sample_evidence(batch) if draw else self.slot_evidence(batch)
+        reply = self.reply_evidence(batch)
+        replied = SlotScores.of(reply, domain, batch.reply) if reply and batch.reply else None
+        return SlotScores.of(user, domain, batch), replied
+
+    def follower(self) -> Follower:
+        """Return `scores` for one message at a time. A model with a memory of earlier turns overrides it."""
+        return Follower(self)
+
     def default_training(self) -> Training:
         """Return the training settings in which this model differs from the library's defaults."""
         return Training()
@@ -150,6 +166,11 @@ class SlotModel(nn.Module, ABC):
             if held.get(name, parameter) is not parameter:
                 del store[name]
             pyro.param(name, parameter)
+
+    def __getstate__(self) -> dict[str, Any]:
+        for parameter in self.parameters():  # Pyro leaves a weak reference on each, which can't be pickled
+            vars(parameter).pop("unconstrained", None)
+        return super().__getstate__()
 
     def globals(self) -> dict[str, Global]:
         """Return the global parameters, by the names of their sites."""

@@ -16,6 +16,7 @@ from dsi_pyro.models.distributions import (
     CategoricalMixture,
     EmbeddingMixture,
     gaussian_terms,
+    logs,
     value_log_probs,
 )
 from dsi_pyro.models.networks import RowNorm, observations, turn_sums
@@ -57,7 +58,7 @@ class Likelihood(nn.Module, ABC):
         table, mean, variance = self.decoders()
         distance, volume = gaussian_terms(embedding, mean, variance)
         return {
-            "value": value_log_probs(table, value),
+            "value": value_log_probs(logs(table), value),
             "mean": distance,
             "variance": volume.expand_as(distance),
         }

@@ -126,7 +126,8 @@ def _echoes(mentions: Mentions) -> dict[str, np.ndarray]:
         turns.domain, on="turn"
     )
     if _among(user, soon, ["turn", "value"]).mean() < SAME_LANGUAGE:
-        user = user.assign(value=user.value.map(_translations(user, soon, len(turns))).fillna(user.value))
+        theirs = _translations(user, soon, len(turns)).to_dict()
+        user = user.assign(value=user.value.map(lambda value: theirs.get(value, value)))
     # Chance is the rate in those parts of dialogues, in the same domain, where the user never says the value.
     said = user[["dialogue", *_KEY]].drop_duplicates()
     lengths = turns.groupby(["dialogue", "domain"]).size().rename("turns")

@@ -26,7 +26,7 @@ from dsi_pyro.states.suggestions import (
 )
 from dsi_pyro.states.updates import OFFERED
 
-SAMPLE_DIALOGUES = 8000
+SAMPLE_TURNS = 60_000
 MIN_CLUSTER, MIN_CLUSTER_SHARE = 3, 0.002
 """A cluster stands if it has this many mentions, and this share of those of its role in its domain."""
 MIN_SLOT, MIN_SLOT_SHARE = 5, 0.01
@@ -39,10 +39,10 @@ STORED_VALUES, EXAMPLE_LENGTH = 30, 200
 
 def induce(model: SlotModel, features: Features, readout: ReadOut) -> Schema:
     """Judge, merge and name the clusters that a model finds in the corpus that it was fitted on."""
-    if len(features.corpus) > SAMPLE_DIALOGUES:
-        chosen = np.random.default_rng(0).choice(len(features.corpus), SAMPLE_DIALOGUES, replace=False)
-        features = features.select(np.sort(chosen).tolist())
-    mentions = Mentions.of(model, features)
+    if len(chosen := features.corpus.choose(SAMPLE_TURNS)) < len(features.corpus):
+        features = features.select(chosen)
+    # A copy, so that the caller's features don't go on holding all their shards in memory.
+    mentions = Mentions.of(model, replace(features))
     openers = opening_words(mentions)
     verdicts, roles = judge(mentions, openers)
     shared = verdicts[verdicts == "slot"].groupby("value").size().loc[lambda domains: domains > 1].index

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +12,10 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from sklearn.preprocessing import normalize
 
-from dsi_pyro.features.candidates import Candidate
+from dsi_pyro.features.shards import Spans
 from dsi_pyro.features.store import Features
-from dsi_pyro.models import Batch, SlotEvidence, SlotModel
-from dsi_pyro.states.clauses import follows, in_question
+from dsi_pyro.models import Batch, SlotModel
+from dsi_pyro.states.clauses import follows, questions
 
 CONTEXT = ("left", "right", "governor", "verb")
 
@@ -52,27 +51,32 @@ class Mentions:
     @classmethod
     def of(cls, model: SlotModel, features: Features) -> Mentions:
         """Assign every candidate to its likeliest cluster."""
-        batch, featurizer = features.batch, features.featurizer
-        posterior = torch.cat([model.domain_posterior(chunk) for chunk in batch.chunks()])
-        turns = pd.DataFrame(
-            {"dialogue": batch.turn_dialogue.numpy(), "domain": posterior.argmax(-1).numpy()}
-        )
+        (batch, said_spans, reply_spans), featurizer = features.whole, features.featurizer
+        with torch.no_grad():
+            domains = model.domain_posterior(next(batch.chunks(1))).shape[1]
+            likeliest = [
+                [(s.turn_domain, s.domain, s.logits.argmax(1)) for s in model.scores(chunk) if s]
+                for chunk in batch.chunks()
+            ]
+        found = [list(map(np.concatenate, zip(*side, strict=True))) for side in zip(*likeliest, strict=True)]
+        turns = pd.DataFrame({"dialogue": batch.turn_dialogue.numpy(), "domain": found[0][0]})
         turns["text"] = [turn.text for dialogue in features.corpus for turn in dialogue.user_turns]
         turns["reply"] = [reply for dialogue in features.corpus for reply in dialogue.replies()]
-        user, reply = (
-            _table(turns, "text", features.candidates),
-            _table(turns, "reply", features.reply_candidates),
-        )
+        user, reply = _table(turns, "text", said_spans), _table(turns, "reply", reply_spans)
         words = np.array(featurizer.vocabulary.words, dtype=object)
-        _add_clusters(user, user.index, batch, batch, model.slot_evidence, words)
-        _add_clusters(reply, reply.index[reply.kind > 0], batch, batch.reply, model.reply_evidence, words)
+        modelled = (user, user.index, batch), (reply, reply.index[reply.kind > 0], batch.reply)
+        for (table, rows, side), (_, domain, k) in zip(modelled, found, strict=False):
+            table.loc[rows, "k"], table.loc[rows, "domain"] = k, domain
+            _add_context(table, rows, side, words)
         request = featurizer.language.knowledge.request
         said = turns.text.tolist()
-        user["requested"] = [follows(request, said[t], i) for t, i in zip(user.turn, user.start, strict=True)]
+        user["requested"] = [
+            follows(request, said[t], i) for t, i in zip(user.turn.tolist(), user.start.tolist(), strict=True)
+        ]
         sides = [side.embedding for side in (batch, batch.reply) if side and side.embedding is not None]
         spans = torch.cat([embedding[:, : features.sizes.embedding // 2] for embedding in sides]).numpy()
         user["span"], reply["span"] = user.index, len(user) + (reply.kind > 0).cumsum() - 1
-        return cls(turns, user, reply, spans, posterior.shape[1])
+        return cls(turns, user, reply, spans, domains)
 
 
 def tally(group: NDArray[np.intp], labels: Any) -> csr_array:
@@ -93,33 +97,24 @@ def meanings(group: NDArray[np.intp], spans: NDArray[np.float32]) -> NDArray[np.
     return tally(group, np.arange(len(group))) @ spans
 
 
-def _table(turns: pd.DataFrame, text: str, candidates: list[list[Candidate]]) -> pd.DataFrame:
-    rows = [
-        (turn, *candidate, in_question(said, candidate.start))
-        for turn, (said, found) in enumerate(zip(turns[text], candidates, strict=True))
-        for candidate in found
+def _table(turns: pd.DataFrame, text: str, spans: Spans) -> pd.DataFrame:
+    turn, (start, end, kind) = spans.turn.numpy(), spans.places.long().numpy().T
+    table = pd.DataFrame(
+        {"turn": turn, "start": start, "end": end, "value": pd.Series(spans.value, dtype=object)}
+    )
+    # With the texts laid end to end, one search finds the mentions that are in questions.
+    texts = turns[text].tolist()
+    offsets = np.cumsum([0, *map(len, texts)])
+    edges = [
+        first + edge for first, said in zip(offsets.tolist(), texts, strict=False) for edge in questions(said)
     ]
-    table = pd.DataFrame(rows, columns=["turn", *Candidate._fields, "asked"])
-    table = table.astype(dict.fromkeys(table.columns, int) | {"value": object, "asked": bool})
-    return table.join(turns[["dialogue", "domain"]], on="turn")
-
-
-def _add_clusters(
-    table: pd.DataFrame,
-    rows: pd.Index,
-    batch: Batch,
-    side: Batch | None,
-    evidence: Callable[[Batch], SlotEvidence | None],
-    words: NDArray[np.object_],
-) -> None:
+    asked = np.searchsorted(edges, offsets[turn] + start, side="right") % 2 == 1
+    table = table.assign(kind=kind, asked=asked).join(turns[["dialogue", "domain"]], on="turn")
     table["k"], table[list(CONTEXT)] = -1, ""
-    likeliest = [
-        (found.logits().argmax(-1), found.domain) for found in map(evidence, batch.chunks()) if found
-    ]
-    if not likeliest or side is None or side.context is None:
-        return
-    table.loc[rows, "k"] = torch.cat([k for k, _ in likeliest]).numpy()
-    if domains := [domain for _, domain in likeliest if domain is not None]:
-        table.loc[rows, "domain"] = torch.cat(domains).numpy()
-    for column, index in zip(CONTEXT, side.context.T, strict=False):
-        table.loc[rows, column] = words[index.numpy()]
+    return table
+
+
+def _add_context(table: pd.DataFrame, rows: pd.Index, side: Batch | None, words: NDArray[np.object_]) -> None:
+    if side is not None and side.context is not None:
+        for column, index in zip(CONTEXT, side.context.T, strict=False):
+            table.loc[rows, column] = words[index.numpy()]

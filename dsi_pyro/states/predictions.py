@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from dsi_pyro.corpus.dialogue import Dialogue
@@ -74,7 +74,18 @@ class DialoguePrediction:
 
     def to_json(self) -> dict[str, Any]:
         """Return the dialogue's line of a predictions file."""
-        return {"id": self.id, "turns": [asdict(turn) for turn in self.turns]}
+        turns = [
+            {
+                "update": dict(turn.update),
+                "state": dict(turn.state),
+                "candidates": [
+                    {name: getattr(m, name) for name in Mention.__slots__} for m in turn.candidates
+                ],
+                "requests": list(turn.requests),
+            }
+            for turn in self.turns
+        ]
+        return {"id": self.id, "turns": turns}
 
     def _repr_html_(self) -> str:
         from dsi_pyro.states.display import dialogue_html

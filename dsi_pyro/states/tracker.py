@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from typing import Any
 
-from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange, Turn
-from dsi_pyro.features.featurizer import Featurizer
-from dsi_pyro.features.store import Features
-from dsi_pyro.models import Batch, SlotModel
+from dsi_pyro.corpus.dialogue import Exchange
+from dsi_pyro.features.languages.knowledge import Knowledge
+from dsi_pyro.features.live import LiveFeaturizer
+from dsi_pyro.models.scoring import Follower
+from dsi_pyro.states.assignment import Assigner
 from dsi_pyro.states.predictions import TurnPrediction
-from dsi_pyro.states.schema import Schema
-from dsi_pyro.states.settings import ReadOut
-from dsi_pyro.states.tracking import Heard, hear
 from dsi_pyro.states.updates import Listener
 
 
 class Tracker:
-    """Takes one dialogue's turns as they come. Its states equal those of `Fit.predict`. Nothing is cached.
+    """Takes one dialogue's turns as they come. Its states equal those of `Fit.predict`.
+
+    A turn costs the same however long the dialogue is. Nothing is written to disk.
 
     Examples
     --------
@@ -26,12 +26,14 @@ class Tracker:
     >>> tracker.user("Three").state  # doctest: +SKIP
     """
 
-    def __init__(self, featurizer: Featurizer, model: SlotModel, schema: Schema, readout: ReadOut) -> None:
-        self._featurizer, self._model = featurizer, model
-        self._listener = Listener(schema, readout, featurizer.language.knowledge)
+    def __init__(
+        self, featurize: LiveFeaturizer, follower: Follower, assigner: Assigner, knowledge: Knowledge
+    ) -> None:
+        self._featurize, self._follower, self._assigner = featurize, follower, assigner
+        self._listener = Listener(assigner.schema, assigner.readout, knowledge)
         self._system: list[str] = []
-        self._answered: Features | None = None  # the user turns whose replies are complete
-        self._last: Features | None = None  # and the one after them
+        self._memory: Any = None
+        self._begun = False
 
     @property
     def state(self) -> dict[str, str]:
@@ -46,31 +48,12 @@ class Tracker:
     def user(self, text: str) -> TurnPrediction:
         """Take a user turn, and return its update and the state so far."""
         exchange = Exchange("\n".join(self._system), text)
-        # The empty first turn stands for the user's last one, which the system's text replies to.
-        turns = (Turn("user", ""), Turn("system", exchange.system), Turn("user", text))
-        reply = self._transform(turns[:2])
-        if self._last is not None:
-            last = replace(self._last, batch=replace(self._last.batch, reply=reply.batch.reply))
-            self._answered = self._continued(replace(last, reply_candidates=reply.reply_candidates))
-        self._last, self._system = self._transform(turns[1:]), []
-        *earlier, latest = self._hear(self._continued(self._last))
-        if earlier:
-            self._listener.hear_system(exchange.system, reply.reply_candidates[0], earlier[-1].offers)
-        return self._listener.hear_user(exchange, latest.domain, latest.assigned)
-
-    def _transform(self, turns: tuple[Turn, ...]) -> Features:
-        return self._featurizer.transform(Corpus([Dialogue("", turns)]), cache=False, progress=False)
-
-    def _continued(self, turn: Features) -> Features:
-        if (before := self._answered) is None:
-            return turn
-        joined = Batch.concatenate([before.batch, turn.batch])
-        return replace(
-            before,
-            batch=joined.regrouped(0 * joined.turn_dialogue),
-            candidates=before.candidates + turn.candidates,
-            reply_candidates=before.reply_candidates + turn.reply_candidates,
-        )
-
-    def _hear(self, features: Features) -> list[Heard]:
-        return list(hear(self._model, features, self._listener.schema, self._listener.readout))
+        reply, turn = self._featurize(exchange)
+        if self._begun:  # what the system says before the user's first turn replies to nothing
+            self._memory, offered = self._follower.reply(self._memory, reply.batch)
+            (offers,) = self._assigner.offers(offered, [reply.candidates])
+            self._listener.hear_system(exchange.system, reply.candidates, offers)
+        self._memory, scores = self._follower.user(self._memory, turn.batch)
+        self._system, self._begun = [], True
+        (assigned,) = self._assigner.user(scores, [turn.candidates])
+        return self._listener.hear_user(exchange, int(scores.turn_domain[0]), assigned)

@@ -2,64 +2,86 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import NamedTuple
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 
-from dsi_pyro.features.store import Features
-from dsi_pyro.models import SlotModel
-from dsi_pyro.states.assignment import Assigned, assign, offer_posterior, slot_posterior
-from dsi_pyro.states.predictions import DialoguePrediction
+import numpy as np
+import torch
+
+from dsi_pyro.allocation import without_collection
+from dsi_pyro.cluster import Scheduler, spread
+from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.features.languages.knowledge import Knowledge
+from dsi_pyro.features.shards import Shard
+from dsi_pyro.models import SlotModel, seeded
+from dsi_pyro.states.assignment import Assigner
+from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
 from dsi_pyro.states.schema import Schema
 from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.states.updates import Listener
 
-CHUNK_DIALOGUES = 128
 
+@dataclass(frozen=True)
+class Predictor:
+    """All that turns features into states.
 
-class Heard(NamedTuple):
-    """What the model makes of one user turn, and of the system's reply to it."""
+    Attributes
+    ----------
+    model : SlotModel
+    schema : Schema
+    readout : ReadOut
+    knowledge : Knowledge
+    draw : int, optional
+        A seed. With it, the globals are drawn once from their posterior, and each slot given them.
+    """
 
-    domain: int
-    assigned: list[Assigned]
-    offers: list[Assigned]
+    model: SlotModel
+    schema: Schema
+    readout: ReadOut
+    knowledge: Knowledge
+    draw: int | None = None
 
+    def track(
+        self, shards: Iterable[tuple[Corpus, Shard]], scheduler: Scheduler
+    ) -> Iterator[DialoguePrediction]:
+        """Yield each dialogue's states."""
+        waiting: deque[Corpus] = deque()
 
-def hear(
-    model: SlotModel, features: Features, schema: Schema, readout: ReadOut, draw: bool = False
-) -> Iterator[Heard]:
-    """Assign the candidates of every turn."""
-    batch, candidates = features.batch, features.candidates
-    if not batch.turns:
-        return iter(())
-    evidence = model.sample_evidence(batch) if draw else model.slot_evidence(batch)
-    posterior = slot_posterior(
-        evidence, [c for found in candidates for c in found], schema, readout.temperature
-    )
-    offers: Iterator[list[Assigned]] = ([] for _ in candidates)
-    if readout.offers and (replies := model.reply_evidence(batch)):
-        entities = [[c for c in found if c.is_entity] for found in features.reply_candidates]
-        offers = assign(offer_posterior(replies, schema), entities, schema, draw)
-    domains = model.domain_posterior(batch).argmax(-1)
-    if evidence.domain is not None:  # which, in a draw, need not be the mode
-        domains[batch.candidate_turn] = evidence.domain
-    return map(Heard, domains.tolist(), assign(readout.ceiling * posterior, candidates, schema, draw), offers)
+        def sent() -> Iterator[tuple[int, Corpus, Shard]]:
+            for number, (dialogues, shard) in enumerate(shards):
+                waiting.append(dialogues)
+                yield number, dialogues, shard
 
+        for predicted in spread(Predictor._states, self, sent(), scheduler):
+            for dialogue, turns in zip(waiting.popleft(), predicted, strict=True):
+                yield DialoguePrediction(dialogue.id, turns, dialogue)
 
-def track(
-    model: SlotModel, features: Features, schema: Schema, readout: ReadOut, draw: bool = False
-) -> Iterator[DialoguePrediction]:
-    """Yield each dialogue's states. With `draw`, slots are drawn from the posterior."""
-    readout = replace(readout, threshold=0.0) if draw else readout  # or unlikely slots could never be drawn
-    knowledge, corpus = features.featurizer.language.knowledge, features.corpus
-    for start in range(0, len(corpus), CHUNK_DIALOGUES):
-        part = features.select(range(start, min(start + CHUNK_DIALOGUES, len(corpus))))
-        heard = hear(model, part, schema, readout, draw)
-        replied = iter(part.reply_candidates)
-        for dialogue in part.corpus:
-            listener, turns = Listener(schema, readout, knowledge), []
-            for exchange, reply in zip(dialogue.exchanges(), dialogue.replies(), strict=True):
-                domain, assigned, offers = next(heard)
-                turns.append(listener.hear_user(exchange, domain, assigned))
-                listener.hear_system(reply, next(replied), offers)
-            yield DialoguePrediction(dialogue.id, turns, dialogue)
+    @without_collection()
+    def _states(self, work: tuple[int, Corpus, Shard]) -> list[list[TurnPrediction]]:
+        number, dialogues, shard = work
+        if not shard.batch.turns:
+            return [[] for _ in dialogues]
+        drawing, readout = self.draw is not None, self.readout
+        said, replied = shard.user.by_turn(), shard.reply.by_turn()
+        with ExitStack() as stack:
+            if self.draw is not None:
+                readout = replace(readout, threshold=0.0)  # or unlikely slots could never be drawn
+                stack.enter_context(seeded(self.draw))
+                stack.enter_context(self.model.drawn_globals())
+                stack.enter_context(seeded(int(np.random.default_rng([self.draw, number]).integers(2**63))))
+            with torch.no_grad():
+                user, reply = self.model.scores(shard.batch, drawing)
+            assigner = Assigner(self.schema, readout)
+            assigned, offers = assigner.user(user, said, drawing), assigner.offers(reply, replied, drawing)
+        heard = zip(user.turn_domain.tolist(), assigned, replied, offers, strict=True)
+        states = []
+        for dialogue in dialogues:
+            listener, turns = Listener(self.schema, readout, self.knowledge), []
+            for exchange, text in zip(dialogue.exchanges(), dialogue.replies(), strict=True):
+                domain, candidates, mentioned, offered = next(heard)
+                turns.append(listener.hear_user(exchange, domain, candidates))
+                listener.hear_system(text, mentioned, offered)
+            states.append(turns)
+        return states

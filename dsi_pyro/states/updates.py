@@ -65,8 +65,8 @@ class Listener:
         self._question = [c.value for c in candidates if in_question(text, c.start)]
         values: dict[str, set[str]] = {}
         for candidate, slot, probability in offers:
-            regretted = follows(self.knowledge.negator, tidy(text), candidate.start)
-            if probability > 0.5 and candidate.kind in OFFERED and not regretted:
+            likely = probability > 0.5 and candidate.kind in OFFERED
+            if likely and not follows(self.knowledge.negator, tidy(text), candidate.start):
                 values.setdefault(slot.id, set()).add(candidate.value)
         for slot_id, offered in values.items():
             if len(offered) > 1:  # the user must pick from a list by name
@@ -124,10 +124,11 @@ class Listener:
                 if value := self._newest([s for s in sources if set(s.cues) & set(slot.cues)]):
                     found[slot.id] = value
         for candidate, _, _ in assigned:
-            source = self.schema.topics.get(candidate.value, domain)
+            if (source := self.schema.topics.get(candidate.value, domain)) == domain:
+                continue
             *_, left, article = "", "", *before(text, candidate.start).lower().split()
             slots = [slot for slot in self.schema.kept[domain] if left in slot.left_words and slot.sources]
-            if source != domain and slots and article in self.knowledge.articles:
+            if slots and article in self.knowledge.articles:
                 slot = max(slots, key=lambda slot: slot.count * slot.left_words[left])
                 sources = [s for s in map(self.schema.by_id.__getitem__, slot.sources) if s.domain == source]
                 if value := self._newest([s for s in sources if s.reply_clusters]):
@@ -145,9 +146,11 @@ class Listener:
             if self.state.get(self.schema.key(slot := self.schema.by_id[slot_id]), value) != value
         }
         self._offers = {}
-        if known.alternative.search(text) or known.refusal.search(text):
+        if not offers or known.alternative.search(text) or known.refusal.search(text):
             return {}
-        refused = {c.value for c, _, _ in assigned if self._rules_out(before(text, c.start))}
+        offered = {value for value, _ in offers.values()}
+        named = (c for c, _, _ in assigned if c.value in offered)
+        refused = {c.value for c in named if self._rules_out(before(text, c.start))}
         offers = {
             slot_id: (value, age)
             for slot_id, (value, age) in offers.items()

@@ -8,7 +8,8 @@ from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation import evaluate
 from dsi_pyro.evaluation.baselines import distinct_candidates, fit_kmeans, nothing, random_slots
 from dsi_pyro.features.candidates import Candidate, Kind
-from dsi_pyro.features.store import Features
+from dsi_pyro.features.shards import Shard, Spans
+from dsi_pyro.features.store import Features, Part
 from dsi_pyro.models.batch import Batch
 
 PLACES = {"york": [5.0, 0.0], "bath": [5.0, 0.1], "ely": [5.1, 0.0]}
@@ -26,7 +27,8 @@ def featurize(corpus):
         candidate_turn=torch.tensor([t for t, found in enumerate(candidates) if found]),
         embedding=torch.tensor([EMBEDDINGS[text] for text in texts if text in EMBEDDINGS]).reshape(-1, 2),
     )
-    return Features(None, corpus, batch, candidates, [[] for _ in texts])
+    shard = Shard(batch, Spans.of(candidates), Spans.of([[] for _ in texts]))
+    return Features(None, corpus, [Part.held(shard)])
 
 
 def trips(*plans, prefix="d", domain="bus"):

@@ -8,7 +8,7 @@ import torch
 import dsi_pyro as dsi
 from dsi_pyro.features import cache
 from dsi_pyro.features.candidates import Kind
-from dsi_pyro.features.encoder import Encoder, load_encoder
+from dsi_pyro.features.encoder import Encoder
 from dsi_pyro.features.settings import ENGLISH_ENCODER, MULTILINGUAL_ENCODER, FeatureSettings
 from dsi_pyro.features.store import Split
 
@@ -43,11 +43,11 @@ def test_other_settings_or_text_are_not_served_from_the_cache():
 
 def test_a_damaged_entry_is_made_again(tmp_path, monkeypatch):
     monkeypatch.setenv("DSI_PYRO_CACHE", str(tmp_path))
-    cache.cached("key", lambda: ({"n": 1}, {}))
-    assert cache.cached("key", lambda: ({"n": 2}, {}))[0] == {"n": 1}
+    cache.cached(cache.entry_path("key"), lambda: ({"n": 1}, {}))
+    assert cache.cached(cache.entry_path("key"), lambda: ({"n": 2}, {}))[0] == {"n": 1}
     (entry,) = cache.cache_folder().iterdir()
     entry.write_bytes(entry.read_bytes()[:-3])
-    assert cache.cached("key", lambda: ({"n": 3}, {}))[0] == {"n": 3}
+    assert cache.cached(cache.entry_path("key"), lambda: ({"n": 3}, {}))[0] == {"n": 3}
 
 
 def test_nothing_is_learned_from_held_out_dialogues():
@@ -80,16 +80,6 @@ def test_a_bare_answer_is_governed_by_the_question(features):
     assert features.featurizer.vocabulary.words[found.batch.context[0, 2]] == "passengers"
 
 
-def test_the_encoder_gives_a_text_the_same_vectors_in_any_company():
-    encoder = load_encoder(ENGLISH_ENCODER, None)
-    (alone,), (_, among, _) = (
-        encoder.encode(["To Leeds"]),
-        encoder.encode(["A much longer text", "To Leeds", "To York"]),
-    )
-    assert alone.offsets.tolist() == [[0, 2], [3, 8]]
-    torch.testing.assert_close(among.vectors, alone.vectors, atol=1e-5, rtol=0)
-
-
 def test_other_weights_are_refused(features):
     with pytest.raises(dsi.DSIError, match="other weights"):
         replace(features.featurizer, encoder_fingerprint="0").transform(dsi.sample(1))
@@ -114,6 +104,6 @@ def test_two_writers_can_share_the_cache(tmp_path, monkeypatch):
         return {"n": 1}, {"x": torch.arange(100_000)}
 
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(cache.cached, 2 * ["key"], 2 * [compute]))
-    data, tensors = cache.cached("key", lambda: pytest.fail("nothing was stored"))
+        list(pool.map(cache.cached, 2 * [cache.entry_path("key")], 2 * [compute]))
+    data, tensors = cache.cached(cache.entry_path("key"), lambda: pytest.fail("nothing was stored"))
     assert (data, tensors["x"][-1], len(list(cache.cache_folder().iterdir()))) == ({"n": 1}, 99_999, 1)

@@ -1,4 +1,5 @@
 import importlib
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -7,6 +8,8 @@ import pytest
 import torch
 
 import dsi_pyro as dsi
+from dsi_pyro.inference import start_model
+from dsi_pyro.inference.step import training_loss
 from dsi_pyro.models import initialization, seeded
 
 
@@ -99,3 +102,38 @@ def test_nuts_runs_on_the_model(script, monkeypatch):
     monkeypatch.setattr(module, "TREE_DEPTH", 3)
     table = module.against_nuts(draws=60, steps=60)
     assert table["SVI's SD over NUTS's, mean"].between(0.3, 10).all(), table
+
+
+@pytest.mark.parametrize(
+    ("spec", "loss"),
+    [
+        (dsi.DSIBase(slots=20), "plain_loss"),
+        (dsi.DSIGM(slots=20), "plain_loss"),
+        (dsi.DSIBase.paper(slots=20), "dense_loss"),
+        (dsi.DSIGM.paper(slots=20, prior=dsi.priors.Mixture(4)), "dense_loss"),
+    ],
+)
+def test_the_benchmark_races_against_the_same_loss(script, features, spec, loss):
+    data = features.select(range(20)).batch
+    model, batch = start_model(spec, features.sizes, data).train(), data.select(torch.arange(3))
+    found = []
+    for compute in (
+        partial(training_loss, weights=model.training_weights()),
+        getattr(script("references"), loss),
+    ):
+        with seeded(0):
+            value = compute(model, batch)
+        found.append([value, *torch.autograd.grad(value, list(model.parameters()))])
+    torch.testing.assert_close(*found, rtol=1e-3, atol=0.02)
+
+
+def test_the_benchmark_enlarges_a_corpus_with_new_values(script):
+    turns = (
+        dsi.Turn("user", "I am at Kestrel Bay", {"place": ("kestrel bay",)}),
+        dsi.Turn("system", "So at Kestrel Bay?"),
+    )
+    same, *others = script("benchmark").enlarged(dsi.Corpus([dsi.Dialogue("d", turns)]), 3)
+    assert same.turns == tuple(dsi.Turn(turn.speaker, turn.text) for turn in turns)
+    names = [{turn.text.partition(" at ")[2].rstrip("?") for turn in dialogue.turns} for dialogue in others]
+    assert [len(own) for own in names] == [1, 1]
+    assert len({"Kestrel Bay"}.union(*names)) == 3

@@ -6,10 +6,11 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cache
-from typing import NamedTuple
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import spacy
+from spacy.tokenizer import Tokenizer
 
 from dsi_pyro.errors import DSIError
 from dsi_pyro.features.languages.english import ENGLISH
@@ -19,12 +20,13 @@ from dsi_pyro.features.languages.knowledge import Knowledge, word_set
 _KNOWLEDGE = {"en": ENGLISH, "it": ITALIAN}
 _OFTEN_MET = ("en", "it", "es", "fr", "de", "pt", "nl", "pl", "sv", "tr", "id")
 
-
+REMEMBERED_WORDS = 30_000
 _CAPITALISE_NOUNS = ("de", "lb")
 _ONE_OR_AN_ARTICLE = word_set("ein eine eins un une uno una um uma een en ett")
 _LOOKALIKES = {0x2019: "'", **dict.fromkeys((0xA0, 0x2009, 0x202F, 0x3000, 0x200B, 0xFEFF, 0x09), " ")}
 _LOOKALIKES |= dict.fromkeys(range(0xD800, 0xE000), "\ufffd")
-_BLOB = re.compile(r"[!-~]{200,}")  # no value, and the tokenizer takes quadratic time over it
+_BLOB_LENGTH = 200  # a longer word is no value, and the tokenizer takes quadratic time over it
+_BLOB = re.compile(f"[!-~]{{{_BLOB_LENGTH},}}")
 
 
 class Token(NamedTuple):
@@ -38,9 +40,22 @@ class Token(NamedTuple):
     opens_sentence: bool
 
 
+class _Piece(NamedTuple):
+    """What is known of a token from the text between two spaces. White space has no `lower`."""
+
+    start: int
+    end: int
+    lower: str
+    capital: bool
+    all_capitals: bool
+    is_word: bool
+    ends_sentence: bool
+
+
 def tidy(text: str) -> str:
     """Straighten apostrophes and odd spaces, and blank out blobs. Every character keeps its offset."""
-    return _BLOB.sub(lambda blob: " " * len(blob[0]), text if text.isascii() else text.translate(_LOOKALIKES))
+    text = text if text.isascii() else text.translate(_LOOKALIKES)
+    return text if len(text) < _BLOB_LENGTH else _BLOB.sub(lambda blob: " " * len(blob[0]), text)
 
 
 class Language:
@@ -60,32 +75,41 @@ class Language:
             raise DSIError(f"spaCy has no tokenizer for --language {code}: {cause}") from error
         self.code = code
         self.knowledge = known = _KNOWLEDGE.get(code, Knowledge())
-        self._tokenizer = pipeline.tokenizer
+        self._pipeline = pipeline
+        self._pieces = lru_cache(REMEMBERED_WORDS)(self._cut)
         self._function_words = frozenset(pipeline.Defaults.stop_words)
         numeric = {word for word in self._function_words if pipeline.vocab[word].like_num}
         self.number_words = set(known.numbers) or numeric - _ONE_OR_AN_ARTICLE
         self._stop_words = (self._function_words | known.chatter | known.articles) - known.content
         self._stop_words -= self.number_words
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load_language, (self.code,)
+
     def tokenize(self, text: str) -> list[Token]:
         """Split a text into tokens, leaving out white space."""
         tokens: list[Token] = []
         title = text.istitle() and text.count(" ") >= 5
-        opens, capitals_tell = True, not (text.isupper() or title or self.code in _CAPITALISE_NOUNS)
-        for start, word in self._pieces(tidy(text)):
-            end = start + len(word)
-            if not word.isascii():
-                word = unicodedata.normalize("NFKC", word).strip() or " "
-            if not word.isspace():
-                capital = capitals_tell and word[0].isupper() and word != "I"
-                tokens.append(Token(start, end, word.lower(), capital, capital and word.isupper(), opens))
-            opens = not word[0].isalnum() and (opens or word[-1] in ".!?:\n")
+        opens, telling = True, not (text.isupper() or title or self.code in _CAPITALISE_NOUNS)
+        # spaCy's rules never look across a space, so each distinct word is cut once.
+        by_word, place = isinstance(self._pipeline.tokenizer, Tokenizer), 0
+        for chunk in tidy(text).split(" ") if by_word else [tidy(text)]:
+            pieces = self._pieces(chunk) if by_word else self._cut(chunk)
+            for start, end, lower, capital, all_capitals, is_word, ends_sentence in pieces:
+                if lower:
+                    case = telling and capital, telling and all_capitals
+                    tokens.append(Token(place + start, place + end, lower, *case, opens))
+                opens = not is_word and (opens or ends_sentence)
+            place += len(chunk) + 1
         return tokens
 
-    def _pieces(self, text: str) -> Iterable[tuple[int, str]]:
+    def _cut(self, text: str) -> list[_Piece]:
         if self.code == "zh":  # spaCy's default would split Latin words and numbers into characters too
-            return ((match.start(), match[0]) for match in re.finditer(r"[A-Za-z\d]+(?:\.\d+)?|\S", text))
-        return ((token.idx, token.text) for token in self._tokenizer(text))
+            return [
+                _piece(match.start(), match[0]) for match in re.finditer(r"[A-Za-z\d]+(?:\.\d+)?|\S", text)
+            ]
+        with self._pipeline.memory_zone():  # or spaCy would keep every word that it ever met
+            return [_piece(token.idx, token.text) for token in self._pipeline.tokenizer(text)]
 
     def is_content(self, word: str) -> bool:
         """Tell whether a lower-case word is neither a stop word nor a mark."""
@@ -120,6 +144,13 @@ class Language:
 def load_language(code: str) -> Language:
     """Return the language with this code."""
     return Language(code)
+
+
+def _piece(start: int, typed: str) -> _Piece:
+    word = typed if typed.isascii() else unicodedata.normalize("NFKC", typed).strip() or " "
+    lower, capital = "" if word.isspace() else word.lower(), word[0].isupper() and word != "I"
+    marks = word[0].isalnum(), word[-1] in ".!?:\n"
+    return _Piece(start, start + len(typed), lower, capital, capital and word.isupper(), *marks)
 
 
 def _script(words: Iterable[str]) -> str:

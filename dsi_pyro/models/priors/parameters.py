@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.distributions import kl_divergence
 
 from dsi_pyro.errors import DSIError
-from dsi_pyro.models.distributions import PointMass, TableDirichlet
+from dsi_pyro.models.distributions import PointMass, TableDirichlet, from_logs, logs
 from dsi_pyro.models.spec import NUMBER, POSITIVE, Rule, Spec, one_of
 
 START_SPREAD = 0.01
@@ -152,7 +152,7 @@ class Global(nn.Module, ABC):
         if self.mode == "variational":
             return self._variational()
         centre = self._centre()
-        return PointMass(centre, log_density=-self._log_jacobian(), event_dim=centre.dim())
+        return PointMass(centre, log_density=-self._log_jacobian(centre), event_dim=centre.dim())
 
     def divergence(self) -> Tensor:
         """Return what the site takes from the ELBO: KL(q ‖ p), or minus a point's log prior density."""
@@ -171,7 +171,7 @@ class Global(nn.Module, ABC):
     def _variational(self) -> Any: ...
 
     @abstractmethod
-    def _log_jacobian(self) -> Tensor:
+    def _log_jacobian(self, centre: Tensor) -> Tensor:
         """Return log |d value / d loc|, which moves a point estimate's mode to the space of `loc`."""
 
     def extra_repr(self) -> str:
@@ -205,13 +205,13 @@ class SimplexGlobal(Global):
             self.loc.copy_((self.concentration + counts).log())
 
     def _centre(self) -> Tensor:
-        return self.loc.softmax(-1)
+        return from_logs(self.loc.log_softmax(-1))
 
     def _variational(self) -> Any:
         return TableDirichlet(self.loc.exp()).to_event()
 
-    def _log_jacobian(self) -> Tensor:
-        return self.loc.log_softmax(-1).sum()
+    def _log_jacobian(self, centre: Tensor) -> Tensor:
+        return logs(centre).sum()
 
 
 class GaussianGlobal(Global):
@@ -263,7 +263,7 @@ class GaussianGlobal(Global):
     def _variational(self) -> Any:
         return self._family(self.loc, self.log_spread.exp())
 
-    def _log_jacobian(self) -> Tensor:
+    def _log_jacobian(self, centre: Tensor) -> Tensor:
         return self.loc.sum() if self.positive else self.loc.new_zeros(())
 
 

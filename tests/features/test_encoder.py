@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModel, AutoTokenizer
+
+from dsi_pyro.features import encoder as encoders
+from dsi_pyro.features import layers
+from dsi_pyro.features.settings import ENGLISH_ENCODER
+
+TEXTS = ["To Leeds", "A much longer text, about a ferry to Zembla", "", "To York", "From Leeds", "To Leeds"]
+CPU = torch.device("cpu")
+
+
+def last_words(texts):
+    return [[(text.rfind(" ") + 1, len(text)), (0, 0)] for text in texts]
+
+
+@pytest.mark.parametrize("kept", [1, 3])
+def test_the_vectors_are_those_of_transformers(kept, monkeypatch):
+    monkeypatch.setattr(encoders, "CPU_TOKENS", 9)
+    found = encoders.Encoder(ENGLISH_ENCODER, kept, CPU).encode(TEXTS, last_words(TEXTS))
+    tokenizer, network = (kind.from_pretrained(ENGLISH_ENCODER) for kind in (AutoTokenizer, AutoModel))
+    for text, word, nothing in zip(TEXTS, found[::2], found[1::2], strict=True):
+        with torch.no_grad():
+            states = network(**tokenizer(text, return_tensors="pt"), output_hidden_states=True).hidden_states
+        pieces = len(tokenizer.tokenize(text.rpartition(" ")[2]))
+        expected = states[kept][0, -1 - pieces : -1].sum(0) / max(pieces, 1)
+        np.testing.assert_allclose(word, expected, atol=2e-5)
+        assert not nothing.any()
+
+
+def test_an_encoder_that_is_no_bert_takes_the_general_path_to_the_same_vectors(monkeypatch):
+    packed = encoders.load_encoder(ENGLISH_ENCODER, None, CPU).encode(TEXTS, last_words(TEXTS))
+    monkeypatch.setattr(encoders, "runner", lambda network: lambda pack: layers.run_by_length(network, pack))
+    general = encoders.Encoder(ENGLISH_ENCODER, None, CPU).encode(TEXTS, last_words(TEXTS))
+    np.testing.assert_allclose(general, packed, atol=2e-5)

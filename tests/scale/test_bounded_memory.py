@@ -1,0 +1,118 @@
+import pickle
+import shutil
+import tempfile
+from itertools import islice
+
+import pytest
+import torch
+
+import dsi_pyro as dsi
+from dsi_pyro.corpus import dialogue
+from dsi_pyro.features import store
+from dsi_pyro.features.featurizer import Featurizer
+from dsi_pyro.inference import batches
+from dsi_pyro.inference.checkpoint import fingerprint
+from dsi_pyro.models.batch import Batch, StoredBatch
+
+
+def test_a_corpus_that_overflows_to_disk_is_the_same_corpus(logs, monkeypatch, tmp_path):
+    monkeypatch.setattr(dialogue, "HELD_MESSAGES", 50)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    listed, spooled = list(logs), dsi.Corpus(logs)
+    assert spooled[0] is listed[0] and spooled[-1] is not listed[-1]
+    assert list(spooled) == listed and spooled[-1] == listed[-1]
+    assert list(spooled[40:3:-7]) == listed[40:3:-7]
+    assert pickle.loads(pickle.dumps(spooled)) == logs
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(IndexError):
+        spooled[len(listed)]
+
+
+def test_no_room_for_the_overflow_is_an_error_that_names_the_folder(logs, monkeypatch, tmp_path):
+    monkeypatch.setattr(dialogue, "HELD_MESSAGES", 50)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
+    with pytest.raises(dsi.DSIError, match=r"gone \(TMPDIR"):
+        dsi.Corpus(logs)
+
+
+@pytest.mark.parametrize("cache", [True, False])
+def test_shards_add_up_to_the_whole(hmm_fit, logs, cache, request):
+    whole = hmm_fit.transform(logs)
+    folder = request.getfixturevalue("small_shards")
+    cut = hmm_fit.featurizer.transform(logs, cache=cache)
+    assert len(cut.parts) > 5 and folder.exists() == cache
+    chosen = [47, 3, 20, 3, -2, 21]
+    for ours, theirs in (cut, whole), (cut.select(chosen), whole.select(chosen)):
+        assert (ours.candidates, ours.reply_candidates) == (theirs.candidates, theirs.reply_candidates)
+        for side, other in (ours.batch, theirs.batch), (ours.batch.reply, theirs.batch.reply):
+            torch.testing.assert_close(
+                vars(side) | {"reply": 0}, vars(other) | {"reply": 0}, atol=1e-4, rtol=0
+            )
+    for place, index in enumerate(chosen):
+        said = [
+            [t.text[c.start : c.end].lower() for c in found] for t, found in _turns(cut.select(chosen), place)
+        ]
+        assert said == [
+            [t.text[c.start : c.end].lower() for c in found] for t, found in _turns(whole, index % 48)
+        ]
+    assert cut.select([]).batch.turns == 0
+
+
+def _turns(features, place):
+    first = sum(features.corpus.lengths[:place])
+    return zip(features.corpus[place].user_turns, features.candidates[first:], strict=False)
+
+
+def test_features_outlive_their_cache_and_their_machine(hmm_fit, logs, small_shards, monkeypatch):
+    features = hmm_fit.featurizer.transform(logs[:14])
+    predicted, sent = hmm_fit.predict(features), pickle.dumps(features)
+    assert len(sent) < 2 * sum(file.stat().st_size for file in small_shards.iterdir()) + 500_000
+    shutil.rmtree(small_shards)
+    assert hmm_fit.predict(features) == predicted
+    shutil.rmtree(small_shards)
+    monkeypatch.setattr(Featurizer, "encode", lambda *_: pytest.fail("the encoder ran"))
+    assert hmm_fit.predict(pickle.loads(sent)) == predicted
+
+
+def test_the_first_prediction_needs_only_the_first_shard(hmm_fit, logs, small_shards):
+    assert next(hmm_fit.stream(logs)).id == logs[0].id
+    assert len(list(small_shards.iterdir())) == 1
+
+
+def test_draws_differ_from_shard_to_shard(base_fit, logs, small_shards):
+    turns = tuple(dsi.Turn("user", "A ferry to Saltby on Friday") for _ in range(60))
+    copies = dsi.Corpus(dsi.Dialogue("d", turns) for _ in range(2))
+    first, second = base_fit.with_readout(temperature=50).predict(copies, draw=0)
+    assert first != second
+
+
+def test_a_fit_from_disk_takes_the_mini_batches_of_one_in_memory(features, monkeypatch):
+    in_memory = features.stored_training()
+    monkeypatch.setattr(store, "HELD_TURNS", 500)
+    monkeypatch.setattr(batches, "FETCHED_TURNS", 700)
+    from_disk = features.stored_training()
+    assert 500 <= from_disk.sample.turns < 520 < in_memory.sample.turns
+    ours, theirs = (islice(batches.mini_batches(part, 50, 1, 3), 20) for part in (from_disk, in_memory))
+    assert list(map(fingerprint, ours)) == list(map(fingerprint, theirs))
+
+
+def test_long_dialogues_on_disk_come_in_pieces_that_keep_the_scale():
+    turn_dialogue = torch.arange(40).repeat_interleave(200)
+    whole = Batch(40, 40, turn_dialogue, torch.arange(8000))
+    stored = StoredBatch(40, whole.select, whole.select(torch.arange(5)).as_corpus())
+    batch = next(batches.mini_batches(stored, 16, 0, 0))
+    assert (batch.dialogues, batch.turns, batch.scale * batch.turns) == (16, 800, 8000)
+
+
+def test_a_fit_never_loads_all_its_features(logs, small_shards, monkeypatch):
+    monkeypatch.setattr(store, "HELD_TURNS", 250)
+    monkeypatch.setattr("dsi_pyro.states.induction.SAMPLE_TURNS", 250)
+    features, whole = dsi.featurize(logs), store.Features.whole.func
+    monkeypatch.setattr(
+        store.Features,
+        "whole",
+        property(lambda f: whole(f) if len(f.parts) == 1 else pytest.fail("all were loaded")),
+    )
+    fit = dsi.fit(features, training=dsi.Training(steps=6, batch_size=8))
+    assert fit.history.training["elbo"][-1] > fit.history.training["elbo"][0]
+    assert sum(bool(dialogue.turns[-1].state) for dialogue in fit.stream()) > 40

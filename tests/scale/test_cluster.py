@@ -1,0 +1,135 @@
+"""A real scheduler, with two worker processes on loopback."""
+
+import importlib
+import os
+import signal
+import socket
+import sys
+from pathlib import Path
+
+import dask
+import pandas as pd
+import pytest
+import torch
+from distributed import Client, LocalCluster
+from typer.testing import CliRunner
+
+import dsi_pyro as dsi
+from dsi_pyro import cluster
+from dsi_pyro.cli import app
+from dsi_pyro.features.encoder import Encoder
+
+pytestmark = pytest.mark.xdist_group("cluster")
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("workers")
+    options = {
+        **LOOPBACK,
+        "local_directory": str(folder),
+        "memory_limit": 0,
+    }
+    with (
+        LocalCluster(2, 2, env={"DSI_PYRO_CACHE": str(folder / "cache")}, **options) as workers,
+        Client(workers, set_as_default=False) as client,
+    ):
+        yield client
+    assert not (folder / "cache").exists()
+
+
+def encode_on_workers_alone(monkeypatch):
+    monkeypatch.setattr(Encoder, "encode", lambda *_: pytest.fail("the encoder ran in this process"))
+
+
+def test_features_and_predictions_equal_those_made_in_process(
+    client, hmm_fit, logs, small_shards, monkeypatch
+):
+    here = hmm_fit.featurizer.transform(logs, cache=False)
+    hmm_fit.featurizer.transform(logs[:20])  # so that the cache has some of the shards
+    encode_on_workers_alone(monkeypatch)
+    there = hmm_fit.featurizer.transform(logs, scheduler=client)
+    assert (there.candidates, there.reply_candidates) == (here.candidates, here.reply_candidates)
+    torch.testing.assert_close(there.batch.embedding, here.batch.embedding, atol=1e-5, rtol=0)
+    assert hmm_fit.predict(there, scheduler=client) == hmm_fit.predict(here)
+    assert hmm_fit.predict(there, draw=3, scheduler=client) == hmm_fit.predict(here, draw=3)
+
+
+def test_the_commands_take_an_address(client, logs, small_shards, tmp_path, monkeypatch):
+    def run(*words):
+        result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+
+    monkeypatch.chdir(tmp_path)
+    dsi.write(logs, "logs.jsonl")
+    remote, tasks = ("--scheduler", client.scheduler.address), client.cluster.scheduler.n_tasks
+    run("fit", "logs.jsonl", "--out", "run", "--steps", 2, *remote)
+    assert client.cluster.scheduler.n_tasks > tasks + 5
+    run("predict", "run", "logs.jsonl", "--out", "here.jsonl", "--no-cache")
+    encode_on_workers_alone(monkeypatch)
+    run("predict", "run", "logs.jsonl", "--out", "there.jsonl", "--no-cache", *remote)
+    assert Path("there.jsonl").read_text() == Path("here.jsonl").read_text()
+
+
+def test_a_sweep_on_workers_gives_the_same_table(client, logs, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "scripts")
+    monkeypatch.chdir(tmp_path)
+    dsi.write(logs, "logs.jsonl")
+    Path("models.toml").write_text('[small]\ntype = "DSIBase"\nslots = 30')
+    sweep = importlib.import_module("sweep")
+    command = ["logs.jsonl", "--models", "models.toml", "--steps", "3", "--seeds", "2", "--samples", "25"]
+    sweep.main([*command, "--out", "there", "--scheduler", client.scheduler.address])
+    sweep.main([*command, "--out", "here"])
+    pd.testing.assert_frame_equal(pd.read_csv("there/sweep.csv"), pd.read_csv("here/sweep.csv"), rtol=1e-3)
+    assert dsi.load("there/small-1").seed == 1
+
+
+def test_killing_a_worker_midway_loses_nothing(client, hmm_fit, logs, small_shards, monkeypatch):
+    logs = dsi.Corpus([*logs, *dsi.sample(60, seed=4)])
+    expected = hmm_fit.predict(logs, cache=False)
+    encode_on_workers_alone(monkeypatch)
+    stream = hmm_fit.stream(logs, scheduler=client)
+    found, pids = [next(stream)], client.run(os.getpid)
+    assert len(list(small_shards.iterdir())) < sum(logs.lengths) // 60  # work is still to come
+    held = client.has_what()
+    victim = pids[max(held, key=lambda worker: len(held[worker]))]
+    os.kill(victim, signal.SIGKILL)
+    assert found + list(stream) == expected
+    assert victim not in client.run(os.getpid).values()
+
+
+def test_a_worker_with_other_code_is_refused(client, monkeypatch):
+    monkeypatch.setattr(cluster, "_code_version", lambda: "other")
+    with pytest.raises(dsi.DSIError, match="another version"):
+        list(cluster.spread(pow, 2, [1], client))
+
+
+def test_a_scheduler_that_goes_away_is_an_error():
+    with (
+        LocalCluster(1, processes=False, protocol="tcp", **LOOPBACK) as workers,
+        dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
+    ):
+        results = cluster.spread(pow, 2, range(50), workers.scheduler_address)
+        assert next(results) == 1
+        workers.close()
+        with pytest.raises(dsi.DSIError, match="scheduler was lost"):
+            list(results)
+
+
+def test_an_address_that_is_wrong_is_an_error(hmm_fit, logs):
+    with socket.socket() as ours, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
+        ours.bind(("127.0.0.1", 0))  # and it doesn't listen
+        for address in (f"tcp://127.0.0.1:{ours.getsockname()[1]}", " ", "nonsense://"):
+            with pytest.raises(dsi.DSIError, match="cannot reach a Dask scheduler"):
+                hmm_fit.predict(logs, scheduler=address)
+    with pytest.raises(dsi.DSIError, match="an address or a Dask Client"):
+        hmm_fit.predict(logs, scheduler=8786)
+
+
+def test_dask_is_needed_only_with_a_scheduler(hmm_fit, logs, monkeypatch):
+    for module in ("dask", "distributed", "cloudpickle"):
+        monkeypatch.setitem(sys.modules, module, None)
+    assert len(hmm_fit.predict(logs[:2], cache=False)) == 2
+    with pytest.raises(dsi.DSIError, match=r"\[dask\]"):
+        hmm_fit.predict(logs, scheduler="tcp://127.0.0.1:1")
