@@ -7,10 +7,10 @@ import logging
 import pickle
 import threading
 import uuid
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -28,6 +28,8 @@ Shared, Item, Result = TypeVar("Shared"), TypeVar("Item"), TypeVar("Result")
 
 TASKS_PER_WORKER = 2
 """How many items are out at a time, which bounds the memory that their results take."""
+PATIENCE = 5
+"""Seconds between looks at whether any worker is left."""
 
 # Pyro's handlers and torch's generator belong to the process, so a worker's threads take turns.
 _ONE_AT_A_TIME = threading.Lock()
@@ -50,20 +52,21 @@ def spread(
         yield from (work(shared, item) for item in items)
         return
     with connected(scheduler) as client:
-        pending: deque[Any] = deque()
-        job = None
+        job, pending = None, deque[tuple[str | None, Any]]()
         for item in items:
             with _failures_named(client):
-                workers = len(client.nthreads())
                 if job is None:
-                    if not workers:
-                        _log.warning("The scheduler has no workers yet: waiting for one.")
-                    job = _submit(client, bytes, _packed((work, shared)))
-                pending.append(_submit(client, _on_worker, _code_version(), job, _packed(item)))
-            while len(pending) > TASKS_PER_WORKER * max(1, workers):
-                yield _result(client, pending.popleft())
+                    job = _submit(client, None, bytes, _packed((work, shared)))
+                # Left to itself, Dask would queue every task where the job is, while that worker has threads.
+                workers, busy = client.nthreads(), Counter(name for name, task in pending if not task.done())
+                idlest = min(workers, key=busy.__getitem__, default=None)
+                pending.append(
+                    (idlest, _submit(client, idlest, _entry(), _code_version(), job, _packed(item)))
+                )
+            while len(pending) > TASKS_PER_WORKER * max(1, len(workers)):
+                yield _result(client, pending.popleft()[1])
         while pending:
-            yield _result(client, pending.popleft())
+            yield _result(client, pending.popleft()[1])
 
 
 @contextmanager
@@ -95,25 +98,47 @@ def _packed(content: Any) -> bytes:
     return cloudpickle.dumps(content)
 
 
-def _submit(client: Client, function: Callable[..., Any], *arguments: Any) -> Any:
+def _submit(client: Client, worker: str | None, function: Callable[..., Any], *arguments: Any) -> Any:
     import dask
 
     # Dask's advice for a large input is to scatter it, but scattered data dies with its worker.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-        return client.submit(function, *arguments, key=f"dsi-pyro-{uuid.uuid4().hex}")
+        place = {"workers": [worker], "allow_other_workers": True} if worker else {}
+        return client.submit(function, *arguments, key=f"dsi-pyro-{uuid.uuid4().hex}", **place)
 
 
-def _on_worker(version: str, job: bytes, item: bytes) -> bytes:
-    if version != _code_version():
-        raise DSIError("a worker has another version of dsi-pyro: install the same one everywhere")
+def _entry() -> Callable[[str, bytes, bytes], bytes | None]:
+    """Return what a worker runs. It travels as code: a worker that can't import a task shuts itself down."""
+
+    def dsi_pyro_task(version: str, job: bytes, item: bytes) -> bytes | None:
+        try:
+            from dsi_pyro import cluster
+        except ImportError:
+            return None
+        return cluster._work(job, item) if cluster._code_version() == version else None
+
+    return dsi_pyro_task
+
+
+def _work(job: bytes, item: bytes) -> bytes:
     with _ONE_AT_A_TIME:
         work, shared = pickle.loads(job)
         return _packed(work(shared, pickle.loads(item)))
 
 
-def _result(client: Client, future: Any) -> Any:
+def _result(client: Client, task: Any) -> Any:
+    warned = False
     with _failures_named(client):
-        packed = future.result()
+        while not task.done():
+            if not warned and (warned := not client.nthreads()):
+                _log.warning("The scheduler has no workers: waiting for one.")
+            with suppress(TimeoutError):
+                task.exception(timeout=PATIENCE)
+        packed = task.result()
+    if packed is None:
+        raise DSIError(
+            "a worker lacks dsi-pyro, or has another version: install the same one on every worker"
+        )
     with without_collection():
         return pickle.loads(packed)
 

@@ -1,5 +1,8 @@
 """Where the encoder and training run."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from dsi_pyro.errors import DSIError
@@ -25,3 +28,14 @@ def choose_device(device: Device = None) -> torch.device:
     if int(number or 0) >= (present := torch.cuda.device_count()):
         raise DSIError(f"there is no device {str(device)!r}: torch finds {present or 'no'} CUDA GPU here")
     return torch.device("cuda", int(number or 0))
+
+
+@contextmanager
+def gpu_failures_named() -> Iterator[None]:
+    """Turn a GPU that is full, or that this build of torch can't drive, into a `DSIError`."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "CUDA" not in (cause := str(error).partition("\n")[0]):
+            raise
+        raise DSIError(f'the GPU failed ({cause:.120}): try --device cpu (device="cpu")') from error

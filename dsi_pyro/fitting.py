@@ -252,7 +252,7 @@ class Fit:
             raise DSIError("a loaded fit doesn't hold its dialogues: pass some")
         if isinstance(data, Features):
             return data if data.featurizer.fingerprint == self.featurizer.fingerprint else data.corpus
-        return data if isinstance(data, Corpus) else Corpus(data)
+        return Corpus.of(data)
 
     def slots(self) -> pd.DataFrame:
         """Return the induced slots, the likeliest first, followed by the requests and the junk."""

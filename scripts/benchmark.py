@@ -48,7 +48,7 @@ NAME = re.compile(r"(?<=[a-z] )[A-Z][a-z]+(?: [A-Z][a-z]+)+|\b(?=[A-Z]*\d)[A-Z\d
 
 
 class Row(NamedTuple):
-    """A measurement, its reference, and the most that their ratio may be."""
+    """A measurement, its reference, and a target: the largest ratio, or the least lead."""
 
     what: str
     ours: float
@@ -56,11 +56,16 @@ class Row(NamedTuple):
     theirs: float
     unit: str
     most: float | None = None
+    lead: float | None = None
 
     def __str__(self) -> str:
         ratio = self.ours / self.theirs
         ours, theirs = (f"{x:,.0f}" if x >= 100 else f"{x:#.3g}" for x in (self.ours, self.theirs))
-        target = "" if self.most is None else f"{self.most:.2f}: {'met' if ratio <= self.most else 'MISSED'}"
+        target = ""
+        if self.most is not None:
+            target = f"at most {self.most:.2f}: {'met' if ratio <= self.most else 'MISSED'}"
+        if self.lead is not None:
+            target = f"{self.lead:g} more: {'met' if self.ours >= self.theirs + self.lead else 'MISSED'}"
         cells = (
             self.what,
             f"{ours} {self.unit}",
@@ -133,8 +138,9 @@ class Benchmark:
         """Time featurising, which includes loading the encoder and learning the phrases."""
         seconds, _ = self._featurised
         yield Row("featurising", seconds, "a stock pass over the exchanges", self._stock, "s", 1 / 5)
-        alone = references.stock_pass([exchange.user for exchange in self.exchanges], self.every)
-        yield Row("featurising", seconds, "a stock pass over the users' turns alone", alone, "s", 1 / 5)
+        yield Row(
+            "featurising", seconds, "a stock pass over the users' turns alone", self._stock_alone, "s", 1 / 5
+        )
 
     def encoder(self) -> Iterator[Row]:
         """Compare the encoder's rate with that of one large matrix product."""
@@ -158,6 +164,14 @@ class Benchmark:
         first, _ = self._first_fit
         yield Row(
             "`fit`, with an empty cache", first, "the stock pass over the exchanges", self._stock, "s", 1 / 2
+        )
+        yield Row(
+            "`fit`, with an empty cache",
+            first,
+            "that over the users' turns alone",
+            self._stock_alone,
+            "s",
+            1 / 2,
         )
         priors = self.folder / "priors.toml"
         priors.write_text('[transitions]\ntype = "Sticky"\nstay = 0.8\n')
@@ -200,10 +214,12 @@ class Benchmark:
         named = predict(features)[: len(naming)]
         marks = score(scored.corpus, predict(scored), name_on=(naming, named)).summary()
         against = f"theirs, with {marks['induced_slots']} slots"
-        yield Row("its strict turn F1 on dev", self._f1(fit), against, marks["strict"]["turn_f1"], "%")
+        yield Row(
+            "its strict turn F1 on dev", self._f1(fit), against, marks["strict"]["turn_f1"], "%", lead=15
+        )
 
     def scale(self) -> Iterator[Row]:
-        """Time `fit` and then `predict` on the same file, with an empty cache."""
+        """Time `fit` with an empty cache, and then `predict` on the same file, whose features are cached."""
         costs = {}
         for copies, fitting in (1, self._first_fit), (COPIES, self._fit_command(COPIES, "run")):
             folder = self.folder / str(copies)
@@ -223,6 +239,10 @@ class Benchmark:
     @cached_property
     def _stock(self) -> float:
         return references.stock_pass([tuple(exchange) for exchange in self.exchanges], self.every)
+
+    @cached_property
+    def _stock_alone(self) -> float:
+        return references.stock_pass([exchange.user for exchange in self.exchanges], self.every)
 
     @cached_property
     def _featurised(self) -> tuple[float, dsi.Features]:
@@ -274,7 +294,7 @@ def main() -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the references run on the CPU
     task = corpora.load(arguments.folder, "multiwoz", final=False)
     print(f"{task.fitted}, on {torch.get_num_threads()} of {os.cpu_count()} threads\n")
-    print("| what | measured | against | measured | ratio | target, at most |\n" + "|---" * 6 + "|")
+    print("| what | measured | against | measured | ratio | target |\n" + "|---" * 6 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["DSI_PYRO_CACHE"] = scratch
         benchmark = Benchmark(task, Path(scratch), arguments.every)

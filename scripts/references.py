@@ -75,9 +75,13 @@ def umap_hdbscan(features: dsi.Features, least: int) -> Baseline:
     from hdbscan import HDBSCAN, approximate_predict
     from umap import UMAP
 
-    reducer = UMAP(n_neighbors=15, n_components=5, min_dist=0.0, metric="cosine", random_state=0, n_jobs=1)
+    threads = torch.get_num_threads()
+    seed = 0 if threads == 1 else None  # with a seed, UMAP would use one thread
+    reducer = UMAP(
+        n_neighbors=15, n_components=5, min_dist=0.0, metric="cosine", random_state=seed, n_jobs=threads
+    )
     points = reducer.fit_transform(np.asarray(features.batch.embedding))
-    clusters = HDBSCAN(least, min_samples=10, prediction_data=True, core_dist_n_jobs=1).fit(points)
+    clusters = HDBSCAN(least, min_samples=10, prediction_data=True, core_dist_n_jobs=threads).fit(points)
 
     def predict(new: dsi.Features) -> list[Any]:
         if new is features:

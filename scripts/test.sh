@@ -24,4 +24,5 @@ if ! "$python" -m pip show --quiet en_core_web_sm 2>/dev/null; then
     fi
 fi
 
-"$python" -m pytest "$@"
+# One process on each core gets through small tensors sooner than one process with several threads.
+OMP_NUM_THREADS=1 "$python" -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile "$@"

@@ -119,6 +119,11 @@ class Corpus(Sequence[Dialogue]):
                 self._spool.append(dialogue)
             self.lengths.append(len(dialogue.user_turns))
 
+    @classmethod
+    def of(cls, dialogues: Iterable[Dialogue]) -> Corpus:
+        """Return the dialogues as a corpus, unless they are one."""
+        return dialogues if isinstance(dialogues, Corpus) else cls(dialogues)
+
     @overload
     def __getitem__(self, index: int) -> Dialogue: ...
     @overload

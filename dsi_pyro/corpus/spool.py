@@ -1,8 +1,8 @@
 """A list that overflows into a file, so that a corpus can be larger than memory."""
 
+import mmap
 import pickle
 import tempfile
-import threading
 import weakref
 from array import array
 from typing import Any
@@ -18,17 +18,18 @@ class Spool:
         with writing(self._place):
             self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.raw.close)
-        self._offsets, self._lock = array("q", [0]), threading.Lock()
+        self._offsets = array("q", [0])
 
     def append(self, record: Any) -> None:
         """Add a record at the end."""
-        with writing(self._place), self._lock:
-            self._file.seek(self._offsets[-1])
+        with writing(self._place):
             pickle.dump(record, self._file)
             self._file.flush()
             self._offsets.append(self._file.tell())
 
     def __getitem__(self, index: int) -> Any:
-        with self._lock:
-            self._file.seek(self._offsets[index])
-            return pickle.loads(self._file.read(self._offsets[index + 1] - self._offsets[index]))
+        # A mapping has no position, which threads and forked processes would share.
+        start, end = self._offsets[index : index + 2]
+        page = start - start % mmap.ALLOCATIONGRANULARITY
+        with mmap.mmap(self._file.fileno(), end - page, access=mmap.ACCESS_READ, offset=page) as mapped:
+            return pickle.loads(mapped[start - page :])

@@ -211,4 +211,5 @@ def _examples(fit: Fit, sample: Features) -> Section:
 
 
 def _labelled(corpus: Corpus) -> list[int]:
-    return [i for i, dialogue in enumerate(corpus) if any(t.state is not None for t in dialogue.user_turns)]
+    found = [i for i, dialogue in enumerate(corpus) if any(t.state is not None for t in dialogue.user_turns)]
+    return found and corpus.choose(SCORED_TURNS, found)

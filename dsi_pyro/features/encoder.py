@@ -17,6 +17,7 @@ from huggingface_hub import try_to_load_from_cache
 from numpy.typing import NDArray
 from torch.nn.functional import embedding_bag
 
+from dsi_pyro.devices import gpu_failures_named
 from dsi_pyro.errors import DSIError
 from dsi_pyro.features.layers import Pack, runner
 
@@ -64,7 +65,8 @@ class Encoder:
         self._tokenizer = tokenizer.backend_tokenizer
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(min(MAX_WINDOW, tokenizer.model_max_length, positions - 2))
-        self._device, self._run = device, runner(network.requires_grad_(False).to(device))
+        with gpu_failures_named():
+            self._device, self._run = device, runner(network.requires_grad_(False).to(device))
 
     @property
     def revision(self) -> str | None:
@@ -94,7 +96,7 @@ class Encoder:
         needed[members := np.array([token for bag in bags for token in bag], dtype=np.int64)] = True
         if not len(members):
             return np.zeros((len(bags), self.width), dtype=np.float32)
-        with torch.inference_mode():
+        with torch.inference_mode(), gpu_failures_named():
             vectors, row = self._vectors(inputs, needed)
             edges = torch.tensor([0, *accumulate(map(len, bags[:-1]))])
             return embedding_bag(torch.from_numpy(row[members]), vectors, edges).numpy()

@@ -63,7 +63,7 @@ def featurize(
     **settings
         The fields of `FeatureSettings`: ``language``, ``extractor``, ``encoder``, ``layers``, ``dimensions``.
     """
-    chosen = FeatureSettings(**settings)
+    chosen, corpus = FeatureSettings(**settings), Corpus.of(corpus)
     if len(corpus) < MIN_DIALOGUES:
         raise DSIError(f"a fit needs at least {MIN_DIALOGUES} dialogues, and the corpus has {len(corpus)}")
     split = Split.of(len(corpus))
@@ -164,6 +164,7 @@ class Featurizer:
         cache, progress, scheduler
             As for `featurize`.
         """
+        corpus = Corpus.of(corpus)
         with connected(scheduler) as client:
             return Features(self, corpus, list(make_parts(self, corpus, cache, progress, client)))
 

@@ -8,6 +8,7 @@ from spacy.tokens import Doc, Span
 
 from dsi_pyro.errors import DSIError
 from dsi_pyro.features.candidates import Candidate, Kind
+from dsi_pyro.features.languages import forgetting
 from dsi_pyro.features.phrases import Phrasebook
 
 PIPELINE = "en_core_web_sm"
@@ -27,19 +28,27 @@ def pipeline() -> spacy.Language:
 
 def extract(texts: Sequence[str], phrasebook: Phrasebook) -> list[list[Candidate]]:
     """Return each text's candidates, with stop words trimmed and negated ones dropped. They may overlap."""
+    with forgetting(pipeline()):
+        parsed = [
+            [(span.start_char, span.end_char, kind) for span, kind in _spans(doc) if not _is_negated(span)]
+            for doc in pipeline().pipe(texts)
+        ]
     language = phrasebook.spelling.language
     found = []
-    for text, doc in zip(texts, pipeline().pipe(texts), strict=True):
+    for text, spans in zip(texts, parsed, strict=True):
         tokens, candidates = language.tokenize(text), {}
-        for span, kind in _spans(doc):
-            inside = [token for token in tokens if span.start_char <= token.start < span.end_char]
-            content = [i for i, token in enumerate(inside) if language.is_content(token.lower)]
-            if content and not any(child.dep_ == "neg" for child in span.root.children):
+        for start, end, kind in spans:
+            inside = [token for token in tokens if start <= token.start < end]
+            if content := [i for i, token in enumerate(inside) if language.is_content(token.lower)]:
                 kept = inside[content[0] : content[-1] + 1]
                 place = kept[0].start, kept[-1].end
                 candidates[place] = Candidate(*place, phrasebook.value(kept), kind)
         found.append(sorted(candidates.values()))
     return found
+
+
+def _is_negated(span: Span) -> bool:
+    return any(child.dep_ == "neg" for child in span.root.children)
 
 
 def _spans(doc: Doc) -> Iterator[tuple[Span, Kind]]:

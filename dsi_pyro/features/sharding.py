@@ -5,24 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from tqdm.auto import tqdm
 
 from dsi_pyro.cluster import Scheduler, spread
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.cache import cached, digest, entry_path, store
 from dsi_pyro.features.shards import Shard
-from dsi_pyro.features.store import Part
+from dsi_pyro.features.store import Part, shard_cuts
 
 if TYPE_CHECKING:
     from dsi_pyro.features.featurizer import Featurizer
-
-SHARD_TURNS = 3_000
-"""Features are made and cached this many turns at a time, so a run that is killed loses one shard."""
 
 
 def make_parts(
@@ -32,12 +27,12 @@ def make_parts(
 
     Only this process reads and writes the cache, so workers need no shared disk.
     """
-    cuts, turns = _cuts(corpus), sum(corpus.lengths)
+    cuts, turns = shard_cuts(corpus), sum(corpus.lengths)
     keys = [digest(featurizer.fingerprint, texts(corpus[cut])) for cut in cuts]
     missing = [not (cache and os.path.isfile(entry_path(key))) for key in keys]
     work = (corpus[cut] for cut, needed in zip(cuts, missing, strict=True) if needed)
     fresh = spread(type(featurizer).encode, featurizer, work, scheduler)
-    hidden = (not progress or turns <= SHARD_TURNS) or None  # None: only in a terminal or a notebook
+    hidden = (not progress or len(cuts) == 1) or None  # None: only in a terminal or a notebook
     with tqdm(total=turns, desc="Featurising", unit="turn", disable=hidden, leave=False) as bar:
         for cut, key, needed in zip(cuts, keys, missing, strict=True):
             path = entry_path(key)
@@ -62,9 +57,3 @@ def texts(dialogues: Corpus) -> list[Any]:
 def _load(featurizer: Featurizer, corpus: Corpus, cut: slice, path: Path) -> Shard:
     """Read a shard. If the cache was cleared or damaged meanwhile, make it again."""
     return Shard.from_entry(*cached(path, lambda: featurizer.encode(corpus[cut])))
-
-
-def _cuts(corpus: Corpus) -> list[slice]:
-    shard = np.cumsum(corpus.lengths) // SHARD_TURNS
-    edges = [0, *(np.flatnonzero(np.diff(shard)) + 1).tolist(), len(corpus)]
-    return [slice(start, end) for start, end in pairwise(edges)]

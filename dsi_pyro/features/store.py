@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 
 HELD_OUT_SHARE = 0.05
 MAX_HELD_OUT = 300
+SHARD_TURNS = 3_000
+"""Features are made and cached this many turns at a time, so a run that is killed loses one shard."""
 HELD_TURNS = 60_000
 """A fit holds this many training turns in memory. If there are more, it fetches its mini-batches."""
 
@@ -43,6 +47,13 @@ class Split:
         order = torch.randperm(dialogues, generator=torch.Generator().manual_seed(0))
         n = min(MAX_HELD_OUT, max(1, round(HELD_OUT_SHARE * dialogues)))
         return cls(*(part.sort().values for part in (order[2 * n :], order[:n], order[n : 2 * n])))
+
+
+def shard_cuts(corpus: Corpus) -> list[slice]:
+    """Cut a corpus into runs of dialogues with about `SHARD_TURNS` user turns. There is at least one."""
+    shard = np.cumsum(corpus.lengths) // SHARD_TURNS
+    edges = [0, *(np.flatnonzero(np.diff(shard)) + 1).tolist(), len(corpus)]
+    return [slice(start, end) for start, end in pairwise(edges)]
 
 
 class Part(NamedTuple):
@@ -144,7 +155,8 @@ class Features:
 
     def shards(self) -> Iterator[tuple[Corpus, Shard]]:
         """Yield the dialogues with their features, a few thousand turns at a time."""
-        return ((self.corpus[part.dialogues], part.load()) for part in self.parts)
+        for cut in shard_cuts(self.corpus):
+            yield self.corpus[cut], self._gather(torch.arange(cut.start, cut.stop), lambda shard: shard)
 
     def _split(self) -> Split:
         if self.split is None:

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
+from dsi_pyro.devices import gpu_failures_named
 from dsi_pyro.models.randomness import draw_seed
 
 
@@ -20,7 +21,11 @@ def on_device(
         yield
         return
     backend, seed = torch.get_device_module(device), draw_seed()
-    with torch.random.fork_rng([device], device_type=device.type), backend.device(device):
+    with (
+        gpu_failures_named(),
+        torch.random.fork_rng([device], device_type=device.type),
+        backend.device(device),
+    ):
         backend.manual_seed(seed)
         try:
             _move(model, optimizer, device)

@@ -24,6 +24,7 @@ from dsi_pyro.models.priors import Dirichlet, Gaussian, LogNormal, Normal, Prior
 from dsi_pyro.models.priors.seeds import SEEDS, add_pseudo_counts
 from dsi_pyro.models.randomness import seeded
 from dsi_pyro.models.schedule import Training
+from dsi_pyro.models.scoring import Follower, IndependentTurns
 from dsi_pyro.models.spec import COUNT, FLAG, POSITIVE, SHARE, Rule, instance_of, one_of
 
 PAPER_SETTINGS: dict[str, Any] = {
@@ -170,6 +171,10 @@ class AmortizedModel(SlotModel):
     def sample_evidence(self, batch: Batch) -> SlotEvidence:
         """Return the terms at one draw of z from the guide."""
         return self._evidence(batch, self.latent_posterior(batch).sample())
+
+    def follower(self) -> Follower:
+        """Return a follower with no memory, for the guide sees one turn at a time."""
+        return IndependentTurns(self)
 
     def log_importance_weights(self, batch: Batch, samples: int = 200) -> Tensor:
         """Return log p(turn, z) - log q(z | turn) for draws of z, shape (samples, T).

@@ -130,7 +130,7 @@ class SlotModel(nn.Module, ABC):
         return SlotScores.of(user, domain, batch), replied
 
     def follower(self) -> Follower:
-        """Return `scores` for one message at a time. A model with a memory of earlier turns overrides it."""
+        """Return `scores` for one message at a time. A model may override it with a quicker way."""
         return Follower(self)
 
     def default_training(self) -> Training:

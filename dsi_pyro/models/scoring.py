@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -41,10 +42,10 @@ class SlotScores(NamedTuple):
 
 
 class Follower:
-    """Scores a dialogue one message at a time, for a model whose turns are independent.
+    """Scores a dialogue one message at a time, by reading it again from its start.
 
-    A model with a memory subclasses it. The caller keeps that memory, so one follower serves any number of
-    dialogues. It is ``None`` at first.
+    A subclass remembers less. The caller keeps the memory, which is ``None`` at first, so one follower serves
+    any number of dialogues.
     """
 
     def __init__(self, model: SlotModel) -> None:
@@ -52,8 +53,41 @@ class Follower:
 
     def user(self, memory: Any, turn: Batch) -> tuple[Any, SlotScores]:
         """Return the memory after a user's turn, and that turn's scores."""
-        return None, self.model.scores(turn)[0]
+        turns = [*(memory or ()), turn]
+        waiting = replace(turn, reply=_silence(turn))
+        return turns, _last_turn(self._read([*turns[:-1], waiting])[0], turn)
 
     def reply(self, memory: Any, reply: Batch) -> tuple[Any, SlotScores | None]:
         """Return the memory after the system's reply, and its scores if the model covers replies."""
+        turns = [*memory[:-1], replace(memory[-1], reply=reply)]
+        scores = self._read(turns)[1]
+        return turns, scores and _last_turn(scores, reply)
+
+    def _read(self, turns: list[Batch]) -> tuple[SlotScores, SlotScores | None]:
+        joined = Batch.concatenate(turns)
+        return self.model.scores(joined.regrouped(0 * joined.turn_dialogue))
+
+
+class IndependentTurns(Follower):
+    """For a model that sees each user turn alone, and no reply."""
+
+    def user(self, memory: None, turn: Batch) -> tuple[None, SlotScores]:
+        """Score the turn."""
+        return None, self.model.scores(turn)[0]
+
+    def reply(self, memory: None, reply: Batch) -> tuple[None, None]:
+        """Ignore the reply."""
         return None, None
+
+
+def _silence(turn: Any) -> Batch:
+    """Return a reply to one turn that says nothing."""
+    empty = {
+        name: getattr(turn, name)[:0] for name in ("candidate_turn", "value", "context", "word_turn", "word")
+    }
+    return replace(turn, **empty, embedding=turn.embedding[:0, : turn.embedding.shape[1] // 2])
+
+
+def _last_turn(scores: SlotScores, message: Batch) -> SlotScores:
+    first = len(scores.logits) - message.candidates
+    return SlotScores(scores.turn_domain[-1:], scores.domain[first:], scores.logits[first:])

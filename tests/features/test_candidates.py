@@ -187,3 +187,8 @@ def test_another_language_is_refused(text, hint):
 def test_an_unknown_language_is_refused():
     with pytest.raises(DSIError, match="--language qq"):
         load_language("qq")
+
+
+def test_an_abbreviation_with_a_space_in_it_stays_one_token():
+    tokens = load_language("es").tokenize("Vuelo a EE. UU. hoy")
+    assert [token.lower for token in tokens] == ["vuelo", "a", "ee. uu.", "hoy"]

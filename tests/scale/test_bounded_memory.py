@@ -1,3 +1,5 @@
+import multiprocessing
+import os
 import pickle
 import shutil
 import tempfile
@@ -28,6 +30,21 @@ def test_a_corpus_that_overflows_to_disk_is_the_same_corpus(logs, monkeypatch, t
         spooled[len(listed)]
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_forked_processes_can_read_a_corpus_on_disk_together(logs, monkeypatch):
+    monkeypatch.setattr(dialogue, "HELD_MESSAGES", 0)
+    listed, spooled = list(logs), dsi.Corpus(logs)
+    context = multiprocessing.get_context("fork")
+    readers = [
+        context.Process(target=lambda: os._exit(any(list(spooled) != listed for _ in range(60))))
+        for _ in range(3)
+    ]
+    for reader in readers:
+        reader.start()
+    assert [reader.join() or reader.exitcode for reader in readers] == [0, 0, 0]
+
+
 def test_no_room_for_the_overflow_is_an_error_that_names_the_folder(logs, monkeypatch, tmp_path):
     monkeypatch.setattr(dialogue, "HELD_MESSAGES", 50)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
@@ -48,19 +65,11 @@ def test_shards_add_up_to_the_whole(hmm_fit, logs, cache, request):
             torch.testing.assert_close(
                 vars(side) | {"reply": 0}, vars(other) | {"reply": 0}, atol=1e-4, rtol=0
             )
-    for place, index in enumerate(chosen):
-        said = [
-            [t.text[c.start : c.end].lower() for c in found] for t, found in _turns(cut.select(chosen), place)
-        ]
-        assert said == [
-            [t.text[c.start : c.end].lower() for c in found] for t, found in _turns(whole, index % 48)
-        ]
+    picked = cut.select(chosen)
+    assert picked.candidates == [found for i in chosen for found in whole.select([i]).candidates]
+    assert list(picked.corpus) == [logs[i] for i in chosen]
+    assert max(shard.batch.turns for _, shard in cut.select(range(48)).shards()) < 80
     assert cut.select([]).batch.turns == 0
-
-
-def _turns(features, place):
-    first = sum(features.corpus.lengths[:place])
-    return zip(features.corpus[place].user_turns, features.candidates[first:], strict=False)
 
 
 def test_features_outlive_their_cache_and_their_machine(hmm_fit, logs, small_shards, monkeypatch):

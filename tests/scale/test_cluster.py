@@ -4,7 +4,9 @@ import importlib
 import os
 import signal
 import socket
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import dask
@@ -12,14 +14,15 @@ import pandas as pd
 import pytest
 import torch
 from distributed import Client, LocalCluster
+from distributed.protocol.pickle import dumps
 from typer.testing import CliRunner
 
 import dsi_pyro as dsi
 from dsi_pyro import cluster
 from dsi_pyro.cli import app
 from dsi_pyro.features.encoder import Encoder
+from dsi_pyro.states.updates import Listener
 
-pytestmark = pytest.mark.xdist_group("cluster")
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 
 
@@ -32,14 +35,19 @@ def client(tmp_path_factory):
         "memory_limit": 0,
     }
     with (
-        LocalCluster(2, 2, env={"DSI_PYRO_CACHE": str(folder / "cache")}, **options) as workers,
+        LocalCluster(
+            n_workers=2, threads_per_worker=4, env={"DSI_PYRO_CACHE": str(folder / "cache")}, **options
+        ) as workers,
         Client(workers, set_as_default=False) as client,
     ):
         yield client
     assert not (folder / "cache").exists()
 
 
-def encode_on_workers_alone(monkeypatch):
+def work_on_workers_alone(monkeypatch):
+    monkeypatch.setattr(
+        Listener, "hear_user", lambda *_: pytest.fail("a prediction was made in this process")
+    )
     monkeypatch.setattr(Encoder, "encode", lambda *_: pytest.fail("the encoder ran in this process"))
 
 
@@ -47,13 +55,14 @@ def test_features_and_predictions_equal_those_made_in_process(
     client, hmm_fit, logs, small_shards, monkeypatch
 ):
     here = hmm_fit.featurizer.transform(logs, cache=False)
+    modes, draws = hmm_fit.predict(here), hmm_fit.predict(here, draw=3)
     hmm_fit.featurizer.transform(logs[:20])  # so that the cache has some of the shards
-    encode_on_workers_alone(monkeypatch)
+    work_on_workers_alone(monkeypatch)
     there = hmm_fit.featurizer.transform(logs, scheduler=client)
     assert (there.candidates, there.reply_candidates) == (here.candidates, here.reply_candidates)
     torch.testing.assert_close(there.batch.embedding, here.batch.embedding, atol=1e-5, rtol=0)
-    assert hmm_fit.predict(there, scheduler=client) == hmm_fit.predict(here)
-    assert hmm_fit.predict(there, draw=3, scheduler=client) == hmm_fit.predict(here, draw=3)
+    assert hmm_fit.predict(there, scheduler=client) == modes
+    assert hmm_fit.predict(there, draw=3, scheduler=client) == draws
 
 
 def test_the_commands_take_an_address(client, logs, small_shards, tmp_path, monkeypatch):
@@ -67,7 +76,7 @@ def test_the_commands_take_an_address(client, logs, small_shards, tmp_path, monk
     run("fit", "logs.jsonl", "--out", "run", "--steps", 2, *remote)
     assert client.cluster.scheduler.n_tasks > tasks + 5
     run("predict", "run", "logs.jsonl", "--out", "here.jsonl", "--no-cache")
-    encode_on_workers_alone(monkeypatch)
+    work_on_workers_alone(monkeypatch)
     run("predict", "run", "logs.jsonl", "--out", "there.jsonl", "--no-cache", *remote)
     assert Path("there.jsonl").read_text() == Path("here.jsonl").read_text()
 
@@ -79,8 +88,11 @@ def test_a_sweep_on_workers_gives_the_same_table(client, logs, tmp_path, monkeyp
     Path("models.toml").write_text('[small]\ntype = "DSIBase"\nslots = 30')
     sweep = importlib.import_module("sweep")
     command = ["logs.jsonl", "--models", "models.toml", "--steps", "3", "--seeds", "2", "--samples", "25"]
-    sweep.main([*command, "--out", "there", "--scheduler", client.scheduler.address])
     sweep.main([*command, "--out", "here"])
+    monkeypatch.setattr(
+        "dsi_pyro.fitting.train", lambda *_, **__: pytest.fail("a fit was made in this process")
+    )
+    sweep.main([*command, "--out", "there", "--scheduler", client.scheduler.address])
     pd.testing.assert_frame_equal(pd.read_csv("there/sweep.csv"), pd.read_csv("here/sweep.csv"), rtol=1e-3)
     assert dsi.load("there/small-1").seed == 1
 
@@ -88,7 +100,7 @@ def test_a_sweep_on_workers_gives_the_same_table(client, logs, tmp_path, monkeyp
 def test_killing_a_worker_midway_loses_nothing(client, hmm_fit, logs, small_shards, monkeypatch):
     logs = dsi.Corpus([*logs, *dsi.sample(60, seed=4)])
     expected = hmm_fit.predict(logs, cache=False)
-    encode_on_workers_alone(monkeypatch)
+    work_on_workers_alone(monkeypatch)
     stream = hmm_fit.stream(logs, scheduler=client)
     found, pids = [next(stream)], client.run(os.getpid)
     assert len(list(small_shards.iterdir())) < sum(logs.lengths) // 60  # work is still to come
@@ -99,6 +111,19 @@ def test_killing_a_worker_midway_loses_nothing(client, hmm_fit, logs, small_shar
     assert victim not in client.run(os.getpid).values()
 
 
+def test_workers_with_several_threads_share_the_work(client):
+    client.wait_for_workers(2)
+    pids = cluster.spread(lambda pause, _: time.sleep(pause) or os.getpid(), 0.2, range(4), client)
+    assert len(set(pids)) == 2
+
+
+def test_a_worker_needs_no_dsi_pyro_to_say_that_it_lacks_it():
+    program = "import pickle, sys; sys.modules['dsi_pyro'] = None; "
+    program += "print(pickle.load(sys.stdin.buffer)('version', b'', b''))"
+    answer = subprocess.check_output([sys.executable, "-c", program], input=dumps(cluster._entry()))
+    assert answer.strip() == b"None"
+
+
 def test_a_worker_with_other_code_is_refused(client, monkeypatch):
     monkeypatch.setattr(cluster, "_code_version", lambda: "other")
     with pytest.raises(dsi.DSIError, match="another version"):
@@ -107,7 +132,7 @@ def test_a_worker_with_other_code_is_refused(client, monkeypatch):
 
 def test_a_scheduler_that_goes_away_is_an_error():
     with (
-        LocalCluster(1, processes=False, protocol="tcp", **LOOPBACK) as workers,
+        LocalCluster(n_workers=1, processes=False, protocol="tcp", **LOOPBACK) as workers,
         dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
     ):
         results = cluster.spread(pow, 2, range(50), workers.scheduler_address)
@@ -115,6 +140,15 @@ def test_a_scheduler_that_goes_away_is_an_error():
         workers.close()
         with pytest.raises(dsi.DSIError, match="scheduler was lost"):
             list(results)
+
+
+def test_work_waits_for_a_worker_and_says_so(monkeypatch):
+    monkeypatch.setattr(cluster, "PATIENCE", 0.05)
+    with LocalCluster(n_workers=0, processes=False, protocol="tcp", **LOOPBACK) as workers:
+        monkeypatch.setattr(cluster._log, "warning", lambda message: said.append(message) or workers.scale(1))
+        said = []
+        assert list(cluster.spread(pow, 2, range(3), workers.scheduler_address)) == [1, 2, 4]
+    assert said == ["The scheduler has no workers: waiting for one."]
 
 
 def test_an_address_that_is_wrong_is_an_error(hmm_fit, logs):

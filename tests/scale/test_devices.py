@@ -42,6 +42,15 @@ def test_a_device_that_is_not_there_is_refused(gpus, features, name, message):
         dsi.fit(features, device=name)
 
 
+def test_a_full_gpu_is_an_error_that_names_the_way_out(features, logs, monkeypatch):
+    def fail(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 MiB")
+
+    monkeypatch.setattr("dsi_pyro.features.layers.PackedBert.__call__", fail)
+    with pytest.raises(dsi.DSIError, match=r"out of memory.*--device cpu"):
+        features.featurizer.transform(logs, cache=False)
+
+
 def test_features_made_on_the_cpu_keep_their_fit_there(gpus, logs, tmp_path):
     gpus(1)  # which would fail if it were used
     fit = dsi.fit(dsi.featurize(logs, device="cpu"), training=dsi.Training(steps=1))

@@ -1,9 +1,14 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import dsi_pyro as dsi
+from dsi_pyro.features.live import LiveFeaturizer
+from dsi_pyro.models.scoring import Follower
 from dsi_pyro.states.predictions import accumulate
 
 NEW = dsi.sample(12, seed=7)
@@ -43,18 +48,60 @@ def test_no_prediction_looks_at_a_later_turn(fit):
         assert outcome(short.turns) == outcome(whole.turns[: len(short.turns)])
 
 
+def tracked(fit, dialogue):
+    tracker, turns = fit.tracker(), []
+    for turn in dialogue.turns:
+        if turn.speaker == "user":
+            turns.append(tracker.user(turn.text))
+        else:
+            tracker.system(turn.text)
+    assert tracker.state == turns[-1].state
+    return turns
+
+
 def test_the_tracker_equals_predict(fit):
     uneven = dsi.Dialogue("uneven", (NEW[0].turns[1], NEW[0].turns[0], *NEW[1].turns[:4], *NEW[2].turns[3:]))
-    corpus = dsi.Corpus([*NEW[:2], uneven])
+    corpus = dsi.Corpus([*NEW, uneven])
     for dialogue, predicted in zip(corpus, fit.predict(corpus), strict=True):
-        tracker, turns = fit.tracker(), []
-        for turn in dialogue.turns:
-            if turn.speaker == "user":
-                turns.append(tracker.user(turn.text))
-            else:
-                tracker.system(turn.text)
-        assert outcome(turns) == outcome(predicted.turns)
-        assert tracker.state == predicted.turns[-1].state != {}
+        assert outcome(tracked(fit, dialogue)) == outcome(predicted.turns)
+    assert predicted.turns[-1].state
+
+
+def test_the_forward_recursion_equals_reading_the_dialogue_again(hmm_fit):
+    """The second is what a model with no follower of its own gets."""
+    featurize, followers = (
+        LiveFeaturizer(hmm_fit.featurizer),
+        (hmm_fit.model.follower(), Follower(hmm_fit.model)),
+    )
+    memories = [None, None]
+    messages = [message.batch for exchange in NEW[0].exchanges() for message in featurize(exchange)]
+    for number, message in enumerate(messages[1:]):
+        steps = [getattr(follower, ("user", "reply")[number % 2]) for follower in followers]
+        memories, (quick, slow) = zip(
+            *(step(m, message) for step, m in zip(steps, memories, strict=True)), strict=True
+        )
+        assert quick.turn_domain == slow.turn_domain
+        np.testing.assert_allclose(*(softmax(s.logits / 3, axis=1) for s in (quick, slow)), atol=1e-4)
+
+
+def test_trackers_work_in_threads_on_new_words(hmm_fit):
+    def follow(number):
+        towns = [f"Zem{number}bla{turn}x" for turn in range(25)]
+        turns = tracked(hmm_fit, users(*(f"I need a ferry to {town} ({town[::-1]})" for town in towns))[0])
+        return all(town in [c.text for c in turn.candidates] for town, turn in zip(towns, turns, strict=True))
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert all(pool.map(follow, range(8)))
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def test_a_list_of_dialogues_does_for_a_corpus(features, hmm_fit):
+    assert dsi.featurize(list(features.corpus)).fingerprint == features.fingerprint
+    assert hmm_fit.predict(hmm_fit.featurizer.transform(list(NEW))) == hmm_fit.predict(list(NEW))
 
 
 def test_states_accumulate_and_spans_hold_their_text(fit):

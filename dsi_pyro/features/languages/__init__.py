@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+import threading
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -21,6 +23,7 @@ _KNOWLEDGE = {"en": ENGLISH, "it": ITALIAN}
 _OFTEN_MET = ("en", "it", "es", "fr", "de", "pt", "nl", "pl", "sv", "tr", "id")
 
 REMEMBERED_WORDS = 30_000
+_ONE_ZONE = threading.Lock()
 _CAPITALISE_NOUNS = ("de", "lb")
 _ONE_OR_AN_ARTICLE = word_set("ein eine eins un une uno una um uma een en ett")
 _LOOKALIKES = {0x2019: "'", **dict.fromkeys((0xA0, 0x2009, 0x202F, 0x3000, 0x200B, 0xFEFF, 0x09), " ")}
@@ -58,6 +61,13 @@ def tidy(text: str) -> str:
     return text if len(text) < _BLOB_LENGTH else _BLOB.sub(lambda blob: " " * len(blob[0]), text)
 
 
+@contextmanager
+def forgetting(pipeline: spacy.Language) -> Iterator[None]:
+    """Keep spaCy from storing the block's new words for good. Threads take turns, as its zones demand."""
+    with _ONE_ZONE, pipeline.memory_zone():
+        yield
+
+
 class Language:
     """A blank spaCy tokenizer, with the language's stop words and general knowledge.
 
@@ -76,6 +86,10 @@ class Language:
         self.code = code
         self.knowledge = known = _KNOWLEDGE.get(code, Knowledge())
         self._pipeline = pipeline
+        # Rules look across a space only in these abbreviations, so other text is cut a word at a time.
+        by_rules = isinstance(pipeline.tokenizer, Tokenizer)
+        rules = getattr(pipeline.tokenizer, "rules", None) or ()
+        self._spaced = [rule for rule in rules if " " in rule.strip()] if by_rules else None
         self._pieces = lru_cache(REMEMBERED_WORDS)(self._cut)
         self._function_words = frozenset(pipeline.Defaults.stop_words)
         numeric = {word for word in self._function_words if pipeline.vocab[word].like_num}
@@ -91,8 +105,7 @@ class Language:
         tokens: list[Token] = []
         title = text.istitle() and text.count(" ") >= 5
         opens, telling = True, not (text.isupper() or title or self.code in _CAPITALISE_NOUNS)
-        # spaCy's rules never look across a space, so each distinct word is cut once.
-        by_word, place = isinstance(self._pipeline.tokenizer, Tokenizer), 0
+        by_word, place = self._spaced is not None and not any(map(text.__contains__, self._spaced)), 0
         for chunk in tidy(text).split(" ") if by_word else [tidy(text)]:
             pieces = self._pieces(chunk) if by_word else self._cut(chunk)
             for start, end, lower, capital, all_capitals, is_word, ends_sentence in pieces:
@@ -108,7 +121,7 @@ class Language:
             return [
                 _piece(match.start(), match[0]) for match in re.finditer(r"[A-Za-z\d]+(?:\.\d+)?|\S", text)
             ]
-        with self._pipeline.memory_zone():  # or spaCy would keep every word that it ever met
+        with forgetting(self._pipeline):
             return [_piece(token.idx, token.text) for token in self._pipeline.tokenizer(text)]
 
     def is_content(self, word: str) -> bool:
