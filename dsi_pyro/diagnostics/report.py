@@ -33,6 +33,7 @@ from dsi_pyro.states.display import TEMPLATES, dialogue_html, model_name, summar
 
 PLOTTED_SLOTS, SHOWN_DIALOGUES, MAPPED_TURNS = 30, 3, 800
 SIMULATIONS, SIMULATED_DIALOGUES = 40, 50
+SCORED_TURNS = 60_000
 DPI, PAGE_PIXELS_PER_INCH = 132, 88
 
 
