@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 Scheduler: TypeAlias = "str | Client | None"
 """A scheduler's address, or a client of one. With ``None``, all work stays in this process."""
 
-Shared, Item, Result = TypeVar("Shared"), TypeVar("Item"), TypeVar("Result")
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 TASKS_PER_WORKER = 2
 """How many items are out at a time, which bounds the memory that their results take."""

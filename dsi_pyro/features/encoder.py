@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
@@ -18,12 +16,11 @@ from numpy.typing import NDArray
 from torch.nn.functional import embedding_bag
 
 from dsi_pyro.devices import gpu_failures_named
-from dsi_pyro.errors import DSIError
 from dsi_pyro.features.layers import Pack, runner
+from dsi_pyro.features.pretrained import load_pretrained
 
 CPU_TOKENS, GPU_TOKENS = 1536, 32_768
 """Tokens in one pass. On a CPU, more would spill out of its cache."""
-MAX_WINDOW = 256
 
 Span = tuple[int, int]
 
@@ -49,24 +46,13 @@ class Encoder:
 
     def __init__(self, name: str, layers: int | None, device: torch.device) -> None:
         self.name = name
-        try:
-            try:  # once it is downloaded, nothing touches the network
-                tokenizer, network = _load(name, layers, local_files_only=True)
-            except OSError:
-                tokenizer, network = _load(name, layers, local_files_only=False)
-        except DSIError:
-            raise
-        except Exception as error:  # the hub, the tokenizers and safetensors share no base class
-            cause = str(error).strip().partition("\n")[0]
-            raise DSIError(f"cannot load the encoder {name!r}: {cause}") from error
+        tokenizer, network, window, self.fingerprint = load_pretrained(name, layers)
         self.width: int = network.config.hidden_size
-        self.fingerprint = _fingerprint(tokenizer, network)
-        positions = getattr(network.config, "max_position_embeddings", MAX_WINDOW)
         self._tokenizer = tokenizer.backend_tokenizer
         self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(min(MAX_WINDOW, tokenizer.model_max_length, positions - 2))
+        self._tokenizer.enable_truncation(window)
         with gpu_failures_named():
-            self._device, self._run = device, runner(network.requires_grad_(False).to(device))
+            self._device, self._run = device, runner(network.to(device))
 
     @property
     def revision(self) -> str | None:
@@ -129,45 +115,3 @@ class Encoder:
 def load_encoder(name: str, layers: int | None, device: torch.device) -> Encoder:
     """Return an encoder, shared by all who ask for the same one."""
     return Encoder(name, layers, device)
-
-
-def _fingerprint(tokenizer: Any, network: Any) -> str:
-    digest = hashlib.sha256(repr(sorted(tokenizer.get_vocab().items())).encode())
-    # A pooler is unused, and is random where the checkpoint has none.
-    weights = (w for name, w in network.named_parameters() if "pooler" not in name)
-    for part in sorted(hashlib.sha256(w.detach().contiguous().numpy()).digest() for w in weights):
-        digest.update(part)
-    return digest.hexdigest()
-
-
-def _load(name: str, layers: int | None, local_files_only: bool) -> tuple[Any, Any]:
-    from transformers import AutoConfig, AutoModel, AutoTokenizer
-
-    options: dict[str, Any] = {"local_files_only": local_files_only, "trust_remote_code": False}
-    with _quiet(), torch.random.fork_rng(devices=[]):
-        config = AutoConfig.from_pretrained(name, **options)
-        available = config.num_hidden_layers
-        if layers is not None and layers > available:
-            raise DSIError(f"the encoder {name!r} has {available} layers, not {layers}")
-        config.num_hidden_layers = layers or max(1, available // 2)
-        tokenizer = AutoTokenizer.from_pretrained(name, **options)
-        network = AutoModel.from_pretrained(name, config=config, dtype=torch.float32, **options)
-    if not tokenizer.is_fast:
-        raise DSIError(f"the encoder {name!r} has no tokenizer that gives character offsets")
-    return tokenizer, (network.get_encoder() if config.is_encoder_decoder else network).eval()
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Hide the report about the upper layers, which are left unloaded on purpose."""
-    from transformers.utils import logging
-
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()

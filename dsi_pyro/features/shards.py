@@ -96,7 +96,7 @@ class Shard(NamedTuple):
     def to_entry(self) -> Entry:
         """Return the shard as plain data and tensors."""
         data: dict = {"dialogues": self.batch.dialogues}
-        tensors = {}
+        tensors: dict[str, Tensor] = {}
         for side, batch, spans in zip(_SIDES, (self.batch, self.batch.reply), self[1:], strict=True):
             index: dict[str, int] = {}
             values = _indices([index.setdefault(value, len(index)) for value in spans.value.tolist()])
