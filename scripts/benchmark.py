@@ -3,7 +3,7 @@
     python scripts/benchmark.py data [--only PART...]
 
 It uses MultiWOZ train, and needs the `benchmark` extra. Set OMP_NUM_THREADS to choose the threads. The whole
-takes about 50 minutes on one core, over half of it for `scale`, and 3 GB in the temporary folder.
+takes about 55 minutes on one core, over half of it for `scale`, and 3 GB in the temporary folder.
 """
 
 import argparse
