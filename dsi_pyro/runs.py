@@ -14,9 +14,9 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from dsi_pyro.states.schema import Decision, Schema
 
 FORMAT, VERSION = "dsi-pyro run", 1
 MANIFEST = "run.json"
-PARTS = ("fit.json", "model.safetensors", "featurizer.json", "featurizer.safetensors", "slots.json")
+FIT = "fit"
 
 Review = Mapping[str, Decision]
 
@@ -42,18 +42,21 @@ class Run:
     ----------
     path : pathlib.Path
     parts : mapping of str to bytes
-        The content of each of `PARTS`.
+        The content of each part, by a name such as ``model.safetensors``.
     reviews : sequence of mapping of str to Decision
         The slots' decisions as fitted, and after each review. The last are in force.
+    kind : str
+        What the run holds: a fit, or a model that is trained downstream of one, such as a tracker.
     """
 
     path: Path
     parts: Mapping[str, bytes]
-    reviews: Sequence[Review]
+    reviews: Sequence[Review] = ()
+    kind: str = FIT
 
     @classmethod
-    def read(cls, path: PathLike) -> Run:
-        """Read a run, and check every file against its checksum."""
+    def read(cls, path: PathLike, kinds: Collection[str] = (FIT,)) -> Run:
+        """Read a run of one of these kinds, and check every file against its checksum."""
         folder = Path(os.path.expanduser(path))
         try:
             if not folder.is_dir():
@@ -62,11 +65,15 @@ class Run:
                 )
             with _locked(folder):
                 manifest = _read_manifest(folder)
-                parts = {part: _read_part(folder, part, manifest["parts"][part]) for part in PARTS}
+                if (kind := manifest.get("kind", FIT)) not in kinds:
+                    raise DSIError(
+                        f"{path} holds {_one(kind)}, and this needs {' or '.join(map(_one, kinds))}"
+                    )
+                parts = {part: _read_part(folder, part, sha) for part, sha in manifest["parts"].items()}
         except OSError as error:
             raise DSIError(f"cannot read {error.filename or path}: {error.strerror}") from error
         reviews = [{slot: Decision(**d) for slot, d in review.items()} for review in manifest["reviews"]]
-        return cls(folder, parts, reviews)
+        return cls(folder, parts, reviews, kind)
 
     @property
     def schema(self) -> Schema:
@@ -99,7 +106,7 @@ class Run:
 
     def set_reviews(self, reviews: Sequence[Review]) -> Run:
         """Store other reviews, in one step, and return the run that results."""
-        reviewed = Run(self.path, self.parts, reviews)
+        reviewed = replace(self, reviews=reviews)
         with _locked(self.path):
             if _read_manifest(self.path)["checksum"] != self._manifest()["checksum"]:
                 raise DSIError(f"{self.path} was changed by another process meanwhile: try again")
@@ -111,7 +118,8 @@ class Run:
         manifest = {
             "format": FORMAT,
             "version": VERSION,
-            "parts": {part: _sha256(self.parts[part]) for part in PARTS},
+            **({} if self.kind == FIT else {"kind": self.kind}),
+            "parts": {part: _sha256(content) for part, content in self.parts.items()},
             "reviews": [{slot: asdict(d) for slot, d in review.items()} for review in self.reviews],
         }
         return manifest | {"checksum": _checksum(manifest)}
@@ -174,12 +182,16 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
 
 def _read_part(folder: Path, part: str, checksum: str) -> bytes:
     file = folder / _file_name(part, checksum)
-    if not file.is_file():
+    if file.parent != folder or not file.is_file():
         raise _damaged(folder, f"{file.name} is missing")
     content = file.read_bytes()
     if _sha256(content) != checksum:
         raise _damaged(folder, f"{file.name} doesn't match its checksum")
     return content
+
+
+def _one(kind: str) -> str:
+    return f"{'an' if kind.startswith(tuple('aeiou')) else 'a'} {kind}"
 
 
 def _damaged(folder: Path, cause: str) -> DSIError:

@@ -33,9 +33,9 @@ def save(fit: Fit, path: PathLike, overwrite: bool = False) -> None:
     }
     parts = {
         "fit.json": encode(settings),
-        "model.safetensors": _packed(fit.model.state_dict()),
+        "model.safetensors": packed(fit.model.state_dict()),
         "featurizer.json": encode(data),
-        "featurizer.safetensors": _packed(tensors),
+        "featurizer.safetensors": packed(tensors),
         "slots.json": encode(fit.schema.reviewed({}).to_json()),
     }
     Run(Path(path), parts, [*fit.earlier_reviews, fit.schema.decisions]).write(overwrite)
@@ -79,6 +79,9 @@ def load(path: PathLike, *, classes: Iterable[type] = (), encoder: PathLike | No
     return Fit(featurizer, model.eval(), history, run.schema, readout, settings["seed"], None, earlier)
 
 
-def _packed(tensors: Mapping[str, Tensor]) -> bytes:
+def packed(tensors: Mapping[str, Tensor]) -> bytes:
+    """Return tensors as the content of a safetensors file."""
     # Copies, because the format holds no tensors that share memory.
-    return safetensors.torch.save({name: x.detach().contiguous().clone() for name, x in tensors.items()})
+    return safetensors.torch.save(
+        {name: x.detach().cpu().contiguous().clone() for name, x in tensors.items()}
+    )

@@ -1,0 +1,1 @@
+from . import storage as storage
