@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from dsi_pyro.cli import data, demo, fit, results, slots
+from dsi_pyro.cli import data, demo, fit, results, slots, tracker
 from dsi_pyro.cli.console import reported
 
 app = typer.Typer(
@@ -27,6 +27,9 @@ for command in (
     results.predict,
     results.evaluate,
     results.report,
+    tracker.train_tracker,
+    tracker.attention,
+    tracker.label_curve,
     data.convert,
     data.download,
     data.cache,

@@ -18,7 +18,9 @@ from dsi_pyro.cli.options import (
     reads_dialogues,
     require_ending,
 )
+from dsi_pyro.cli.tracker import read_run, tracker_in
 from dsi_pyro.corpus import read
+from dsi_pyro.errors import DSIError
 
 
 @reads_dialogues
@@ -37,15 +39,19 @@ def predict(
     reading: Reading,
 ) -> None:
     """Write each user turn's update and state."""
-    from dsi_pyro.runs import Run
     from dsi_pyro.states.export import state_writer
 
-    check_output(out, overwrite, [*inputs, *Run.read(run).files])
+    check_output(out, overwrite, [*inputs, *read_run(run).files])
     write = state_writer(out)
     corpus = read(*inputs, **reading)
-    fit = load_for_text(run, encoder)
-    features = fit.featurizer.transform(corpus, cache=cache)
-    write(fit.stream(features) if draw is None else fit.predict(features, draw=draw), out)
+    if tracker := tracker_in(run, encoder):
+        if draw is not None:
+            raise DSIError(f"--draw needs a fit's posterior, and {run} holds a tracker")
+        write(tracker.stream(corpus), out)
+    else:
+        fit = load_for_text(run, encoder)
+        features = fit.featurizer.transform(corpus, cache=cache)
+        write(fit.stream(features) if draw is None else fit.predict(features, draw=draw), out)
     say(f"Wrote {out}.")
 
 
@@ -53,18 +59,23 @@ def predict(
 def evaluate(
     run: RunPath,
     *,
-    name_on: NameOn,
+    name_on: NameOn = None,
     score: Annotated[list[str], typer.Option(metavar="INPUT", help="Other labelled dialogues, to score.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print only the model's scores, as JSON.")] = False,
     encoder: MovedEncoder = None,
     reading: Reading,
 ) -> None:
-    """Score a run against gold states, beside four baselines."""
-    naming, scored = read(*name_on or (), **reading), read(*score, **reading)
+    """Score a run against gold states: a fit beside four baselines, or a tracker alone."""
+    naming, scored = read(*name_on, **reading) if name_on else None, read(*score, **reading)
     from dsi_pyro import evaluation
 
-    fit = load_for_text(run, encoder)
-    result = evaluation.evaluate(fit, name_on=naming, score=scored, baselines=not as_json)
+    if tracker := tracker_in(run, encoder):
+        result = tracker.evaluate(scored, naming)
+    elif naming is None:
+        raise typer.BadParameter("a fit needs labelled dialogues that name its slots", param_hint="--name-on")
+    else:
+        fit = load_for_text(run, encoder)
+        result = evaluation.evaluate(fit, name_on=naming, score=scored, baselines=not as_json)
     if as_json:
         print(json.dumps(result.summary(), indent=1))
     else:  # the tables quote the gold slots' names

@@ -1,0 +1,210 @@
+"""The commands that train SUMBT, and that measure what labels buy."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from dsi_pyro.cli.console import say
+from dsi_pyro.cli.options import (
+    Inputs,
+    MovedEncoder,
+    Overwrite,
+    Reading,
+    RunPath,
+    check_output,
+    load_for_text,
+    reads_dialogues,
+    require_ending,
+)
+from dsi_pyro.corpus import read
+from dsi_pyro.errors import DSIError
+from dsi_pyro.files import atomic_file, real_path
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from dsi_pyro.downstream.sumbt.tracker import BeliefTracker
+    from dsi_pyro.runs import Run
+
+Steps = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Gradient steps.", show_default="30 √dialogues")
+]
+DeviceName = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="cpu, cuda or cuda:N.", show_default="a GPU if there is one"),
+]
+
+
+@reads_dialogues
+def train_tracker(
+    inputs: Inputs,
+    *,
+    out: Annotated[str, typer.Option(metavar="RUN", help="A new folder for the tracker.")],
+    states_from: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Train on a reviewed fit's states, not on gold ones.")
+    ] = None,
+    start_from: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Carry on from another tracker.")
+    ] = None,
+    steps: Steps = None,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="One seed gives one result.")
+    ] = 0,
+    language: Annotated[str | None, typer.Option(metavar="CODE", help="Picks the default encoder.")] = None,
+    encoder: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A transformers model, by name or folder.")
+    ] = None,
+    layers: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The encoder's layers to run; half by default.")
+    ] = None,
+    tune_encoder: Annotated[
+        bool, typer.Option("--tune-encoder", help="Train those layers too, which is far slower.")
+    ] = False,
+    device: DeviceName = None,
+    overwrite: Overwrite = False,
+    reading: Reading,
+) -> None:
+    """Train a SUMBT tracker on gold or induced states. predict and evaluate take its run."""
+    from dsi_pyro.runs import check_destination
+
+    for run in filter(None, (states_from, start_from)):
+        if real_path(run) == real_path(out):
+            raise DSIError(f"--out {out} is the input {run}: choose another name")
+    check_destination(out, overwrite)
+    corpus = read(*inputs, **reading)
+
+    from dsi_pyro import downstream
+
+    # With a tracker to start from, the encoder is its own, which may have moved.
+    placement: dict[str, Any] = {"encoder": encoder, "device": device}
+    tracker = downstream.train_tracker(
+        corpus,
+        states_from=load_for_text(states_from, None) if states_from else None,
+        start=downstream.load_tracker(start_from, **placement) if start_from else None,
+        steps=steps,
+        seed=seed,
+        language=language,
+        layers=layers,
+        tune_encoder=tune_encoder,
+        **({} if start_from else placement),
+    )
+    tracker.save(out, overwrite)
+    values = sum(map(len, tracker.ontology.values()))
+    say(f"Saved {out}, a tracker of {len(tracker.ontology):,} slots and {values:,} values.")
+
+
+@reads_dialogues
+def attention(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="The folder that train-tracker wrote.")],
+    inputs: Inputs,
+    *,
+    out: Annotated[str, typer.Option(metavar="FILE.png", help="Or .svg or .pdf.")],
+    dialogue: Annotated[str | None, typer.Option(metavar="ID", show_default="the first")] = None,
+    turn: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help="A user turn, from 0.", show_default="the one that sets most"),
+    ] = None,
+    slot: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Repeatable.", show_default="those that it sets")
+    ] = None,
+    overwrite: Overwrite = False,
+    encoder: MovedEncoder = None,
+    reading: Reading,
+) -> None:
+    """Plot where a tracker's slots look in one exchange."""
+    check_output(out, overwrite, [*inputs, run])
+    require_ending(out, ".png", ".svg", ".pdf")
+    chosen = next((each for each in read(*inputs, **reading) if dialogue in (None, each.id)), None)
+    if chosen is None:
+        raise DSIError(f"there is no dialogue {dialogue!r} in the input")
+
+    from dsi_pyro import downstream
+
+    tracker = downstream.load_tracker(run, encoder=encoder)
+    _draw(lambda: downstream.plot_attention(tracker, chosen, turn, slot), out)
+    say(f"Wrote {out}.")
+
+
+@reads_dialogues
+def label_curve(
+    run: RunPath,
+    inputs: Inputs,
+    *,
+    score: Annotated[list[str], typer.Option(metavar="INPUT", help="Other labelled dialogues, to score.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="For label-curve.csv and label-curve.png.")],
+    size: Annotated[
+        list[int] | None,
+        typer.Option(
+            min=1, metavar="N", help="Labelled dialogues. Repeatable.", show_default="50, 200, 1000"
+        ),
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=1, metavar="N", help="Repeat with so many seeds.")] = 1,
+    steps: Steps = None,
+    device: DeviceName = None,
+    overwrite: Overwrite = False,
+    encoder: MovedEncoder = None,
+    reading: Reading,
+) -> None:
+    """Measure how many labelled dialogues a fit is worth. If it is stopped, the same command carries on."""
+    table, picture, checkpoint = (
+        Path(out, name) for name in ("label-curve.csv", "label-curve.png", ".partial-label-curve.json")
+    )
+    for file in (table, picture):
+        check_output(str(file), overwrite, [*inputs, *score])
+    train, scored = read(*inputs, **reading), read(*score, **reading)
+
+    from dsi_pyro.downstream.sumbt import curve as experiment
+    from dsi_pyro.downstream.sumbt.plots import plot_label_curve
+
+    curve = experiment.label_curve(
+        load_for_text(run, encoder),
+        train,
+        scored,
+        sizes=size or experiment.SIZES,
+        seeds=seeds,
+        steps=steps,
+        checkpoint=checkpoint,
+        device=device,
+    )
+    with atomic_file(table) as partial:
+        curve.to_csv(partial, index=False, float_format="%.2f")
+    _draw(lambda: plot_label_curve(curve), picture)
+    real_path(checkpoint).unlink()
+    means, worth = experiment.mean_accuracy(curve), experiment.induction_worth(curve)
+    words = {"nan": f"under {worth.index[0]:,}", "inf": f"over {worth.index[-1]:,}"}
+    worth = worth.map(lambda count: words.get(str(count), f"{count:,.0f}"))
+    titles = "Joint accuracy, %", "The labelled dialogues that SUMBT alone needs to do as well"
+    for title, shown in zip(titles, (means.round(1), worth), strict=True):
+        print(f"{title}\n{shown.reset_index().to_string(index=False)}\n")
+    say(f"Wrote {table} and {picture}.")
+
+
+def tracker_in(run: str, encoder: str | None) -> "BeliefTracker | None":
+    """Load the tracker that a run holds, or return None if it holds a fit."""
+    from dsi_pyro.runs import FIT
+
+    if read_run(run).kind == FIT:
+        return None
+    from dsi_pyro.downstream import load_tracker
+
+    return load_tracker(run, encoder=encoder)
+
+
+def read_run(run: str) -> "Run":
+    """Read a run that can predict states: a fit's or a tracker's."""
+    from dsi_pyro.downstream.sumbt import KIND
+    from dsi_pyro.runs import FIT, Run
+
+    return Run.read(run, (FIT, KIND))
+
+
+def _draw(plot: Callable[[], "Axes"], out: str | Path) -> None:
+    from matplotlib import pyplot
+
+    pyplot.switch_backend("agg")
+    figure: Any = plot().figure
+    with atomic_file(out) as partial:
+        figure.savefig(partial, dpi=150)
+    pyplot.close(figure)

@@ -1,0 +1,246 @@
+"""What labels buy: joint accuracy against the number of labelled dialogues, with and without induction."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate, pairwise, product
+
+import pandas as pd
+import torch
+
+from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.devices import Device, choose_device
+from dsi_pyro.downstream.sumbt.encoder import Encoder
+from dsi_pyro.downstream.sumbt.labels import Labelled, gold_labels, is_labelled, signature, values_in
+from dsi_pyro.downstream.sumbt.training import default_steps, learn, untrained, whitened_encoder
+from dsi_pyro.errors import DSIError
+from dsi_pyro.evaluation import name_slots, score
+from dsi_pyro.evaluation.alignment import require_gold
+from dsi_pyro.evaluation.naming import apply_names
+from dsi_pyro.files import PathLike, atomic_file, real_path
+from dsi_pyro.fitting import Fit
+from dsi_pyro.models.spec import COUNT
+from dsi_pyro.states import predictions
+from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
+
+ALONE, NAMED, BOTH = LINES = ("SUMBT alone", "induced and named", "SUMBT on induced, then labelled")
+SIZES = (50, 200, 1000)
+INDUCED_SHARE = 1 / 3
+"""The part of the usual budget of steps that training on induced states gets."""
+
+_log = logging.getLogger("dsi_pyro")
+
+
+def label_curve(
+    fit: Fit,
+    train: Corpus,
+    score: Corpus,
+    *,
+    sizes: Sequence[int] = SIZES,
+    seeds: int = 1,
+    steps: int | None = None,
+    checkpoint: PathLike | None = None,
+    device: Device = None,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """Score three ways to use n labelled dialogues, for n = 0, each of `sizes`, and all that there are.
+
+    At each n the same n dialogues are the only labels that any line sees. With none, no slot has a gold name,
+    so every line predicts the empty state.
+
+    Parameters
+    ----------
+    fit : Fit
+        Its review is ignored, since that may rest on other labels. SUMBT takes its encoder.
+    train : Corpus
+        The labelled dialogues are drawn from these, and the induced states are those of all of them.
+    score : Corpus
+        Other labelled dialogues.
+    sizes : sequence of int
+        Those beyond the number of labelled dialogues are left out.
+    seeds : int
+        Repeat with the seeds 0, 1, ..., each of which draws other dialogues and other weights.
+    steps : int, optional
+        For every training. By default each has a budget that grows with its dialogues.
+    checkpoint : path-like, optional
+        A file that gets each point as it is finished, and from which the same experiment carries on.
+    device : str or torch.device, optional
+    progress : bool, optional
+        Whether to show bars. By default they appear in a terminal or a notebook.
+
+    Returns
+    -------
+    DataFrame
+        Columns ``line``, ``labelled``, ``seed``, and the strict protocol's ``joint_accuracy`` with the ends
+        ``low`` and ``high`` of its 95% interval over the scored dialogues.
+
+    Raises
+    ------
+    DSIError
+        If a corpus has no gold states, or a dialogue is in both.
+    """
+    for name, count in [("seeds", seeds), ("steps", steps), *(("a size", size) for size in sizes)]:
+        if not COUNT.holds(count) and (name, count) != ("steps", None):
+            raise DSIError(f"{name} must be {COUNT.wanted}, not {count!r}")
+    require_gold(train, "training")
+    require_gold(score, "scored")
+    trained = set(map(signature, train))
+    if shared := [dialogue.id for dialogue in score if signature(dialogue) in trained]:
+        raise DSIError(
+            f"{len(shared):,} scored dialogues, such as {shared[0]!r}, are also training dialogues"
+        )
+    experiment = _Experiment(fit, train, score, steps, choose_device(device), progress)
+    most = len(experiment.labelled)
+    counts = sorted({0, most, *(int(size) for size in sizes if size < most)})
+    done = _finished(checkpoint, experiment.identity) if checkpoint else {}
+    rows = []
+    for seed, count, line in product(range(seeds), counts, LINES):
+        if (key := f"{seed} {count} {line}") not in done:
+            done[key] = experiment.measure(line, count, seed)
+            _log.info("Seed %d, %s labelled, %s: %.1f", seed, f"{count:,}", line, done[key][0])
+            if checkpoint:
+                with atomic_file(checkpoint) as partial:
+                    partial.write_text(json.dumps({experiment.identity: done}))
+        rows.append([line, count, seed, *done[key]])
+    return pd.DataFrame(rows, columns=["line", "labelled", "seed", "joint_accuracy", "low", "high"])
+
+
+def induction_worth(curve: pd.DataFrame) -> pd.DataFrame:
+    """Return how many labelled dialogues SUMBT alone needs to match each point of the other two lines.
+
+    The means over seeds are joined by straight lines on a log scale of dialogues, and never extrapolated.
+
+    Parameters
+    ----------
+    curve : DataFrame
+        From `label_curve`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each number of labelled dialogues but 0, and a column for each of the two lines. A cell is
+        infinite where SUMBT alone never does as well, and NaN where it does better with its fewest.
+    """
+    means = mean_accuracy(curve).drop(0)
+    alone = list(means[ALONE].items())
+
+    def needed(accuracy: float) -> float:
+        if accuracy <= alone[0][1]:
+            return alone[0][0] if accuracy == alone[0][1] else math.nan
+        for (few, low), (many, high) in pairwise(alone):
+            if accuracy <= high:
+                return few * (many / few) ** ((accuracy - low) / (high - low))
+        return math.inf
+
+    return means[[NAMED, BOTH]].map(needed)
+
+
+def mean_accuracy(curve: pd.DataFrame) -> pd.DataFrame:
+    """Return the means over seeds: a row for each number of labelled dialogues, and a column a line."""
+    return curve.pivot_table("joint_accuracy", "labelled", "line")[list(LINES)].rename_axis(columns=None)
+
+
+class _Experiment:
+    """What the points share. Each costly part is made when it is first needed."""
+
+    def __init__(
+        self,
+        fit: Fit,
+        train: Corpus,
+        scored: Corpus,
+        steps: int | None,
+        device: torch.device,
+        progress: bool | None,
+    ) -> None:
+        self.fit = replace(fit, schema=fit.schema.reviewed({}))
+        self.train, self.scored, self.steps, self.device, self.progress = (
+            train,
+            scored,
+            steps,
+            device,
+            progress,
+        )
+        self.labelled = [row for row, dialogue in enumerate(train) if is_labelled(dialogue)]
+
+    @cached_property
+    def identity(self) -> str:
+        fit, digest = self.fit, hashlib.sha256()
+        weights = [x.sum().item() for x in fit.model.state_dict().values()]
+        for part in (
+            fit.featurizer.fingerprint,
+            weights,
+            fit.readout,
+            self.steps,
+            *self.train,
+            0,
+            *self.scored,
+        ):
+            digest.update(ascii(part).encode())
+        return digest.hexdigest()
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        settings = self.fit.featurizer.settings
+        exchanges = [exchange for dialogue in self.train for exchange in dialogue.exchanges()]
+        encoder = whitened_encoder(str(settings.encoder), settings.layers, exchanges, self.device)
+        encoder.keep(
+            [*exchanges, *(e for dialogue in self.scored for e in dialogue.exchanges())], self.progress
+        )
+        return encoder
+
+    @cached_property
+    def induced_train(self) -> list[DialoguePrediction]:
+        return self.fit.predict(self.train)
+
+    @cached_property
+    def induced_scored(self) -> list[DialoguePrediction]:
+        return self.fit.predict(self.scored)
+
+    def measure(self, line: str, count: int, seed: int) -> list[float]:
+        """Return a point's joint accuracy, and the ends of its interval."""
+        # A seed's smaller sets are the starts of its larger ones.
+        rows = sorted(random.Random(seed).sample(self.labelled, len(self.labelled))[:count])
+        gold = Corpus(self.train[row] for row in rows)
+        if not values_in(gold_labels(gold)):
+            nothing = TurnPrediction({}, {})
+            empty = [DialoguePrediction(each.id, [nothing] * len(each.user_turns)) for each in self.scored]
+            scores = score(self.scored, empty)
+        elif line == NAMED:
+            scores = score(self.scored, self.induced_scored, (gold, self.induced_train))
+        else:
+            tracker = untrained(self.encoder, seed)
+            if line == BOTH and values_in(induced := self._named_states(gold)):
+                steps = self.steps or math.ceil(INDUCED_SHARE * default_steps(len(induced)))
+                tracker = learn(tracker, induced, steps, seed, self.progress)
+            tracker = learn(tracker, gold_labels(gold), self.steps, seed, self.progress)
+            scores = score(self.scored, tracker.predict(self.scored))
+        return scores.intervals().loc["strict"].loc["joint_accuracy"].tolist()
+
+    def _named_states(self, gold: Corpus) -> list[Labelled]:
+        """Return every training dialogue's induced states, under the names that `gold` gives the slots."""
+        names, labelled = name_slots(gold, self.induced_train), []
+        for dialogue, induced in zip(self.train, self.induced_train, strict=True):
+            updates = (apply_names(turn.update, names) for turn in induced.turns)
+            if states := list(accumulate(updates, predictions.accumulate, initial={}))[1:]:
+                labelled.append(Labelled(dialogue.exchanges(), states))
+        return labelled
+
+
+def _finished(checkpoint: PathLike, identity: str) -> dict[str, list[float]]:
+    """Return the points that a checkpoint holds. Any other file is refused, for it would be replaced."""
+    file = real_path(checkpoint)
+    if not file.exists():
+        return {}
+    try:
+        return json.loads(file.read_bytes())[identity]
+    except (ValueError, LookupError, TypeError):
+        raise DSIError(
+            f"{checkpoint} is not this experiment's checkpoint: delete it, or choose another place"
+        ) from None

@@ -1,0 +1,225 @@
+"""`BeliefTracker`: a trained SUMBT, with its encoder and its ontology."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
+
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
+from dsi_pyro.corpus.report import listing
+from dsi_pyro.devices import Device, choose_device
+from dsi_pyro.downstream.storage import load_model, save_model
+from dsi_pyro.downstream.sumbt import KIND
+from dsi_pyro.downstream.sumbt.encoder import Encoder, text_of
+from dsi_pyro.downstream.sumbt.labels import Ontology, signature
+from dsi_pyro.downstream.sumbt.network import HEADS, SUMBT
+from dsi_pyro.errors import DSIError
+from dsi_pyro.evaluation import Evaluation, score
+from dsi_pyro.evaluation.alignment import require_gold
+from dsi_pyro.features.settings import FeatureSettings
+from dsi_pyro.files import PathLike
+from dsi_pyro.models import seeded
+from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction, Update
+
+DIALOGUES_PER_CHUNK, TURNS_PER_BATCH = 256, 200
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class BeliefTracker:
+    """What `train_tracker` returns.
+
+    Attributes
+    ----------
+    encoder : Encoder
+        The frozen encoder.
+    network : SUMBT
+    tuned : torch.nn.Module or None
+        The trained copy of the encoder's layers that reads the turns, if there is one.
+    ontology : mapping of str to tuple of str
+        The slots, and the values that each can be given.
+    learned : frozenset of str
+        A hash of each dialogue whose gold states it was trained on.
+    """
+
+    encoder: Encoder
+    network: SUMBT
+    tuned: nn.Module | None = None
+    ontology: Ontology = field(default_factory=dict)
+    learned: frozenset[str] = frozenset()
+
+    def with_values(self, values: Mapping[str, Iterable[str]]) -> BeliefTracker:
+        """Return this tracker with more slots or values, as in ``{"day": ["today"]}``."""
+        ontology = dict(self.ontology)
+        for slot, given in values.items():
+            added = [given] if isinstance(given, str) else list(given)
+            if not added or not all(isinstance(text, str) for text in [slot, *added]):
+                raise DSIError(f"the slot {slot!r} needs at least one value, and all must be text")
+            ontology[slot] = tuple(dict.fromkeys([*ontology.get(slot, ()), *added]))
+        return replace(self, ontology=ontology)
+
+    @cached_property
+    def name_vectors(self) -> Tensor:
+        """The vectors of the slots' names, shape (S, D)."""
+        return self.encoder.phrases([re.sub("[-_]", " ", slot) for slot in self.ontology])
+
+    @cached_property
+    def value_vectors(self) -> Sequence[Tensor]:
+        """For each slot, the vectors of its V values, shape (V, D)."""
+        vectors = self.encoder.phrases([value for values in self.ontology.values() for value in values])
+        return vectors.split([len(values) for values in self.ontology.values()])
+
+    def predict(self, dialogues: Iterable[Dialogue]) -> list[DialoguePrediction]:
+        """Return every user turn's update and state. No prediction looks at a later turn."""
+        return list(self.stream(dialogues))
+
+    def stream(self, dialogues: Iterable[Dialogue]) -> Iterator[DialoguePrediction]:
+        """Yield the predictions one dialogue at a time."""
+        coming = iter(dialogues)
+        while chunk := list(islice(coming, DIALOGUES_PER_CHUNK)):
+            texts = [dialogue.exchanges() for dialogue in chunk]
+            waiting = sorted(
+                (row for row, text in enumerate(texts) if text), key=lambda row: -len(texts[row])
+            )
+            tracked: dict[int, list[TurnPrediction]] = {}
+            while waiting:
+                size = max(1, TURNS_PER_BATCH // len(texts[waiting[0]]))
+                rows, waiting = waiting[:size], waiting[size:]
+                tracked.update(zip(rows, self._track([texts[row] for row in rows]), strict=True))
+            for row, dialogue in enumerate(chunk):
+                yield DialoguePrediction(dialogue.id, tracked.get(row, []), dialogue)
+
+    def evaluate(self, gold: Corpus, name_on: Corpus | None = None) -> Evaluation:
+        """Score the predictions for labelled dialogues, as a fit's are scored.
+
+        Parameters
+        ----------
+        gold : Corpus
+        name_on : Corpus, optional
+            Other labelled dialogues, on which the slots get gold names if they don't have them.
+
+        Raises
+        ------
+        DSIError
+            If the tracker was trained on gold states that are to be scored, or no slot has a gold name.
+        """
+        require_gold(gold, "scored")
+        if seen := [dialogue.id for dialogue in gold if signature(dialogue) in self.learned]:
+            raise DSIError(
+                f"{len(seen):,} of the scored dialogues, such as {seen[0]!r}, were trained on: score others"
+            )
+        slots = {slot for dialogue in gold for turn in dialogue.user_turns for slot in turn.state or ()}
+        if name_on is None and slots.isdisjoint(self.ontology):
+            raise DSIError(
+                f"the gold states have none of the tracker's slots ({listing(list(self.ontology))}): "
+                "match them on other labelled dialogues, with --name-on (name_on=)"
+            )
+        naming = None if name_on is None else (name_on, self.predict(name_on))
+        return Evaluation(score(gold, self.predict(gold), naming), {})
+
+    @torch.no_grad()
+    def attention(self, exchange: Exchange) -> pd.DataFrame:
+        """Return the weights: a row for each slot and head, and a column for each speaker's token."""
+        batch = self.encoder.batch([[exchange]], self.tuned)
+        weights = self.network.attention(batch, self.name_vectors).flatten(0, 1).cpu().numpy()
+        text, offsets = text_of(exchange), self.encoder.tokens([exchange])[0].offsets
+        tokens = [text[start:end] for start, end in offsets.tolist()]
+        speakers = ["user" if speaker else "system" for speaker in batch.speakers.tolist()]
+        rows = pd.MultiIndex.from_product([list(self.ontology), range(HEADS)], names=["slot", "head"])
+        return pd.DataFrame(
+            weights, rows, pd.MultiIndex.from_arrays([speakers, tokens], names=["speaker", "token"])
+        )
+
+    def trained_parts(self) -> nn.ModuleDict:
+        """Return the modules that training changes."""
+        return nn.ModuleDict({"network": self.network} | ({"tuned": self.tuned} if self.tuned else {}))
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write a run, which `load_tracker` reads. The arguments are those of `Fit.save`."""
+        encoder = self.encoder
+        data = {
+            "encoder": {"name": encoder.name, "layers": encoder.layers, "fingerprint": encoder.fingerprint},
+            "tuned": self.tuned is not None,
+            "ontology": self.ontology,
+            "learned": sorted(self.learned),
+        }
+        tensors = _own_tensors(self.trained_parts()) | {"mean": encoder.mean, "axes": encoder.axes}
+        save_model(path, KIND, data, tensors, overwrite)
+
+    def __repr__(self) -> str:
+        return (
+            f"BeliefTracker({len(self.ontology):,} slots, {sum(map(len, self.ontology.values())):,} values)"
+        )
+
+    @torch.no_grad()
+    def _track(self, dialogues: list[list[Exchange]]) -> list[list[TurnPrediction]]:
+        names = self.name_vectors.expand(len(dialogues), -1, -1)
+        outputs = self.network(self.encoder.batch(dialogues, self.tuned), names).unbind(1)
+        best = [
+            self.network.logits(*pair).argmax(-1) for pair in zip(outputs, self.value_vectors, strict=True)
+        ]
+        tracked = []
+        for exchanges, choices in zip(dialogues, torch.stack(best, dim=-1).tolist(), strict=True):
+            turns: list[TurnPrediction] = []
+            for chosen in choices[: len(exchanges)]:
+                pairs = zip(self.ontology.items(), chosen, strict=True)
+                state = {slot: values[choice - 1] for (slot, values), choice in pairs if choice}
+                turns.append(TurnPrediction(_changes(turns[-1].state if turns else {}, state), state))
+            tracked.append(turns)
+        return tracked
+
+
+def load_tracker(path: PathLike, *, encoder: PathLike | None = None, device: Device = None) -> BeliefTracker:
+    """Load a tracker's run. No code in its folder is ever run.
+
+    Parameters
+    ----------
+    path : path-like
+        The folder that `BeliefTracker.save` or ``dsi-pyro train-tracker`` wrote.
+    encoder : str or path-like, optional
+        The encoder's name or folder, if it has moved. Its weights must be those that the tracker had.
+    device : str or torch.device, optional
+        By default, a GPU if there is one.
+
+    Raises
+    ------
+    DSIError
+        If the run is missing, damaged or not a tracker's, or its encoder is missing or has other weights.
+    """
+    place = choose_device(device)
+    data, tensors = load_model(path, KIND)
+    recorded = data["encoder"]
+    if encoder is None and os.path.isabs(recorded["name"]) and not os.path.isdir(recorded["name"]):
+        raise DSIError(f"the run's encoder is not at {recorded['name']}: give its folder with --encoder")
+    name = FeatureSettings(encoder=os.fspath(encoder or recorded["name"])).encoder
+    frozen = Encoder(str(name), recorded["layers"], place)
+    if frozen.fingerprint != recorded["fingerprint"]:
+        raise DSIError(f"the encoder {name!r} has other weights than those that {path} was trained with")
+    frozen.mean, frozen.axes = tensors.pop("mean").to(place), tensors.pop("axes").to(place)
+    with seeded(0):
+        network = SUMBT(frozen.axes.shape[1]).to(place)
+    ontology = {slot: tuple(values) for slot, values in data["ontology"].items()}
+    tuned = frozen.tunable() if data["tuned"] else None
+    tracker = BeliefTracker(frozen, network, tuned, ontology, frozenset(data["learned"]))
+    parts = tracker.trained_parts()
+    if {name: x.shape for name, x in _own_tensors(parts).items()} != {n: x.shape for n, x in tensors.items()}:
+        raise DSIError(f"the weights in {path} don't fit the tracker as it is now defined")
+    parts.load_state_dict(tensors, strict=False)
+    return tracker
+
+
+def _own_tensors(parts: nn.Module) -> dict[str, Tensor]:
+    """Return a module's state without its frozen weights, which the pretrained encoder has."""
+    frozen = {name for name, weights in parts.named_parameters() if not weights.requires_grad}
+    return {name: tensor for name, tensor in parts.state_dict().items() if name not in frozen}
+
+
+def _changes(before: dict[str, str], after: dict[str, str]) -> Update:
+    return {slot: after.get(slot) for slot in before | after if before.get(slot) != after.get(slot)}
