@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from dsi_pyro.cli import data, demo, fit, results, slots, tracker
+from dsi_pyro.cli import data, demo, fit, responses, results, slots, tracker
 from dsi_pyro.cli.console import reported
 
 app = typer.Typer(
@@ -30,6 +30,10 @@ for command in (
     tracker.train_tracker,
     tracker.attention,
     tracker.label_curve,
+    responses.train_acts,
+    responses.train_responses,
+    responses.respond,
+    responses.compare_states,
     data.convert,
     data.download,
     data.cache,

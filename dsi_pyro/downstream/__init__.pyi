@@ -1,4 +1,15 @@
 from . import storage as storage
+from .responses.acts import Acts as Acts
+from .responses.experiment import compare_states as compare_states
+from .responses.generator import ResponseGenerator as ResponseGenerator
+from .responses.generator import load_response_generator as load_response_generator
+from .responses.generator import train_responses as train_responses
+from .responses.predictor import ActPredictor as ActPredictor
+from .responses.predictor import load_act_predictor as load_act_predictor
+from .responses.predictor import train_acts as train_acts
+from .responses.replies import Reply as Reply
+from .responses.replies import write_replies as write_replies
+from .responses.scores import score_replies as score_replies
 from .sumbt.curve import induction_worth as induction_worth
 from .sumbt.curve import label_curve as label_curve
 from .sumbt.plots import plot_attention as plot_attention

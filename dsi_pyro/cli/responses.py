@@ -1,0 +1,164 @@
+"""The commands that predict the system's acts and write its responses."""
+
+from typing import Annotated, Any
+
+import typer
+
+from dsi_pyro.cli.console import plain, say
+from dsi_pyro.cli.options import (
+    Inputs,
+    MovedEncoder,
+    Overwrite,
+    Reading,
+    check_output,
+    load_for_text,
+    reads_dialogues,
+    require_ending,
+)
+from dsi_pyro.cli.tracker import DeviceName
+from dsi_pyro.corpus import read
+from dsi_pyro.errors import DSIError
+from dsi_pyro.files import real_path
+
+NewRun = Annotated[str, typer.Option(metavar="RUN", help="A new folder for the run.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="One seed gives one result.")]
+Epochs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Passes over the dialogues.")]
+Generator = Annotated[str | None, typer.Option(metavar="RUN", help="The folder that train-responses wrote.")]
+
+
+@reads_dialogues
+def train_acts(
+    inputs: Inputs,
+    *,
+    out: NewRun,
+    states: Annotated[str, typer.Option(metavar="RUN|gold|none", help="Where its states come from.")],
+    seed: Seed = 0,
+    epochs: Epochs = None,
+    device: DeviceName = None,
+    overwrite: Overwrite = False,
+    encoder: MovedEncoder = None,
+    reading: Reading,
+) -> None:
+    """Train a predictor of the system's next acts, on dialogues that have acts."""
+    from dsi_pyro.runs import check_destination
+
+    if states not in ("gold", "none") and real_path(states) == real_path(out):
+        raise DSIError(f"--out {out} is the run that gives the states: choose another folder")
+    check_destination(out, overwrite)
+    corpus = read(*inputs, **reading)
+    from dsi_pyro.downstream.responses import predictor
+    from dsi_pyro.downstream.responses.state_vectors import StateSource
+
+    named: dict[str, StateSource] = {"gold": "gold", "none": None}
+    source = named[states] if states in named else load_for_text(states, encoder)
+    trained = predictor.train_acts(corpus, source, seed=seed, device=device, **_settings(epochs))
+    trained.save(out, overwrite)
+    say(f"Saved {out}. Use it with: dsi-pyro respond INPUT --acts {out} --out replies.jsonl")
+
+
+@reads_dialogues
+def train_responses(
+    inputs: Inputs,
+    *,
+    out: NewRun,
+    seed: Seed = 0,
+    epochs: Epochs = None,
+    device: DeviceName = None,
+    overwrite: Overwrite = False,
+    reading: Reading,
+) -> None:
+    """Train a generator of delexicalised responses, on dialogues that have acts and spans."""
+    from dsi_pyro.runs import check_destination
+
+    check_destination(out, overwrite)
+    corpus = read(*inputs, **reading)
+    from dsi_pyro.downstream.responses import generator
+
+    generator.train_responses(corpus, seed=seed, device=device, **_settings(epochs)).save(out, overwrite)
+    say(f"Saved {out}. Use it with: dsi-pyro respond INPUT --responses {out} --out replies.jsonl")
+
+
+@reads_dialogues
+def respond(
+    inputs: Inputs,
+    *,
+    acts: Annotated[str | None, typer.Option(metavar="RUN", help="The folder that train-acts wrote.")] = None,
+    responses: Generator = None,
+    out: Annotated[str | None, typer.Option(metavar="FILE.jsonl", help="Or .jsonl.gz.")] = None,
+    score: Annotated[
+        bool, typer.Option("--score", help="Print scores against the labelled replies.")
+    ] = False,
+    device: DeviceName = None,
+    overwrite: Overwrite = False,
+    encoder: MovedEncoder = None,
+    cache: Annotated[bool, typer.Option(help="Keep these dialogues' features on disk.")] = True,
+    reading: Reading,
+) -> None:
+    """Reply to each user turn with acts, a response or both. Without --acts, the dialogues' own are used."""
+    if not (acts or responses):
+        raise DSIError("nothing to reply with: give --acts RUN, --responses RUN or both")
+    if not (out or score):
+        raise DSIError("nothing to do with the replies: give --out FILE.jsonl, --score or both")
+    if out:
+        check_output(out, overwrite, [*inputs, *filter(None, (acts, responses))])
+        require_ending(out, ".jsonl", ".jsonl.gz")
+    corpus = read(*inputs, **reading)
+    from dsi_pyro import downstream
+    from dsi_pyro.downstream.responses.replies import gold_replies, require_acts
+    from dsi_pyro.downstream.responses.scores import ACT_METRICS, with_intervals
+
+    if score:
+        require_acts(gold_replies(corpus), "scored")
+    generator = downstream.load_response_generator(responses, device=device) if responses else None
+    replies = []
+    if acts:
+        replies = downstream.load_act_predictor(acts, device=device, encoder=encoder).predict(
+            corpus, cache=cache
+        )
+    if generator:
+        replies = generator.respond(corpus, replies if acts else None)
+    if out:
+        downstream.write_replies(corpus, replies, out)
+        say(f"Wrote {out}.")
+    if score:
+        table = downstream.score_replies(corpus, replies)
+        shown = table if acts else table.drop(list(ACT_METRICS))  # the dialogues' own acts are all right
+        if shown.empty:
+            raise DSIError(
+                'the scored dialogues have no spans: no reply with acts has "spans" for its values'
+            )
+        print(with_intervals(shown).to_frame("% (95% interval)").to_string())
+        if "bleu" in table.attrs:
+            print(f"BLEU: {table.attrs['bleu']}")
+
+
+@reads_dialogues
+def compare_states(
+    inputs: Inputs,
+    *,
+    score: Annotated[list[str], typer.Option(metavar="INPUT", help="Other labelled dialogues, to score.")],
+    states: Annotated[
+        list[str] | None, typer.Option(metavar="RUN", help="A fit whose states get a row. Repeatable.")
+    ] = None,
+    responses: Generator = None,
+    seeds: Annotated[int, typer.Option(min=1, metavar="N", help="Act predictors for each row.")] = 5,
+    epochs: Epochs = None,
+    device: DeviceName = None,
+    encoder: MovedEncoder = None,
+    reading: Reading,
+) -> None:
+    """Score act predictors that are trained with no states, with induced ones and with gold ones."""
+    training, scored = read(*inputs, **reading), read(*score, **reading)
+    from dsi_pyro import downstream
+
+    fits = {plain(run): load_for_text(run, encoder) for run in states or ()}
+    generator = downstream.load_response_generator(responses, device=device) if responses else None
+    print(
+        downstream.compare_states(
+            training, scored, fits, generator=generator, seeds=seeds, device=device, **_settings(epochs)
+        )
+    )
+
+
+def _settings(epochs: int | None) -> dict[str, Any]:
+    return {"epochs": epochs} if epochs else {}

@@ -1,0 +1,73 @@
+"""How both models read the last exchange: as a bag of words and word pairs for each speaker."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from scipy.sparse import csr_matrix
+from sklearn.feature_extraction.text import TfidfVectorizer
+from torch import Tensor, nn
+from torch.nn import functional
+
+from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.downstream.responses.replies import tokenize
+
+MIN_COUNT = 5
+MAX_TERMS = 10_000
+
+
+class ExchangeEncoder(nn.Module):
+    """Sums an embedding for each term of the system's last turn, and another for each term of the user's.
+
+    Parameters
+    ----------
+    terms : sequence of str
+        From `common_terms`.
+    width : int
+        W, for both speakers together.
+    dropout : float
+        The share of terms that training hides.
+    """
+
+    def __init__(self, terms: Sequence[str], width: int, dropout: float) -> None:
+        super().__init__()
+        self.terms, self.dropout = list(terms), nn.Dropout(dropout)
+        self.embeddings = nn.Parameter(0.1 * torch.randn(len(terms), width // 2))
+
+    def bags(self, corpus: Corpus) -> csr_matrix:
+        """Return the bags of T exchanges, shape (2 T, terms): the system's, then the user's, of each."""
+        counter = TfidfVectorizer(analyzer=_terms, vocabulary=self.terms, binary=True, use_idf=False)
+        return counter.fit_transform(_texts(corpus))
+
+    def forward(self, bags: csr_matrix, turns: Tensor) -> Tensor:
+        """Encode B of the exchanges in `bags`, giving shape (B, W)."""
+        chosen = bags[(2 * turns[:, None] + torch.arange(2)).flatten().numpy()]
+        terms, offsets, weights = (
+            torch.as_tensor(x, device=self.embeddings.device)
+            for x in (chosen.indices, chosen.indptr[:-1], chosen.data.astype("float32"))
+        )
+        sums = functional.embedding_bag(
+            terms, self.embeddings, offsets, mode="sum", per_sample_weights=self.dropout(weights)
+        )
+        return sums.view(len(turns), -1)
+
+
+def common_terms(corpus: Corpus) -> list[str]:
+    """Return the words and word pairs that are worth an embedding. There is always one: that of any turn."""
+    counts = Counter(term for text in _texts(corpus) for term in _terms(text))
+    return [term for term, count in counts.most_common(MAX_TERMS) if count >= MIN_COUNT or term == "user"]
+
+
+def _texts(corpus: Corpus) -> list[tuple[str, str]]:
+    return [said for d in corpus for exchange in d.exchanges() for said in exchange._asdict().items()]
+
+
+def _terms(said: tuple[str, str]) -> list[str]:
+    speaker, text = said
+    words = [token.lstrip() for token in tokenize(re.sub(r"\d", "0", text.lower()))]
+    pairs = map(" ".join, pairwise(["<start>", *words]))
+    return [speaker, *(f"{speaker} {term}" for term in (*words, *pairs))]

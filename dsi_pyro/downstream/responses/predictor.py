@@ -1,0 +1,201 @@
+"""The act predictor: from the last exchange and a state vector to the nodes of the reply's act graph."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from dsi_pyro import saving
+from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.devices import Device, choose_device
+from dsi_pyro.downstream.responses.acts import Acts
+from dsi_pyro.downstream.responses.exchanges import ExchangeEncoder, common_terms
+from dsi_pyro.downstream.responses.replies import Reply, by_dialogue, gold_replies, require_acts
+from dsi_pyro.downstream.responses.state_vectors import (
+    BLOCKS,
+    StateSource,
+    slots_of,
+    state_vectors,
+    with_states,
+)
+from dsi_pyro.downstream.responses.training import Settings, restored, train
+from dsi_pyro.downstream.storage import load_model, save_model
+from dsi_pyro.files import PathLike
+from dsi_pyro.fitting import Fit
+from dsi_pyro.models import seeded
+
+KIND = "act predictor"
+DEFAULTS = Settings(epochs=14, batch=128, learning_rate=0.012, weight_decay=0.1, width=192, dropout=0.5)
+THRESHOLD = 0.4
+"""F1 is highest where the threshold is half of it, so this suits an F1 near 0.8."""
+CHUNK_DIALOGUES = 256
+
+
+class ActNetwork(nn.Module):
+    """Two hidden layers, then a head for each level of the graph, which also reads the levels above it."""
+
+    def __init__(self, graph: Acts, terms: Sequence[str], slots: int, settings: Settings) -> None:
+        super().__init__()
+        width, sizes = settings.width, graph.sizes
+        self.exchange = ExchangeEncoder(terms, width, settings.dropout)
+        self.state = nn.Parameter(0.1 * torch.randn(BLOCKS * slots, width))
+        self.text = nn.Linear(width, width)
+        self.dropout = nn.Dropout(settings.dropout)
+        self.mix = nn.Linear(width, width)
+        self.levels = nn.ModuleList(nn.Linear(width + sum(sizes[:i]), n) for i, n in enumerate(sizes))
+
+    def forward(self, exchanges: Tensor, states: Tensor) -> Tensor:
+        """Take encoded exchanges (B, W) and state vectors (B, 3 K), and return the nodes' logits (B, N)."""
+        hidden = functional.gelu(self.text(exchanges) + states.to(exchanges.device) @ self.state)
+        hidden = hidden + functional.gelu(self.mix(self.dropout(hidden)))
+        hidden, logits = self.dropout(hidden), []
+        for level in self.levels:
+            logits.append(level(hidden))
+            hidden = torch.cat([hidden, logits[-1].sigmoid()], 1)
+        return torch.cat(logits, 1)
+
+
+def train_acts(
+    corpus: Corpus,
+    states: StateSource = None,
+    *,
+    seed: int = 0,
+    device: Device = None,
+    progress: bool | None = None,
+    **settings: Any,
+) -> ActPredictor:
+    """Train an act predictor on the replies that have acts.
+
+    Parameters
+    ----------
+    corpus : Corpus
+    states : Fit, "gold" or None
+        Where its states come from, now and when it predicts: a fit, the dialogues themselves, or nowhere.
+    seed : int
+        On the CPU, one seed gives one result.
+    device : str, optional
+        Such as ``cpu`` or ``cuda``. By default, a GPU if there is one.
+    progress : bool, optional
+        Whether to show a bar. By default there is one in a terminal or a notebook.
+    **settings
+        Fields of `Settings`, such as ``epochs``.
+
+    Raises
+    ------
+    DSIError
+        If the corpus has no acts, or lacks the gold states that were asked for.
+    """
+    chosen, place, replies = replace(DEFAULTS, **settings), choose_device(device), gold_replies(corpus)
+    require_acts(replies, "training")
+    corpus = with_states(corpus, states)
+    acts = [reply.acts or Acts() for reply in replies]
+    graph, slots = Acts.union(acts), slots_of(corpus)
+    vectors, targets = state_vectors(corpus, slots), graph.switches(acts)
+    with seeded(seed):
+        network = ActNetwork(graph, common_terms(corpus), len(slots), chosen).to(place)
+        bags = network.exchange.bags(corpus)
+
+        def loss(turns: Tensor) -> Tensor:
+            logits = network(network.exchange(bags, turns), vectors[turns])
+            total = functional.binary_cross_entropy_with_logits(
+                logits, targets[turns].to(logits), reduction="sum"
+            )
+            return total / len(turns)
+
+        labelled = torch.tensor([t for t, reply in enumerate(replies) if reply.acts is not None])
+        train(network, loss, labelled, chosen, progress=progress)
+    return ActPredictor(network, graph, states, slots, chosen)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ActPredictor:
+    """What `train_acts` returns.
+
+    Attributes
+    ----------
+    network : ActNetwork
+    graph : Acts
+        The nodes that it can predict.
+    states : Fit, "gold" or None
+        Where its states come from.
+    slots : list of str
+        Those of the state vector.
+    settings : Settings
+    """
+
+    network: ActNetwork
+    graph: Acts
+    states: StateSource
+    slots: list[str]
+    settings: Settings
+
+    @torch.no_grad()
+    def predict(self, corpus: Corpus, *, cache: bool = True) -> list[list[Reply]]:
+        """Return, for each dialogue, the acts of a reply to each user turn. None depends on a later turn.
+
+        A node is on if its probability passes `THRESHOLD`, or is the highest of its level. With `cache`,
+        a fit keeps these dialogues' features on disk.
+        """
+        corpus, network = with_states(corpus, self.states, cache), self.network
+        acts = []
+        for start in range(0, len(corpus), CHUNK_DIALOGUES):
+            part = corpus[start : start + CHUNK_DIALOGUES]
+            if not len(vectors := state_vectors(part, self.slots)):
+                continue
+            exchanges = network.exchange(network.exchange.bags(part), torch.arange(len(vectors)))
+            levels = network(exchanges, vectors).sigmoid().split(self.graph.sizes, 1)
+            on = [(p > THRESHOLD).scatter(1, p.argmax(1, keepdim=True), True) for p in levels]
+            acts += self.graph.switched_on(torch.cat(on, 1))
+        return by_dialogue(corpus, map(Reply, acts))
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write a run, as `Fit.save` does. It holds a copy of the fit, which no later review can change."""
+        fit = self.states if isinstance(self.states, Fit) else None
+        data = {
+            "graph": self.graph,
+            "terms": self.network.exchange.terms,
+            "states": "fit" if fit else self.states,
+            "slots": self.slots,
+            "settings": asdict(self.settings),
+        }
+        save_model(path, KIND, data, self.network.state_dict() | (_packed(fit) if fit else {}), overwrite)
+
+    def __repr__(self) -> str:
+        domains, acts, slots = self.graph.sizes
+        return f"ActPredictor({domains} domains, {acts} acts, {slots} slots; states: {self.states})"
+
+
+def load_act_predictor(
+    path: PathLike, *, device: Device = None, classes: Iterable[type] = (), encoder: PathLike | None = None
+) -> ActPredictor:
+    """Read what `ActPredictor.save` wrote. `classes` and `encoder` are for its fit, as in `dsi_pyro.load`."""
+    data, tensors = load_model(path, KIND)
+    files = {name: tensors.pop(name) for name in list(tensors) if name.startswith("fit/")}
+    graph, settings = Acts(*map(tuple, data["graph"])), Settings(**data["settings"])
+    network = restored(
+        lambda: ActNetwork(graph, data["terms"], len(data["slots"]), settings), tensors, device
+    )
+    states = _unpacked(files, classes, encoder) if files else data["states"]
+    return ActPredictor(network, graph, states, data["slots"], settings)
+
+
+def _packed(fit: Fit) -> dict[str, Tensor]:
+    """Return the files of a fit's run as tensors of bytes."""
+    with tempfile.TemporaryDirectory() as folder:
+        fit.save(folder)
+        contents = {file.name: bytearray(file.read_bytes()) for file in Path(folder).iterdir()}
+    return {f"fit/{name}": torch.frombuffer(content, dtype=torch.uint8) for name, content in contents.items()}
+
+
+def _unpacked(files: dict[str, Tensor], classes: Iterable[type], encoder: PathLike | None) -> Fit:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in files.items():
+            Path(folder, Path(name).name).write_bytes(content.numpy().tobytes())
+        return saving.load(folder, classes=classes, encoder=encoder)
