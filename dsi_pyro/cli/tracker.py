@@ -77,11 +77,11 @@ def train_tracker(
 
     from dsi_pyro import downstream
 
-    # With a tracker to start from, the encoder is its own, which may have moved.
+    # A run that is given brings its encoder, and --encoder then says where that has moved.
     placement: dict[str, Any] = {"encoder": encoder, "device": device}
     tracker = downstream.train_tracker(
         corpus,
-        states_from=load_for_text(states_from, None) if states_from else None,
+        states_from=load_for_text(states_from, encoder) if states_from else None,
         start=downstream.load_tracker(start_from, **placement) if start_from else None,
         steps=steps,
         seed=seed,

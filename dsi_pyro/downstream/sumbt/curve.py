@@ -190,9 +190,8 @@ class _Experiment:
         settings = self.fit.featurizer.settings
         exchanges = [exchange for dialogue in self.train for exchange in dialogue.exchanges()]
         encoder = whitened_encoder(str(settings.encoder), settings.layers, exchanges, self.device)
-        encoder.keep(
-            [*exchanges, *(e for dialogue in self.scored for e in dialogue.exchanges())], self.progress
-        )
+        encoder.keep(exchanges, self.progress)
+        encoder.keep((each for dialogue in self.scored for each in dialogue.exchanges()), self.progress)
         return encoder
 
     @cached_property

@@ -7,7 +7,6 @@ import os
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from functools import cached_property
-from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
@@ -87,10 +86,12 @@ class Encoder:
         """Hold these exchanges' frozen tokens in memory, at half precision, until `forget`."""
         new = [exchange for exchange in dict.fromkeys(exchanges) if exchange not in self._kept]
         hidden = None if progress is None else not progress
-        waiting = iter(tqdm(new, desc="Encoding", unit="turn", disable=hidden, leave=False))
-        while chunk := list(islice(waiting, TEXTS_PER_CHUNK)):
-            for exchange, found in zip(chunk, self._run(map(text_of, chunk), self._frozen), strict=True):
-                self._kept[exchange] = Tokens(found.vectors.half().cpu(), found.offsets)
+        with tqdm(total=len(new), desc="Encoding", unit="turn", disable=hidden, leave=False) as bar:
+            for start in range(0, len(new), TEXTS_PER_CHUNK):
+                chunk = new[start : start + TEXTS_PER_CHUNK]
+                for exchange, found in zip(chunk, self._run(map(text_of, chunk), self._frozen), strict=True):
+                    self._kept[exchange] = Tokens(found.vectors.half().cpu(), found.offsets)
+                bar.update(len(chunk))
 
     def forget(self) -> None:
         """Free what `keep` holds."""
@@ -127,7 +128,7 @@ class Encoder:
 
     def _run(self, texts: Iterable[str], layers: nn.Module) -> list[Tokens]:
         """Encode texts. One that is longer than the window is read in pieces, and loses no token."""
-        if not (texts := list(texts)):
+        if not (texts := [text or " " for text in texts]):  # or some tokenizers would give no token
             return []
         pieces = self._tokenizer(
             texts,
@@ -179,9 +180,11 @@ def _pretrained(name: str, layers: int | None) -> tuple[Any, Any]:
             raise ValueError(f"it has {depth} layers, not {layers}")
         with torch.random.fork_rng(devices=[]):
             network = AutoModel.from_pretrained(name, num_hidden_layers=layers, dtype=torch.float32, **source)
-        return AutoTokenizer.from_pretrained(name, **source), network
+        reader = network.get_encoder() if network.config.is_encoder_decoder else network
+        return AutoTokenizer.from_pretrained(name, **source), reader
     except Exception as error:  # the libraries' errors have no common class
-        raise DSIError(f"cannot load the encoder {name!r}: {str(error).strip().splitlines()[0]}") from error
+        cause = " ".join(str(error).split())
+        raise DSIError(f"cannot load the encoder {name!r}: {cause}") from error
     finally:
         logging.set_verbosity(level)
         if bars:

@@ -73,12 +73,12 @@ def plot_attention(
         title = "" if head else f"{shorten_name(slot, 26)} = {value}    "
         rows.append(f"{title}{'copy' if head < COPYING_HEADS else 'read'} {head}")
     ax = tall_canvas(ax, len(table), width=4 + 0.26 * len(tokens), margin=1.5)
-    heat_map(ax, pd.DataFrame(table.to_numpy(), rows, [shorten(token, 16) or "·" for token in tokens]))
+    heat_map(ax, pd.DataFrame(table.to_numpy(), rows, [shorten(token, 16) or "[mark]" for token in tokens]))
     for label, speaker in zip(ax.get_xticklabels(), speakers, strict=True):
         label.set_color(BLUE if speaker == "user" else GREY)
     for row in range(HEADS, len(table), HEADS):
         ax.axhline(row - 0.5, color=BLACK, linewidth=0.8)
-    xlabel = "the system's tokens in grey, the user's in blue, and the tokenizer's marks as dots"
+    xlabel = "the system's tokens in grey, and the user's in blue"
     return finish(ax, f"Attention in user turn {turn} of {shorten(dialogue.id)}", xlabel)
 
 

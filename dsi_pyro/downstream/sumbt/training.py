@@ -77,9 +77,9 @@ def train_tracker(
     seed : int
         One seed gives one result.
     language : str, optional
-        Picks the default encoder. By default, that of `states_from`, or English.
+        Picks the default encoder, as in `featurize`.
     encoder : str, optional
-        The name or folder of a `transformers` model.
+        The name or folder of a `transformers` model. With `states_from`, the default is that fit's.
     layers : int, optional
         How many of its layers to run. The default is the lower half.
     tune_encoder : bool
@@ -109,7 +109,8 @@ def train_tracker(
             )
     else:
         labelled, learned = _reviewed_states(states_from, dialogues), set()
-        language = language or states_from.featurizer.settings.language
+        if language is None:
+            encoder = encoder or states_from.featurizer.settings.encoder
     exchanges = [exchange for dialogue in labelled for exchange in dialogue.exchanges]
     if start is None:
         name = str(FeatureSettings(language or "en", encoder=encoder).encoder)

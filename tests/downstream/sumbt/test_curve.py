@@ -1,0 +1,79 @@
+import math
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+import dsi_pyro as dsi
+from dsi_pyro import DSIError, downstream
+from dsi_pyro.downstream.sumbt import curve
+from dsi_pyro.downstream.sumbt.curve import ALONE, BOTH, LINES, NAMED
+
+
+def marked(dialogue):
+    """Give the dialogue a gold value that no other has."""
+    turns = (
+        replace(turn, state=turn.state | {"mark": (dialogue.id,)}) if turn.speaker == "user" else turn
+        for turn in dialogue.turns
+    )
+    return replace(dialogue, turns=tuple(turns))
+
+
+def test_a_point_sees_only_its_own_labels_and_is_not_redone(hmm_fit, tracker, unseen, tmp_path, monkeypatch):
+    train, scored, seen = dsi.Corpus(map(marked, dsi.sample(20))), unseen[:3], []
+    learn, name_slots, score = curve.learn, curve.name_slots, curve.score
+
+    def spy_learn(*arguments):
+        learned = learn(*arguments)
+        seen.append(("trained", set(learned.ontology.get("mark", ()))))
+        return learned
+
+    def spy_naming(gold, predicted):
+        seen.append(("named", {dialogue.id for dialogue in gold}))
+        return name_slots(gold, predicted)
+
+    def spy_score(gold, predicted, name_on=None):
+        if name_on:
+            spy_naming(*name_on)
+        return score(gold, predicted, name_on)
+
+    for name, spy in {"learn": spy_learn, "name_slots": spy_naming, "score": spy_score}.items():
+        monkeypatch.setattr(curve, name, spy)
+    monkeypatch.setattr(curve, "whitened_encoder", lambda *_: tracker.encoder)
+    options = {"sizes": [15, 500], "steps": 1, "checkpoint": tmp_path / "points"}
+    table = downstream.label_curve(hmm_fit, train, scored, **options)
+
+    assert list(zip(table.labelled, table.line, strict=True)) == [(n, x) for n in (0, 15, 20) for x in LINES]
+    few, every = seen[0][1], {dialogue.id for dialogue in train}
+    assert len(few) == 15
+    assert seen == [
+        step
+        for ids in (few, every)
+        for step in [("trained", ids), ("named", ids), ("named", ids), ("trained", set()), ("trained", ids)]
+    ]
+    empty = [not turn.state for dialogue in scored for turn in dialogue.user_turns]
+    assert table.joint_accuracy[:3].tolist() == pytest.approx([100 * sum(empty) / len(empty)] * 3)
+
+    tracker.encoder.forget()
+    seen.clear()
+    assert downstream.label_curve(hmm_fit, train, scored, **options).equals(table) and not seen
+    with pytest.raises(DSIError, match="not this experiment's checkpoint"):
+        downstream.label_curve(hmm_fit, train, unseen[:2], **options)
+
+
+def test_training_dialogues_are_not_scored(hmm_fit):
+    with pytest.raises(DSIError, match="are also training dialogues"):
+        downstream.label_curve(hmm_fit, dsi.sample(5), dsi.sample(2))
+
+
+def test_worth_is_interpolated_on_a_log_scale():
+    lines = {ALONE: [1, 10, 30, 40], NAMED: [1, 20, 5, 10], BOTH: [1, 35, 40, 41]}
+    rows = [
+        (line, count, accuracy + error)
+        for line, accuracies in lines.items()
+        for count, accuracy in zip((0, 10, 1000, 4000), accuracies, strict=True)
+        for error in (-1, 1)
+    ]
+    worth = downstream.induction_worth(pd.DataFrame(rows, columns=["line", "labelled", "joint_accuracy"]))
+    assert worth[NAMED].tolist() == pytest.approx([100, math.nan, 10], nan_ok=True)
+    assert worth[BOTH].tolist() == pytest.approx([2000, 4000, math.inf])
