@@ -40,7 +40,7 @@ def measure(folder: Path, name: str, out: Path, seeds: int) -> str:
         downstream.train_responses(training).save(run)
     generator = downstream.load_response_generator(run)
     result = downstream.compare_states(training, scored, fits, generator=generator, seeds=seeds)
-    return f"{name}: trained on {training}, scored on {scored}\n\n{result}\n"
+    return f"{name}: {training} to train on, {scored} to score\n\n{result}\n"
 
 
 def main() -> None:

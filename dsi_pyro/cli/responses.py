@@ -85,9 +85,7 @@ def respond(
     acts: Annotated[str | None, typer.Option(metavar="RUN", help="The folder that train-acts wrote.")] = None,
     responses: Generator = None,
     out: Annotated[str | None, typer.Option(metavar="FILE.jsonl", help="Or .jsonl.gz.")] = None,
-    score: Annotated[
-        bool, typer.Option("--score", help="Print scores against the labelled replies.")
-    ] = False,
+    score: Annotated[bool, typer.Option("--score", help="Score against the labelled replies.")] = False,
     device: DeviceName = None,
     overwrite: Overwrite = False,
     encoder: MovedEncoder = None,
@@ -104,17 +102,16 @@ def respond(
         require_ending(out, ".jsonl", ".jsonl.gz")
     corpus = read(*inputs, **reading)
     from dsi_pyro import downstream
-    from dsi_pyro.downstream.responses.replies import gold_replies, require_acts
+    from dsi_pyro.downstream.responses.replies import gold_replies, require_acts, require_spans
     from dsi_pyro.downstream.responses.scores import ACT_METRICS, with_intervals
 
     if score:
-        require_acts(gold_replies(corpus), "scored")
+        (require_spans if responses else require_acts)(gold_replies(corpus), "scored")
     generator = downstream.load_response_generator(responses, device=device) if responses else None
     replies = []
     if acts:
-        replies = downstream.load_act_predictor(acts, device=device, encoder=encoder).predict(
-            corpus, cache=cache
-        )
+        predictor = downstream.load_act_predictor(acts, device=device, encoder=encoder)
+        replies = predictor.predict(corpus, cache=cache)
     if generator:
         replies = generator.respond(corpus, replies if acts else None)
     if out:
@@ -123,12 +120,8 @@ def respond(
     if score:
         table = downstream.score_replies(corpus, replies)
         shown = table if acts else table.drop(list(ACT_METRICS))  # the dialogues' own acts are all right
-        if shown.empty:
-            raise DSIError(
-                'the scored dialogues have no spans: no reply with acts has "spans" for its values'
-            )
         print(with_intervals(shown).to_frame("% (95% interval)").to_string())
-        if "bleu" in table.attrs:
+        if generator:
             print(f"BLEU: {table.attrs['bleu']}")
 
 

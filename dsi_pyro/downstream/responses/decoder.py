@@ -123,5 +123,6 @@ def _attend(projected: Tensor, earlier: Tensor | None) -> tuple[Tensor, Tensor]:
     heads = projected.shape[-1] // (3 * HEAD_WIDTH)
     parts = projected.unflatten(-1, (3, heads, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
     queries, memory = parts[0], parts[1:] if earlier is None else torch.cat([earlier, parts[1:]], 3)
-    result = functional.scaled_dot_product_attention(queries, *memory, is_causal=earlier is None)
+    keys, values = memory
+    result = functional.scaled_dot_product_attention(queries, keys, values, is_causal=earlier is None)
     return result.transpose(1, 2).flatten(2), memory

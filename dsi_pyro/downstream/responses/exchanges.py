@@ -40,8 +40,10 @@ class ExchangeEncoder(nn.Module):
 
     def bags(self, corpus: Corpus) -> csr_matrix:
         """Return the bags of T exchanges, shape (2 T, terms): the system's, then the user's, of each."""
+        if not (texts := _texts(corpus)):
+            return csr_matrix((0, len(self.terms)))
         counter = TfidfVectorizer(analyzer=_terms, vocabulary=self.terms, binary=True, use_idf=False)
-        return counter.fit_transform(_texts(corpus))
+        return counter.fit_transform(texts)
 
     def forward(self, bags: csr_matrix, turns: Tensor) -> Tensor:
         """Encode B of the exchanges in `bags`, giving shape (B, W)."""

@@ -55,7 +55,7 @@ def compare_states(
     Parameters
     ----------
     training, scored : Corpus
-        Separate dialogues, with acts and gold states.
+        Separate dialogues, with acts and gold states. One with no state is left out of every row.
     fits : mapping of str to Fit
         By the names of their rows. Reviews are left out, so that no label reaches their states.
     generator : ResponseGenerator, optional
@@ -75,17 +75,16 @@ def compare_states(
     if taken := fits.keys() & {NONE, TYPED, GOLD, GOLD_ACTS}:
         raise DSIError(f"{min(taken)!r} is the name of another row: call the fit something else")
     _require_unseen(training, scored)
+    training, scored = both = with_states(training, "gold"), with_states(scored, "gold")
     require_acts(gold_replies(training), "training")
     scorer = Scorer(scored)
     if generator:
         require_spans(scorer.gold, "scored")
     # Each row's corpora carry its states as their own, so that all rows run the same code.
-    both = training, scored
-    gold = {TYPED: [with_typed_states(c) for c in both], GOLD: [with_states(c, "gold") for c in both]}
     rows = {NONE: [with_states(c, None) for c in both]}
     for name, fit in fits.items():
         rows[name] = [with_states(c, replace(fit, schema=fit.schema.reviewed({}))) for c in both]
-    rows |= gold
+    rows |= {TYPED: [with_typed_states(c) for c in both], GOLD: list(both)}
 
     replies = []
     for name, (own_training, own_scored) in rows.items():
@@ -132,7 +131,8 @@ class StateComparison(Printable):
     signature: str | None
 
     def _parts(self) -> list[str | pd.DataFrame]:
-        cells = with_intervals(self.table).unstack(sort=False).rename_axis(index=None, columns=None)
+        cells = with_intervals(self.table).unstack().rename_axis(index=None, columns=None)
+        cells = cells.loc[self.table.index.unique("states").rename(None)]
         acts = cells.loc[self.seeds.columns]
         gains = acts.reindex(columns=[GAIN, SHARE])
         gains["act F1 by seed"] = [f"{own.min():.1f} to {own.max():.1f}" for _, own in self.seeds.items()]

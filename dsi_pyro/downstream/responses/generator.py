@@ -20,6 +20,7 @@ from dsi_pyro.downstream.responses.exchanges import ExchangeEncoder, common_term
 from dsi_pyro.downstream.responses.replies import (
     Replies,
     Reply,
+    Tokens,
     by_dialogue,
     by_turn,
     gold_replies,
@@ -132,12 +133,11 @@ class ResponseGenerator:
     @torch.no_grad()
     def respond_to_each(self, corpus: Corpus, choices: Sequence[Replies]) -> list[list[list[Reply]]]:
         """Do `respond` for several choices of acts. Where they agree on a turn, it is written once."""
-        chosen = [list(enumerate(reply.acts for reply in by_turn(corpus, acts))) for acts in choices]
+        chosen = [list(enumerate(reply.acts for reply in by_turn(corpus, choice))) for choice in choices]
         wanted = list(dict.fromkeys((t, acts) for pairs in chosen for t, acts in pairs if acts is not None))
-        written: dict[tuple[int, Acts | None], tuple[str, ...]] = {}
-        if wanted:
-            self._require_heads(Acts.union(acts for _, acts in wanted))
-            network, bags = self.network, self.network.exchange.bags(corpus)
+        self._require_heads(Acts.union(acts for _, acts in wanted))
+        network, bags = self.network, self.network.exchange.bags(corpus)
+        written: dict[tuple[int, Acts | None], Tokens] = {}
         for start in range(0, len(wanted), CHUNK_TURNS):
             turns, acts = zip(*(part := wanted[start : start + CHUNK_TURNS]), strict=True)
             context = network.context(network.exchange(bags, torch.tensor(turns)))
@@ -175,11 +175,8 @@ class ResponseGenerator:
 def load_response_generator(path: PathLike, *, device: Device = None) -> ResponseGenerator:
     """Read what `ResponseGenerator.save` wrote."""
     data, tensors = load_model(path, KIND)
-    graph, settings, words = (
-        Acts(*map(tuple, data["graph"])),
-        Settings(**data["settings"]),
-        data["vocabulary"],
-    )
+    graph, settings = Acts(*map(tuple, data["graph"])), Settings(**data["settings"])
+    words = data["vocabulary"]
     network = restored(lambda: ResponseNetwork(graph, data["terms"], len(words), settings), tensors, device)
     return ResponseGenerator(network, graph, words, settings)
 

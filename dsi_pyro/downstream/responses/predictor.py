@@ -21,12 +21,14 @@ from dsi_pyro.downstream.responses.replies import Reply, by_dialogue, gold_repli
 from dsi_pyro.downstream.responses.state_vectors import (
     BLOCKS,
     StateSource,
+    has_states,
     slots_of,
     state_vectors,
     with_states,
 )
 from dsi_pyro.downstream.responses.training import Settings, restored, train
 from dsi_pyro.downstream.storage import load_model, save_model
+from dsi_pyro.errors import DSIError
 from dsi_pyro.files import PathLike
 from dsi_pyro.fitting import Fit
 from dsi_pyro.models import seeded
@@ -34,7 +36,7 @@ from dsi_pyro.models import seeded
 KIND = "act predictor"
 DEFAULTS = Settings(epochs=14, batch=128, learning_rate=0.012, weight_decay=0.1, width=192, dropout=0.5)
 THRESHOLD = 0.4
-"""F1 is highest where the threshold is half of it, so this suits an F1 near 0.8."""
+"""For calibrated probabilities the best threshold is half the best F1, so this suits an F1 near 0.8."""
 CHUNK_DIALOGUES = 256
 
 
@@ -92,9 +94,10 @@ def train_acts(
     DSIError
         If the corpus has no acts, or lacks the gold states that were asked for.
     """
-    chosen, place, replies = replace(DEFAULTS, **settings), choose_device(device), gold_replies(corpus)
-    require_acts(replies, "training")
+    chosen, place = replace(DEFAULTS, **settings), choose_device(device)
+    require_acts(gold_replies(corpus), "training")  # before a fit's encoder runs, which can take minutes
     corpus = with_states(corpus, states)
+    require_acts(replies := gold_replies(corpus), "labelled")
     acts = [reply.acts or Acts() for reply in replies]
     graph, slots = Acts.union(acts), slots_of(corpus)
     vectors, targets = state_vectors(corpus, slots), graph.switches(acts)
@@ -138,22 +141,32 @@ class ActPredictor:
 
     @torch.no_grad()
     def predict(self, corpus: Corpus, *, cache: bool = True) -> list[list[Reply]]:
-        """Return, for each dialogue, the acts of a reply to each user turn. None depends on a later turn.
+        """Return, for each dialogue, the acts of a reply to each user turn. No later turn is used.
 
         A node is on if its probability passes `THRESHOLD`, or is the highest of its level. With `cache`,
-        a fit keeps these dialogues' features on disk.
+        a fit keeps these dialogues' features on disk. With gold states, a dialogue without any gets no acts.
         """
-        corpus, network = with_states(corpus, self.states, cache), self.network
+        stated, network = with_states(corpus, self.states, cache), self.network
+        given = slots_of(stated) if self.states == "gold" else []
+        if given and self.slots and set(given).isdisjoint(self.slots):
+            raise DSIError(
+                f"the act predictor knows none of these states' slots, such as {given[0]!r:.60}: "
+                f"it was trained on slots such as {self.slots[0]!r:.60}"
+            )
         acts = []
-        for start in range(0, len(corpus), CHUNK_DIALOGUES):
-            part = corpus[start : start + CHUNK_DIALOGUES]
+        for start in range(0, len(stated), CHUNK_DIALOGUES):
+            part = stated[start : start + CHUNK_DIALOGUES]
             if not len(vectors := state_vectors(part, self.slots)):
                 continue
             exchanges = network.exchange(network.exchange.bags(part), torch.arange(len(vectors)))
             levels = network(exchanges, vectors).sigmoid().split(self.graph.sizes, 1)
             on = [(p > THRESHOLD).scatter(1, p.argmax(1, keepdim=True), True) for p in levels]
             acts += self.graph.switched_on(torch.cat(on, 1))
-        return by_dialogue(corpus, map(Reply, acts))
+        replies = iter(by_dialogue(stated, map(Reply, acts)))
+        return [
+            next(replies) if self.states != "gold" or has_states(d) else [Reply()] * len(d.user_turns)
+            for d in corpus
+        ]
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write a run, as `Fit.save` does. It holds a copy of the fit, which no later review can change."""

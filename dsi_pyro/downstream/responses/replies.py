@@ -73,7 +73,7 @@ def delexicalize(turn: Turn) -> Tokens:
 
 def gold_replies(corpus: Corpus) -> list[Reply]:
     """Return the labelled reply to each of a corpus's T user turns. System turns in a row are one reply."""
-    replies = []
+    replies: list[Reply] = []
     for dialogue in corpus:
         said: list[list[Turn]] = [[]]
         for turn in dialogue.turns:

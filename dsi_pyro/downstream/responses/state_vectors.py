@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -22,9 +23,14 @@ StateSource = Fit | Literal["gold"] | None
 FADING = 0.7
 BLOCKS = 3
 
+_log = logging.getLogger("dsi_pyro")
+
 
 def with_states(corpus: Corpus, source: StateSource, cache: bool = True) -> Corpus:
-    """Return the corpus with the source's states on its user turns, in place of any that it had."""
+    """Return the corpus with the source's states on its user turns, in place of any that it had.
+
+    Unlabelled is not empty, so with gold states a dialogue that has none is left out.
+    """
     if source is None:
         return Corpus(_restated(dialogue, repeat({})) for dialogue in corpus)
     if isinstance(source, Fit):
@@ -35,15 +41,22 @@ def with_states(corpus: Corpus, source: StateSource, cache: bool = True) -> Corp
         )
     if source != "gold":
         raise DSIError(f'states must be a fit, "gold" or None, not {source!r:.60}')
-    for dialogue in corpus:
-        if dialogue.user_turns and all(turn.state is None for turn in dialogue.user_turns):
-            raise DSIError(f'gold states are needed, but no user turn of {dialogue.id!r:.80} has a "state"')
-    return corpus
+    stated = Corpus(filter(has_states, corpus))
+    if corpus and not stated:
+        raise DSIError('gold states are needed, but no user turn of these dialogues has a "state"')
+    if left_out := len(corpus) - len(stated):
+        _log.warning("Left out the dialogues that have no gold states: %d of %d.", left_out, len(corpus))
+    return stated
+
+
+def has_states(dialogue: Dialogue) -> bool:
+    """Tell whether any user turn has a state."""
+    return any(turn.state is not None for turn in dialogue.user_turns)
 
 
 def with_typed_states(corpus: Corpus) -> Corpus:
     """Keep only the gold values that users have typed word for word, each from the turn that has it."""
-    return Corpus(_restated(dialogue, _typed(dialogue)) for dialogue in with_states(corpus, "gold"))
+    return Corpus(_restated(dialogue, _typed(dialogue)) for dialogue in corpus)
 
 
 def slots_of(corpus: Corpus) -> list[str]:

@@ -46,9 +46,30 @@ def test_one_seed_gives_one_predictor(training):
     assert not torch.equal(first.network.state, other.network.state)
 
 
-def test_dialogues_with_no_user_turn_get_no_reply(training):
+def test_dialogues_with_no_user_turn_get_no_reply(training, generator):
     silent = dsi.Corpus([dsi.Dialogue("silent", (dsi.Turn("system", "Hello?"),))])
     assert downstream.train_acts(training[:1], **QUICK).predict(silent) == [[]]
+    assert generator.respond(silent, [[]]) == [[]]
+
+
+def test_states_under_other_names_are_not_read_as_empty(training):
+    renamed = dsi.Corpus([dsi.Dialogue("new", (dsi.Turn("user", "Monday", {"when": ("monday",)}),))])
+    with pytest.raises(dsi.DSIError, match="knows none of these states' slots, such as 'when'"):
+        downstream.train_acts(training[:1], "gold", **QUICK).predict(renamed)
+
+
+def test_a_dialogue_with_no_gold_state_is_left_out_and_not_read_as_empty(training, scored, caplog):
+    stateless = replace(scored[0], turns=tuple(replace(turn, state=None) for turn in scored[0].turns))
+    mixed = dsi.Corpus([stateless, *training[:2]])
+    clean, trained = (downstream.train_acts(corpus, "gold", **QUICK) for corpus in (training[:2], mixed))
+    assert torch.equal(clean.network.state, trained.network.state) and "1 of 3" in caplog.text
+    nothing = [downstream.Reply()] * len(stateless.user_turns)
+    assert trained.predict(mixed) == [nothing, *trained.predict(training[:2])]
+    tables = [
+        downstream.compare_states(scored[1:3], corpus, {}, seeds=1, **QUICK).table
+        for corpus in (training[:2], mixed)
+    ]
+    assert tables[0].equals(tables[1])
 
 
 def test_training_needs_acts_and_sound_settings(training):

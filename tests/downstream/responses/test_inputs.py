@@ -74,8 +74,8 @@ def test_each_source_replaces_the_gold_states(hmm_fit, scored):
     assert not any(states(with_states(scored, None)))
     with pytest.raises(dsi.DSIError, match="a fit, "):
         with_states(scored, "run")
-    with pytest.raises(dsi.DSIError, match="no user turn of 'd' has"):
-        with_states(Corpus([*scored, *one(Turn("user", "Hello"))]), "gold")
+    with pytest.raises(dsi.DSIError, match="gold states are needed"):
+        with_states(one(Turn("user", "Hello")), "gold")
 
 
 def test_typed_states_have_only_whole_words_of_the_user():
