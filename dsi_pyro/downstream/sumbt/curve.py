@@ -225,9 +225,10 @@ class _Experiment:
     def _named_states(self, gold: Corpus) -> list[Labelled]:
         """Return every training dialogue's induced states, under the names that `gold` gives the slots."""
         names, labelled = name_slots(gold, self.induced_train), []
+        unset: dict[str, str] = {}
         for dialogue, induced in zip(self.train, self.induced_train, strict=True):
             updates = (apply_names(turn.update, names) for turn in induced.turns)
-            if states := list(accumulate(updates, predictions.accumulate, initial={}))[1:]:
+            if states := list(accumulate(updates, predictions.accumulate, initial=unset))[1:]:
                 labelled.append(Labelled(dialogue.exchanges(), states))
         return labelled
 

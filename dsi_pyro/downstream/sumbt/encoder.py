@@ -138,7 +138,8 @@ class Encoder:
             return_offsets_mapping=True,
         )
         ids = [torch.tensor(piece, device=self.device) for piece in pieces["input_ids"]]
-        waiting, vectors = sorted(range(len(ids)), key=lambda row: -len(ids[row])), {}
+        waiting = sorted(range(len(ids)), key=lambda row: -len(ids[row]))
+        vectors: dict[int, Tensor] = {}
         while waiting:
             size = TOKENS_PER_BATCH // len(ids[waiting[0]])
             rows, waiting = waiting[:size], waiting[size:]

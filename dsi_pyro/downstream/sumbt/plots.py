@@ -13,6 +13,7 @@ from dsi_pyro.diagnostics.plots.style import (
     BLACK,
     BLUE,
     GREY,
+    MARKERS,
     canvas,
     finish,
     heat_map,
@@ -94,7 +95,8 @@ def plot_label_curve(curve: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     for number, line in enumerate(means):
         points = curve[curve.line == line].groupby("labelled")
         ends = points.low.min().drop(0), points.high.max().drop(0)
-        style = look(number) | {"marker": "o^s"[number], "markersize": 5}
+        style = look(number)
+        style.update(marker=MARKERS[number], markersize=5)
         ax.fill_between(ends[0].index, *ends, color=style["color"], alpha=0.15, linewidth=0)
         ax.plot(means[line].iloc[:2], linestyle=":", **style)
         ax.plot(means[line].iloc[1:], label=line, **style)

@@ -173,8 +173,9 @@ def learn(
                 raise DSIError(f"the tracker's loss is not finite (step {step}): try another seed or encoder")
             loss.backward()
             torch.nn.utils.clip_grad_norm_(parts.parameters(), 1.0)
-            for each in (*optimizers, *schedules):
-                each.step()
+            for optimizer, schedule in zip(optimizers, schedules, strict=True):
+                optimizer.step()
+                schedule.step()
             parts.zero_grad()
     return tracker
 
@@ -263,7 +264,8 @@ def _batches(turns: list[int]) -> Iterator[list[int]]:
 
 
 def _optimizers(tracker: BeliefTracker) -> list[torch.optim.Optimizer]:
-    matrices, others = [], []
+    matrices: list[Tensor] = []
+    others: list[Tensor] = []
     for weights in tracker.network.parameters():
         # The gates' few rows are unrelated, so there is nothing to even out between them.
         (matrices if weights.ndim == 2 and min(weights.shape) >= 32 else others).append(weights)
