@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.devices import Device
+from dsi_pyro.devices import Device, choose_device
 from dsi_pyro.diagnostics.printing import Printable
 from dsi_pyro.downstream.responses.generator import ResponseGenerator
 from dsi_pyro.downstream.responses.predictor import train_acts
@@ -74,6 +74,7 @@ def compare_states(
         raise DSIError(f"seeds must be 1 or more, not {seeds}")
     if taken := fits.keys() & {NONE, TYPED, GOLD, GOLD_ACTS}:
         raise DSIError(f"{min(taken)!r} is the name of another row: call the fit something else")
+    device = choose_device(device)
     _require_unseen(training, scored)
     training, scored = both = with_states(training, "gold"), with_states(scored, "gold")
     require_acts(gold_replies(training), "training")
