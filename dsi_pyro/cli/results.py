@@ -20,7 +20,9 @@ from dsi_pyro.cli.options import (
     reads_dialogues,
     require_ending,
 )
+from dsi_pyro.cli.tracker import read_run, tracker_in
 from dsi_pyro.corpus import read
+from dsi_pyro.errors import DSIError
 
 
 @reads_dialogues
@@ -41,14 +43,18 @@ def predict(
     reading: Reading,
 ) -> None:
     """Write each user turn's update and state."""
-    from dsi_pyro.runs import Run
     from dsi_pyro.states.export import state_writer
 
-    check_output(out, overwrite, [*inputs, *Run.read(run).files])
+    check_output(out, overwrite, [*inputs, *read_run(run).files])
     write = state_writer(out)
     corpus = read(*inputs, **reading)
-    fit = load_for_text(run, encoder, device)
-    write(fit.stream(corpus, draw=draw, cache=cache, scheduler=scheduler), out)
+    if tracker := tracker_in(run, encoder, device):
+        if draw is not None or scheduler is not None:
+            raise DSIError(f"--draw and --scheduler are for a fit's run, and {run} holds a tracker")
+        write(tracker.stream(corpus), out)
+    else:
+        fit = load_for_text(run, encoder, device)
+        write(fit.stream(corpus, draw=draw, cache=cache, scheduler=scheduler), out)
     say(f"Wrote {out}.")
 
 
@@ -56,19 +62,24 @@ def predict(
 def evaluate(
     run: RunPath,
     *,
-    name_on: NameOn,
+    name_on: NameOn = None,
     score: Annotated[list[str], typer.Option(metavar="INPUT", help="Other labelled dialogues, to score.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print only the model's scores, as JSON.")] = False,
     encoder: MovedEncoder = None,
     device: OnDevice = None,
     reading: Reading,
 ) -> None:
-    """Score a run against gold states, beside four baselines."""
-    naming, scored = read(*name_on or (), **reading), read(*score, **reading)
+    """Score a run against gold states: a fit beside four baselines, or a tracker alone."""
+    naming, scored = read(*name_on, **reading) if name_on else None, read(*score, **reading)
     from dsi_pyro import evaluation
 
-    fit = load_for_text(run, encoder, device)
-    result = evaluation.evaluate(fit, name_on=naming, score=scored, baselines=not as_json)
+    if tracker := tracker_in(run, encoder, device):
+        result = tracker.evaluate(scored, naming)
+    elif naming is None:
+        raise typer.BadParameter("a fit needs labelled dialogues that name its slots", param_hint="--name-on")
+    else:
+        fit = load_for_text(run, encoder, device)
+        result = evaluation.evaluate(fit, name_on=naming, score=scored, baselines=not as_json)
     if as_json:
         print(json.dumps(result.summary(), indent=1))
     else:  # the tables quote the gold slots' names
