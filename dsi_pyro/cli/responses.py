@@ -8,6 +8,7 @@ from dsi_pyro.cli.console import plain, say
 from dsi_pyro.cli.options import (
     Inputs,
     MovedEncoder,
+    OnDevice,
     Overwrite,
     Reading,
     check_output,
@@ -15,7 +16,6 @@ from dsi_pyro.cli.options import (
     reads_dialogues,
     require_ending,
 )
-from dsi_pyro.cli.tracker import DeviceName
 from dsi_pyro.corpus import read
 from dsi_pyro.errors import DSIError
 from dsi_pyro.files import real_path
@@ -34,7 +34,7 @@ def train_acts(
     states: Annotated[str, typer.Option(metavar="RUN|gold|none", help="Where its states come from.")],
     seed: Seed = 0,
     epochs: Epochs = None,
-    device: DeviceName = None,
+    device: OnDevice = None,
     overwrite: Overwrite = False,
     encoder: MovedEncoder = None,
     reading: Reading,
@@ -50,7 +50,7 @@ def train_acts(
     from dsi_pyro.downstream.responses.state_vectors import StateSource
 
     named: dict[str, StateSource] = {"gold": "gold", "none": None}
-    source = named[states] if states in named else load_for_text(states, encoder)
+    source = named[states] if states in named else load_for_text(states, encoder, device)
     trained = predictor.train_acts(corpus, source, seed=seed, device=device, **_settings(epochs))
     trained.save(out, overwrite)
     say(f"Saved {out}. Use it with: dsi-pyro respond INPUT --acts {out} --out replies.jsonl")
@@ -63,7 +63,7 @@ def train_responses(
     out: NewRun,
     seed: Seed = 0,
     epochs: Epochs = None,
-    device: DeviceName = None,
+    device: OnDevice = None,
     overwrite: Overwrite = False,
     reading: Reading,
 ) -> None:
@@ -86,7 +86,7 @@ def respond(
     responses: Generator = None,
     out: Annotated[str | None, typer.Option(metavar="FILE.jsonl", help="Or .jsonl.gz.")] = None,
     score: Annotated[bool, typer.Option("--score", help="Score against the labelled replies.")] = False,
-    device: DeviceName = None,
+    device: OnDevice = None,
     overwrite: Overwrite = False,
     encoder: MovedEncoder = None,
     cache: Annotated[bool, typer.Option(help="Keep these dialogues' features on disk.")] = True,
@@ -136,7 +136,7 @@ def compare_states(
     responses: Generator = None,
     seeds: Annotated[int, typer.Option(min=1, metavar="N", help="Act predictors for each row.")] = 5,
     epochs: Epochs = None,
-    device: DeviceName = None,
+    device: OnDevice = None,
     encoder: MovedEncoder = None,
     reading: Reading,
 ) -> None:
@@ -144,7 +144,7 @@ def compare_states(
     training, scored = read(*inputs, **reading), read(*score, **reading)
     from dsi_pyro import downstream
 
-    fits = {plain(run): load_for_text(run, encoder) for run in states or ()}
+    fits = {plain(run): load_for_text(run, encoder, device) for run in states or ()}
     generator = downstream.load_response_generator(responses, device=device) if responses else None
     print(
         downstream.compare_states(

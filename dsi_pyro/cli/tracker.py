@@ -10,6 +10,7 @@ from dsi_pyro.cli.console import say
 from dsi_pyro.cli.options import (
     Inputs,
     MovedEncoder,
+    OnDevice,
     Overwrite,
     Reading,
     RunPath,
@@ -30,10 +31,6 @@ if TYPE_CHECKING:
 
 Steps = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Gradient steps.", show_default="30 √dialogues")
-]
-DeviceName = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="cpu, cuda or cuda:N.", show_default="a GPU if there is one"),
 ]
 
 
@@ -62,7 +59,7 @@ def train_tracker(
     tune_encoder: Annotated[
         bool, typer.Option("--tune-encoder", help="Train those layers too, which is far slower.")
     ] = False,
-    device: DeviceName = None,
+    device: OnDevice = None,
     overwrite: Overwrite = False,
     reading: Reading,
 ) -> None:
@@ -81,7 +78,7 @@ def train_tracker(
     placement: dict[str, Any] = {"encoder": encoder, "device": device}
     tracker = downstream.train_tracker(
         corpus,
-        states_from=load_for_text(states_from, encoder) if states_from else None,
+        states_from=load_for_text(states_from, encoder, device) if states_from else None,
         start=downstream.load_tracker(start_from, **placement) if start_from else None,
         steps=steps,
         seed=seed,
@@ -111,6 +108,7 @@ def attention(
     ] = None,
     overwrite: Overwrite = False,
     encoder: MovedEncoder = None,
+    device: OnDevice = None,
     reading: Reading,
 ) -> None:
     """Plot where a tracker's slots look in one exchange."""
@@ -122,7 +120,7 @@ def attention(
 
     from dsi_pyro import downstream
 
-    tracker = downstream.load_tracker(run, encoder=encoder)
+    tracker = downstream.load_tracker(run, encoder=encoder, device=device)
     _draw(lambda: downstream.plot_attention(tracker, chosen, turn, slot), out)
     say(f"Wrote {out}.")
 
@@ -142,7 +140,7 @@ def label_curve(
     ] = None,
     seeds: Annotated[int, typer.Option(min=1, metavar="N", help="Repeat with so many seeds.")] = 1,
     steps: Steps = None,
-    device: DeviceName = None,
+    device: OnDevice = None,
     overwrite: Overwrite = False,
     encoder: MovedEncoder = None,
     reading: Reading,
@@ -159,7 +157,7 @@ def label_curve(
     from dsi_pyro.downstream.sumbt.plots import plot_label_curve
 
     curve = experiment.label_curve(
-        load_for_text(run, encoder),
+        load_for_text(run, encoder, device),
         train,
         scored,
         sizes=size or experiment.SIZES,

@@ -195,7 +195,7 @@ def load_act_predictor(
     network = restored(
         lambda: ActNetwork(graph, data["terms"], len(data["slots"]), settings), tensors, device
     )
-    states = _unpacked(files, classes, encoder) if files else data["states"]
+    states = _unpacked(files, classes=classes, encoder=encoder, device=device) if files else data["states"]
     return ActPredictor(network, graph, states, data["slots"], settings)
 
 
@@ -207,8 +207,8 @@ def _packed(fit: Fit) -> dict[str, Tensor]:
     return {f"fit/{name}": torch.frombuffer(content, dtype=torch.uint8) for name, content in contents.items()}
 
 
-def _unpacked(files: dict[str, Tensor], classes: Iterable[type], encoder: PathLike | None) -> Fit:
+def _unpacked(files: dict[str, Tensor], **options: Any) -> Fit:
     with tempfile.TemporaryDirectory() as folder:
         for name, content in files.items():
             Path(folder, Path(name).name).write_bytes(content.numpy().tobytes())
-        return saving.load(folder, classes=classes, encoder=encoder)
+        return saving.load(folder, **options)

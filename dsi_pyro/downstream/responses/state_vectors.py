@@ -34,7 +34,7 @@ def with_states(corpus: Corpus, source: StateSource, cache: bool = True) -> Corp
     if source is None:
         return Corpus(_restated(dialogue, repeat({})) for dialogue in corpus)
     if isinstance(source, Fit):
-        predictions = source.stream(source.featurizer.transform(corpus, cache=cache))
+        predictions = source.stream(corpus, cache=cache)
         return Corpus(
             _restated(dialogue, ({slot: (value,) for slot, value in t.state.items()} for t in tracked.turns))
             for dialogue, tracked in zip(corpus, predictions, strict=True)

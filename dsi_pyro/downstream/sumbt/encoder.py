@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
-import os
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -16,11 +13,11 @@ from tqdm.auto import tqdm
 
 from dsi_pyro.corpus.dialogue import Exchange
 from dsi_pyro.downstream.sumbt.network import Exchanges
-from dsi_pyro.errors import DSIError
+from dsi_pyro.features.pretrained import load_pretrained
 
 DIMENSIONS = 128
 WHITENING_EXCHANGES = 1500
-TEXTS_PER_CHUNK, TOKENS_PER_BATCH, WINDOW = 2000, 768, 256
+TEXTS_PER_CHUNK, TOKENS_PER_BATCH = 2000, 768
 
 
 class Tokens(NamedTuple):
@@ -47,23 +44,13 @@ class Encoder:
 
     def __init__(self, name: str, layers: int | None, device: torch.device) -> None:
         self.name, self.device = name, device
-        self._tokenizer, self._frozen = _pretrained(name, layers)
-        self._frozen.to(device).eval().requires_grad_(False)
+        self._tokenizer, self._frozen, self._window, self.fingerprint = load_pretrained(name, layers)
+        self._frozen.to(device)
         config = self._frozen.config
         self.layers: int = config.num_hidden_layers
-        self._window = min(WINDOW, getattr(config, "max_position_embeddings", WINDOW + 2) - 2)
         self.mean = torch.zeros(config.hidden_size, device=device)
         self.axes = torch.eye(config.hidden_size, device=device)
         self._kept: dict[Exchange, Tokens] = {}
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """A hash of the pretrained vocabulary and weights."""
-        digest = hashlib.sha256(repr(sorted(self._tokenizer.get_vocab().items())).encode())
-        for name, weights in sorted(self._frozen.named_parameters()):
-            if "pooler" not in name:  # which is unused, and may be random
-                digest.update(weights.cpu().numpy().tobytes())
-        return digest.hexdigest()
 
     def whiten(self, exchanges: Sequence[Exchange]) -> None:
         """Keep the principal axes of these exchanges' tokens, and scale each to unit variance."""
@@ -164,29 +151,3 @@ class Encoder:
 def text_of(exchange: Exchange) -> str:
     """Return the text that the encoder reads, and that offsets refer to."""
     return f"{exchange.system}\n{exchange.user}"
-
-
-def _pretrained(name: str, layers: int | None) -> tuple[Any, Any]:
-    from huggingface_hub import try_to_load_from_cache
-    from transformers import AutoConfig, AutoModel, AutoTokenizer, logging
-
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()  # or it lists the upper layers, which are left out on purpose
-    logging.disable_progress_bar()
-    try:
-        here = os.path.isdir(name) or isinstance(try_to_load_from_cache(name, "config.json"), str)
-        source: dict[str, Any] = {"local_files_only": here, "trust_remote_code": False}
-        depth = AutoConfig.from_pretrained(name, **source).num_hidden_layers
-        if (layers := layers or max(1, depth // 2)) > depth:
-            raise ValueError(f"it has {depth} layers, not {layers}")
-        with torch.random.fork_rng(devices=[]):
-            network = AutoModel.from_pretrained(name, num_hidden_layers=layers, dtype=torch.float32, **source)
-        reader = network.get_encoder() if network.config.is_encoder_decoder else network
-        return AutoTokenizer.from_pretrained(name, **source), reader
-    except Exception as error:  # the libraries' errors have no common class
-        cause = " ".join(str(error).split())
-        raise DSIError(f"cannot load the encoder {name!r}: {cause}") from error
-    finally:
-        logging.set_verbosity(level)
-        if bars:
-            logging.enable_progress_bar()
