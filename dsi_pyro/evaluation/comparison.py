@@ -122,8 +122,9 @@ class Evaluation:
             headings = {f"{protocol}_{metric}": heading for metric, heading in _HEADINGS.items()}
             return table[list(headings)].rename(columns=headings)
 
+        counts = table[list(_COUNTS)].dropna(axis=1, how="all")  # slots with gold names need no naming
         sections = {
-            "Strict protocol, %": columns("strict").join(table[list(_COUNTS)].rename(columns=_COUNTS)),
+            "Strict protocol, %": columns("strict").join(counts.rename(columns=_COUNTS)),
             "The paper's protocol, % (lenient: compare with predicting nothing)": columns("paper"),
         }
         parts = {"all": self.model.intervals()}
