@@ -55,6 +55,9 @@ def reported(command: Callable[..., None]) -> Callable[..., None]:
         log.setLevel(logging.INFO)
         log.addHandler(handler)
         try:
+            for name, given in arguments.items():
+                if given == "":  # as from a shell variable that isn't set; it would pass for no option at all
+                    raise DSIError(f"the value given for {name.replace('_', '-')} is empty")
             command(**arguments)
         except BrokenPipeError:
             raise  # as in `| head`, on which typer ends quietly

@@ -101,10 +101,14 @@ def require_ending(out: str, *endings: str) -> None:
 
 
 def load_for_text(run: str, encoder: str | None, device: str | None = None) -> "Fit":
-    """Load a run that is to read dialogues. An encoder in a folder must be there, with the same weights."""
+    """Load a run that is to read dialogues."""
     from dsi_pyro.saving import load
 
-    fit = load(run, encoder=encoder, device=device)
+    return with_its_encoder(load(run, encoder=encoder, device=device), encoder)
+
+
+def with_its_encoder(fit: "Fit", encoder: str | None) -> "Fit":
+    """Return a fit, once an encoder that is in a folder is known to be there, with the same weights."""
     place = str(fit.featurizer.settings.encoder)
     if os.path.isabs(place) and not os.path.isdir(place):
         raise DSIError(f"the run's encoder is not at {place}: give its folder with --encoder")

@@ -15,6 +15,7 @@ from dsi_pyro.cli.options import (
     load_for_text,
     reads_dialogues,
     require_ending,
+    with_its_encoder,
 )
 from dsi_pyro.corpus import read
 from dsi_pyro.errors import DSIError
@@ -104,14 +105,18 @@ def respond(
     from dsi_pyro import downstream
     from dsi_pyro.downstream.responses.replies import gold_replies, require_acts, require_spans
     from dsi_pyro.downstream.responses.scores import ACT_METRICS, with_intervals
+    from dsi_pyro.downstream.seen import require_unseen
+    from dsi_pyro.fitting import Fit
 
     if score:
         (require_spans if responses else require_acts)(gold_replies(corpus), "scored")
     generator = downstream.load_response_generator(responses, device=device) if responses else None
-    replies = []
-    if acts:
-        predictor = downstream.load_act_predictor(acts, device=device, encoder=encoder)
-        replies = predictor.predict(corpus, cache=cache)
+    predictor = downstream.load_act_predictor(acts, device=device, encoder=encoder) if acts else None
+    if score:
+        require_unseen({seen for model in (generator, predictor) if model for seen in model.learned}, corpus)
+    if predictor and isinstance(predictor.states, Fit):
+        with_its_encoder(predictor.states, encoder)
+    replies = predictor.predict(corpus, cache=cache) if predictor else []
     if generator:
         replies = generator.respond(corpus, replies if acts else None)
     if out:

@@ -13,8 +13,8 @@ def write_without(name, *labels):
 
 
 def test_a_saved_system_replies_to_unlabelled_dialogues(cli, refusal, files):
-    cli("train-acts new.jsonl --states run --out acts --epochs 1")
-    cli("train-responses new.jsonl --out words --epochs 2")
+    cli("train-acts logs.jsonl --states run --out acts --epochs 1")
+    cli("train-responses logs.jsonl --out words --epochs 1")
     shutil.rmtree("run")
     write_without("today.jsonl", "state", "acts", "spans")
     cli("respond today.jsonl --acts acts --responses words --out replies.jsonl")
@@ -29,6 +29,10 @@ def test_a_saved_system_replies_to_unlabelled_dialogues(cli, refusal, files):
     assert f"{f1:.1f} (" in cli("respond new.jsonl --acts acts --score").stdout
     shown = cli("respond new.jsonl --responses words --score").stdout
     assert "tok:13a" in shown and "act F1" not in shown
+    for model in ("--acts acts", "--responses words"):
+        assert "also training dialogues" in refusal(f"respond logs.jsonl {model} --score --prefix-ids")
+    assert "is not at" in refusal(f"respond today.jsonl --acts acts --encoder {files}/gone --out x.jsonl")
+    assert "acts is empty" in refusal("respond new.jsonl --acts '' --responses words --score")
     assert "exists" in refusal("respond today.jsonl --acts acts --out replies.jsonl")
     assert "no acts" in refusal("respond today.jsonl --acts acts --score")
     assert "holds a response generator" in refusal("respond today.jsonl --acts words --out other.jsonl")

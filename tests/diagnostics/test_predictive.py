@@ -7,6 +7,7 @@ import torch
 import dsi_pyro as dsi
 from dsi_pyro.diagnostics import PredictiveCheck
 from dsi_pyro.diagnostics.summaries import summarize
+from dsi_pyro.features.store import Part
 from dsi_pyro.models import Batch, SlotEvidence, seeded
 
 
@@ -45,7 +46,9 @@ def test_a_misfit_shows_in_real_dialogues_and_not_in_the_models_own(features, ba
     # A user seldom fills a slot twice in a turn, while the model draws a turn's slots independently.
     assert real.p_value["share of a turn's pairs in one slot"] == 1
     with seeded(1):
-        own = replace(few, batch=base_fit.model.simulate(few.batch).batch)
+        own = replace(
+            few, parts=[Part.held(few.whole._replace(batch=base_fit.model.simulate(few.batch).batch))]
+        )
     assert dsi.predictive_check(base_fit, own, draws=20).table().misfit.sum() <= 2 < real.misfit.sum()
 
 

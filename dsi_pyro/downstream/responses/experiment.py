@@ -26,6 +26,7 @@ from dsi_pyro.downstream.responses.scores import (
     with_intervals,
 )
 from dsi_pyro.downstream.responses.state_vectors import with_states, with_typed_states
+from dsi_pyro.downstream.seen import require_unseen, signatures
 from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation.ratios import Array
 from dsi_pyro.fitting import Fit
@@ -75,7 +76,7 @@ def compare_states(
     if taken := fits.keys() & {NONE, TYPED, GOLD, GOLD_ACTS}:
         raise DSIError(f"{min(taken)!r} is the name of another row: call the fit something else")
     device = choose_device(device)
-    _require_unseen(training, scored)
+    require_unseen(signatures(training) | (generator.learned if generator else frozenset()), scored)
     training, scored = both = with_states(training, "gold"), with_states(scored, "gold")
     require_acts(gold_replies(training), "training")
     scorer = Scorer(scored)
@@ -155,10 +156,3 @@ def _tables(resampled: Mapping[str, Array]) -> dict[str, pd.DataFrame]:
         table = summarize(np.column_stack([own, gain, 100 * gain / gap]), [*METRICS, GAIN, SHARE])
         tables[name] = table.drop({NONE: [GAIN, SHARE], GOLD: [SHARE]}.get(name, []))
     return tables
-
-
-def _require_unseen(training: Corpus, scored: Corpus) -> None:
-    # Files often number their dialogues alike, so an id alone doesn't identify one.
-    seen = {(dialogue.id, *dialogue.exchanges()) for dialogue in training}
-    if both := [dialogue.id for dialogue in scored if (dialogue.id, *dialogue.exchanges()) in seen]:
-        raise DSIError(f"the scored dialogue {both[0]!r:.80} is also a training dialogue: hold some out")

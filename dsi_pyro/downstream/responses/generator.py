@@ -29,6 +29,7 @@ from dsi_pyro.downstream.responses.replies import (
     slot_of,
 )
 from dsi_pyro.downstream.responses.training import Settings, restored, train
+from dsi_pyro.downstream.seen import signatures
 from dsi_pyro.downstream.storage import load_model, save_model
 from dsi_pyro.errors import DSIError
 from dsi_pyro.files import PathLike
@@ -94,7 +95,7 @@ def train_responses(
             return total / len(turns)
 
         train(network, loss, torch.tensor(labelled), chosen, lengths=lengths, progress=progress)
-    return ResponseGenerator(network, graph, vocabulary, chosen)
+    return ResponseGenerator(network, graph, vocabulary, chosen, signatures(corpus))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -109,12 +110,15 @@ class ResponseGenerator:
     vocabulary : list of str
         The tokens that it can write.
     settings : Settings
+    learned : frozenset of str
+        A hash of each dialogue that it was trained on.
     """
 
     network: ResponseNetwork
     graph: Acts
     vocabulary: list[str]
     settings: Settings
+    learned: frozenset[str]
 
     def respond(self, corpus: Corpus, acts: Replies | None = None) -> list[list[Reply]]:
         """Return, for each dialogue, a reply to each user turn, with its acts and its response.
@@ -155,6 +159,7 @@ class ResponseGenerator:
             "terms": self.network.exchange.terms,
             "vocabulary": self.vocabulary,
             "settings": asdict(self.settings),
+            "learned": sorted(self.learned),
         }
         save_model(path, KIND, data, self.network.state_dict(), overwrite)
 
@@ -178,7 +183,7 @@ def load_response_generator(path: PathLike, *, device: Device = None) -> Respons
     graph, settings = Acts(*map(tuple, data["graph"])), Settings(**data["settings"])
     words = data["vocabulary"]
     network = restored(lambda: ResponseNetwork(graph, data["terms"], len(words), settings), tensors, device)
-    return ResponseGenerator(network, graph, words, settings)
+    return ResponseGenerator(network, graph, words, settings, frozenset(data["learned"]))
 
 
 def _vocabulary(replies: Sequence[Reply]) -> list[str]:

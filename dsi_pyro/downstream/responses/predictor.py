@@ -27,6 +27,7 @@ from dsi_pyro.downstream.responses.state_vectors import (
     with_states,
 )
 from dsi_pyro.downstream.responses.training import Settings, restored, train
+from dsi_pyro.downstream.seen import signatures
 from dsi_pyro.downstream.storage import load_model, save_model
 from dsi_pyro.errors import DSIError
 from dsi_pyro.files import PathLike
@@ -114,7 +115,7 @@ def train_acts(
 
         labelled = torch.tensor([t for t, reply in enumerate(replies) if reply.acts is not None])
         train(network, loss, labelled, chosen, progress=progress)
-    return ActPredictor(network, graph, states, slots, chosen)
+    return ActPredictor(network, graph, states, slots, chosen, signatures(corpus))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -131,6 +132,8 @@ class ActPredictor:
     slots : list of str
         Those of the state vector.
     settings : Settings
+    learned : frozenset of str
+        A hash of each dialogue that it was trained on.
     """
 
     network: ActNetwork
@@ -138,6 +141,7 @@ class ActPredictor:
     states: StateSource
     slots: list[str]
     settings: Settings
+    learned: frozenset[str]
 
     @torch.no_grad()
     def predict(self, corpus: Corpus, *, cache: bool = True) -> list[list[Reply]]:
@@ -177,6 +181,7 @@ class ActPredictor:
             "states": "fit" if fit else self.states,
             "slots": self.slots,
             "settings": asdict(self.settings),
+            "learned": sorted(self.learned),
         }
         save_model(path, KIND, data, self.network.state_dict() | (_packed(fit) if fit else {}), overwrite)
 
@@ -196,7 +201,7 @@ def load_act_predictor(
         lambda: ActNetwork(graph, data["terms"], len(data["slots"]), settings), tensors, device
     )
     states = _unpacked(files, classes=classes, encoder=encoder, device=device) if files else data["states"]
-    return ActPredictor(network, graph, states, data["slots"], settings)
+    return ActPredictor(network, graph, states, data["slots"], settings, frozenset(data["learned"]))
 
 
 def _packed(fit: Fit) -> dict[str, Tensor]:

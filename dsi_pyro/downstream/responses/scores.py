@@ -19,6 +19,7 @@ from dsi_pyro.downstream.responses.replies import (
     require_acts,
     slot_of,
 )
+from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation.ratios import Array, pair_terms, ratio
 
 ACT_METRICS = ("act precision", "act recall", "act F1")
@@ -78,15 +79,16 @@ class Scorer:
 
     def resampled(self, counts: Array) -> Array:
         """Return `METRICS` for the corpus as it is, and then for each resample: shape (1 + R, 5)."""
-        scored = sorted({i for i, gold in zip(self._dialogue, self.gold, strict=True) if gold != Reply()})
+        if not len(scored := np.flatnonzero(counts.any((1, 2)))):
+            raise DSIError("none of the labelled turns has a reply to score")
         size, generator = len(scored), np.random.default_rng(0)
         weights = np.vstack([np.ones(size), generator.multinomial(size, np.full(size, 1 / size), RESAMPLES)])
         return np.array([metrics(sums) for sums in np.tensordot(weights, counts[scored], axes=1)])
 
     def _marks(self, reply: Reply, gold: Reply) -> Array:
         marks = np.zeros((_RATIOS + ORDERS + 1, 2))
-        if gold.acts is not None:
-            marks[:3] = _overlap(reply.acts.nodes if reply.acts else (), gold.acts.nodes)
+        if gold.acts is not None and reply.acts is not None:  # no acts at all is a turn that was left out
+            marks[:3] = _overlap(reply.acts.nodes, gold.acts.nodes)
         if gold.tokens is not None and reply.tokens is not None:
             marks[3] = _overlap(reply.placeholders, gold.placeholders)[-1]
             bleu = self._bleu.corpus_score([_for_bleu(reply.tokens)], [[_for_bleu(gold.tokens)]])

@@ -17,8 +17,9 @@ import torch
 
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.devices import Device, choose_device
+from dsi_pyro.downstream.seen import require_unseen, signatures
 from dsi_pyro.downstream.sumbt.encoder import Encoder
-from dsi_pyro.downstream.sumbt.labels import Labelled, gold_labels, is_labelled, signature, values_in
+from dsi_pyro.downstream.sumbt.labels import Labelled, gold_labels, is_labelled, values_in
 from dsi_pyro.downstream.sumbt.training import default_steps, learn, untrained, whitened_encoder
 from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation import name_slots, score
@@ -91,11 +92,7 @@ def label_curve(
             raise DSIError(f"{name} must be {COUNT.wanted}, not {count!r}")
     require_gold(train, "training")
     require_gold(score, "scored")
-    trained = set(map(signature, train))
-    if shared := [dialogue.id for dialogue in score if signature(dialogue) in trained]:
-        raise DSIError(
-            f"{len(shared):,} scored dialogues, such as {shared[0]!r}, are also training dialogues"
-        )
+    require_unseen(signatures(train), score)
     experiment = _Experiment(fit, train, score, steps, choose_device(device), progress)
     most = len(experiment.labelled)
     counts = sorted({0, most, *(int(size) for size in sizes if size < most)})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -61,9 +60,3 @@ def values_in(labelled: Iterable[Labelled]) -> Ontology:
             for slot, value in state.items():
                 found.setdefault(slot, {})[value] = None
     return {slot: tuple(values) for slot, values in found.items()}
-
-
-def signature(dialogue: Dialogue) -> str:
-    """Return a hash of a dialogue's id and text, by which a tracker knows the ones that it has learned."""
-    identity = [dialogue.id, *(turn.text for turn in dialogue.turns)]
-    return hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]

@@ -16,10 +16,11 @@ from torch import Tensor, nn
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
 from dsi_pyro.corpus.report import listing
 from dsi_pyro.devices import Device, choose_device
+from dsi_pyro.downstream.seen import require_unseen
 from dsi_pyro.downstream.storage import load_model, save_model
 from dsi_pyro.downstream.sumbt import KIND
 from dsi_pyro.downstream.sumbt.encoder import Encoder, text_of
-from dsi_pyro.downstream.sumbt.labels import Ontology, signature
+from dsi_pyro.downstream.sumbt.labels import Ontology
 from dsi_pyro.downstream.sumbt.network import HEADS, SUMBT
 from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation import Evaluation, score
@@ -56,8 +57,15 @@ class BeliefTracker:
     learned: frozenset[str] = frozenset()
 
     def with_values(self, values: Mapping[str, Iterable[str]]) -> BeliefTracker:
-        """Return this tracker with more slots or values, as in ``{"day": ["today"]}``."""
-        ontology = dict(self.ontology)
+        """Return this tracker with more slots or values, as in ``{"day": ["today"]}``.
+
+        Names that differ only in case, hyphens or underscores are one query, so the new one replaces the old.
+        """
+        names: dict[str, str] = {}
+        for slot in values:
+            if (twin := names.setdefault(_query(str(slot)).casefold(), slot)) != slot:
+                raise DSIError(f"the slots {twin!r} and {slot!r} read alike to the tracker: rename one")
+        ontology = {names.get(_query(slot).casefold(), slot): known for slot, known in self.ontology.items()}
         for slot, given in values.items():
             added = [given] if isinstance(given, str) else list(given)
             if not added or not all(isinstance(text, str) for text in [slot, *added]):
@@ -68,7 +76,7 @@ class BeliefTracker:
     @cached_property
     def name_vectors(self) -> Tensor:
         """The vectors of the slots' names, shape (S, D)."""
-        return self.encoder.phrases([re.sub("[-_]", " ", slot) for slot in self.ontology])
+        return self.encoder.phrases(list(map(_query, self.ontology)))
 
     @cached_property
     def value_vectors(self) -> Sequence[Tensor]:
@@ -108,17 +116,18 @@ class BeliefTracker:
         Raises
         ------
         DSIError
-            If the tracker was trained on gold states that are to be scored, or no slot has a gold name.
+            If the tracker was trained on gold states that are to be scored, or its slots need gold names.
         """
         require_gold(gold, "scored")
-        if seen := [dialogue.id for dialogue in gold if signature(dialogue) in self.learned]:
-            raise DSIError(
-                f"{len(seen):,} of the scored dialogues, such as {seen[0]!r}, were trained on: score others"
-            )
+        require_unseen(self.learned, gold)
         slots = {slot for dialogue in gold for turn in dialogue.user_turns for slot in turn.state or ()}
-        if name_on is None and slots.isdisjoint(self.ontology):
+        foreign = [slot for slot in self.ontology if slot not in slots]
+        # Slots that were learned from gold states have gold names, even if few of them occur here.
+        if name_on is None and len(foreign) > (
+            len(self.ontology) - 1 if self.learned else len(self.ontology) / 2
+        ):
             raise DSIError(
-                f"the gold states have none of the tracker's slots ({listing(list(self.ontology))}): "
+                f"the gold states lack {len(foreign):,} of the tracker's slots ({listing(foreign)}): "
                 "match them on other labelled dialogues, with --name-on (name_on=)"
             )
         naming = None if name_on is None else (name_on, self.predict(name_on))
@@ -213,6 +222,10 @@ def load_tracker(path: PathLike, *, encoder: PathLike | None = None, device: Dev
         raise DSIError(f"the weights in {path} don't fit the tracker as it is now defined")
     parts.load_state_dict(tensors, strict=False)
     return tracker
+
+
+def _query(slot: str) -> str:
+    return " ".join(re.sub("[-_]", " ", slot).split())
 
 
 def _own_tensors(parts: nn.Module) -> dict[str, Tensor]:

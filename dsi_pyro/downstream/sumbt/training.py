@@ -17,6 +17,7 @@ from tqdm.auto import tqdm
 
 from dsi_pyro.corpus.dialogue import Corpus, Exchange
 from dsi_pyro.devices import Device, choose_device
+from dsi_pyro.downstream.seen import signatures
 from dsi_pyro.downstream.sumbt.encoder import Encoder
 from dsi_pyro.downstream.sumbt.labels import (
     Labelled,
@@ -24,7 +25,6 @@ from dsi_pyro.downstream.sumbt.labels import (
     gold_labels,
     induced_labels,
     is_labelled,
-    signature,
     values_in,
 )
 from dsi_pyro.downstream.sumbt.muon import Muon
@@ -101,14 +101,14 @@ def train_tracker(
         raise DSIError("a tracker to start from brings its own language, encoder, layers and device")
     place = choose_device(device)
     if states_from is None:
-        labelled, learned = gold_labels(dialogues), set(map(signature, filter(is_labelled, dialogues)))
+        labelled, learned = gold_labels(dialogues), signatures(filter(is_labelled, dialogues))
         if not values_in(labelled):
             raise DSIError(
                 'no user turn has a gold "state" with a value: give labelled dialogues, or take the states '
                 "from a fit with --states-from (states_from=)"
             )
     else:
-        labelled, learned = _reviewed_states(states_from, dialogues), set()
+        labelled, learned = _reviewed_states(states_from, dialogues), frozenset()
         if language is None:
             encoder = encoder or states_from.featurizer.settings.encoder
     exchanges = [exchange for dialogue in labelled for exchange in dialogue.exchanges]

@@ -26,7 +26,10 @@ def test_the_predictor_learns(predictor, training, scored):
 
 def test_predictions_use_no_label_and_no_later_turn(predictor, scored):
     whole = predictor.predict(scored[:8])
-    assert predictor.predict(unlabelled(scored[:8], turns=5)) == [replies[:3] for replies in whole]
+    for users in range(1, 6):
+        assert predictor.predict(unlabelled(scored[:8], 2 * users - 1)) == [
+            replies[:users] for replies in whole
+        ]
 
 
 def test_a_saved_predictor_holds_its_fit(predictor, scored, tmp_path):
@@ -70,6 +73,10 @@ def test_a_dialogue_with_no_gold_state_is_left_out_and_not_read_as_empty(trainin
         for corpus in (training[:2], mixed)
     ]
     assert tables[0].equals(tables[1])
+    alone, beside = (
+        downstream.score_replies(corpus, trained.predict(corpus)) for corpus in (training[:2], mixed)
+    )
+    assert beside.equals(alone)
 
 
 def test_training_needs_acts_and_sound_settings(training):
@@ -94,8 +101,10 @@ def test_states_pay_off_on_the_synthetic_sample(training, scored, hmm_fit, gener
     assert f"{induced:.1f} (" in str(result) and "tok:13a" in str(result)
 
 
-def test_a_comparison_refuses_what_would_mislead(training, scored, hmm_fit):
-    with pytest.raises(dsi.DSIError, match="also a training dialogue"):
+def test_a_comparison_refuses_what_would_mislead(training, scored, hmm_fit, generator):
+    with pytest.raises(dsi.DSIError, match="also training dialogues"):
+        downstream.compare_states(scored, training[:2], {}, generator=generator)
+    with pytest.raises(dsi.DSIError, match="also training dialogues"):
         downstream.compare_states(training, training[-1:], {})
     with pytest.raises(dsi.DSIError, match="name of another row"):
         downstream.compare_states(training, scored, {"gold": hmm_fit})

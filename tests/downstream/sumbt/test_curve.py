@@ -61,6 +61,17 @@ def test_a_point_sees_only_its_own_labels_and_is_not_redone(hmm_fit, tracker, un
         downstream.label_curve(hmm_fit, train, unseen[:2], **options)
 
 
+def test_induced_states_come_from_the_unreviewed_fit_and_not_from_gold(hmm_fit):
+    train = dsi.sample(20)
+    dropped = hmm_fit.reviewed(dict.fromkeys(hmm_fit.schema.by_id, False))
+    blanked = (replace(d, turns=tuple(replace(t, state=None) for t in d.turns)) for d in train[15:])
+    states = [
+        curve._Experiment(fit, corpus, train[:0], 1, None, False)._named_states(train[:15])
+        for fit, corpus in [(hmm_fit, train), (dropped, dsi.Corpus([*train[:15], *blanked]))]
+    ]
+    assert states[0] == states[1] and any(dialogue.states[-1] for dialogue in states[1][15:])
+
+
 def test_training_dialogues_are_not_scored(hmm_fit):
     with pytest.raises(DSIError, match="are also training dialogues"):
         downstream.label_curve(hmm_fit, dsi.sample(5), dsi.sample(2))

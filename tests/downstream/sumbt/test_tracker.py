@@ -130,13 +130,33 @@ def test_induced_states_stand_in_for_gold(tracker, hmm_fit, unseen):
     found = {turn.state.get("chosen") for each in fit.predict(unseen) for turn in each.turns} - {None}
     assert list(induced.ontology) == ["chosen"] and set(induced.ontology["chosen"]) == found
     assert not induced.learned
-    with pytest.raises(DSIError, match="none of the tracker's slots"):
+    with pytest.raises(DSIError, match="lack 1 of the tracker's slots"):
         induced.evaluate(unseen)
+    with pytest.raises(DSIError, match="lack 2 of the tracker's slots"):
+        induced.with_values({"ferry-time": "14:15", "other": "x"}).evaluate(unseen)
 
 
-def test_it_is_never_scored_on_what_it_learned(tracker_run):
-    with pytest.raises(DSIError, match=r"3 of the scored dialogues.*were trained on"):
-        downstream.load_tracker(tracker_run).evaluate(dsi.sample(3))
+def test_a_gold_name_takes_over_the_slot_that_reads_like_it(tracker):
+    suggested = training.untrained(tracker.encoder, 0).with_values(
+        {"Ferry time": "9:00", "ferry day": "monday"}
+    )
+    assert suggested.with_values({"ferry-time": "14:15"}).ontology == {
+        "ferry-time": ("9:00", "14:15"),
+        "ferry day": ("monday",),
+    }
+    with pytest.raises(DSIError, match="read alike"):
+        suggested.with_values({"ferry-time": "14:15", "ferry_time": "9:00"})
+
+
+def test_it_is_never_scored_on_what_it_learned(tracker_run, unseen):
+    tracker, renumbered = (
+        downstream.load_tracker(tracker_run),
+        [replace(d, id=f"x{d.id}") for d in dsi.sample(3)],
+    )
+    for scored in renumbered, [*dsi.sample(3), *unseen]:
+        with pytest.raises(DSIError, match=r"3 of the scored dialogues.*also training"):
+            tracker.evaluate(Corpus(scored))
+    assert tracker.evaluate(Corpus([renumbered[0], *unseen[:3]])).summary()["strict"]["joint_f1"] > 0
 
 
 @pytest.mark.parametrize(
