@@ -306,6 +306,10 @@ class Fit:
         schema = review(self.schema, changes, encoding)
         return replace(self, schema=schema, earlier_reviews=(*self.earlier_reviews, self.schema.decisions))
 
+    def unreviewed(self) -> Fit:
+        """Return this fit with no decision in force: its slots have their ids, and no names."""
+        return replace(self, schema=self.schema.reviewed({}))
+
     def before_review(self) -> Fit:
         """Return this fit as it was before its last review."""
         if not self.earlier_reviews:

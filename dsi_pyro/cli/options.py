@@ -12,6 +12,7 @@ import typer
 
 from dsi_pyro.corpus.options import FORMATS, ReadOptions
 from dsi_pyro.errors import DSIError
+from dsi_pyro.features.settings import require_encoder_folder
 from dsi_pyro.files import check_file, real_path
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ MovedEncoder = Annotated[
 NameOn = Annotated[
     list[str] | None, typer.Option(metavar="INPUT", help="Dialogues whose gold states name the slots.")
 ]
+Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="One seed gives one result.")]
 OnDevice = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="cpu, cuda or cuda:N.", show_default="a GPU if there is one"),
@@ -110,8 +112,7 @@ def load_for_text(run: str, encoder: str | None, device: str | None = None) -> "
 def with_its_encoder(fit: "Fit", encoder: str | None) -> "Fit":
     """Return a fit, once an encoder that is in a folder is known to be there, with the same weights."""
     place = str(fit.featurizer.settings.encoder)
-    if os.path.isabs(place) and not os.path.isdir(place):
-        raise DSIError(f"the run's encoder is not at {place}: give its folder with --encoder")
+    require_encoder_folder(place)
     if encoder or os.path.isabs(place):
         # Cached features would hide other weights until the first new dialogue.
         _ = fit.featurizer.encoder

@@ -11,6 +11,7 @@ from dsi_pyro.cli.options import (
     OnDevice,
     Overwrite,
     Reading,
+    Seed,
     check_output,
     load_for_text,
     reads_dialogues,
@@ -22,7 +23,6 @@ from dsi_pyro.errors import DSIError
 from dsi_pyro.files import real_path
 
 NewRun = Annotated[str, typer.Option(metavar="RUN", help="A new folder for the run.")]
-Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="One seed gives one result.")]
 Epochs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Passes over the dialogues.")]
 Generator = Annotated[str | None, typer.Option(metavar="RUN", help="The folder that train-responses wrote.")]
 

@@ -45,10 +45,11 @@ def predict(
     """Write each user turn's update and state."""
     from dsi_pyro.states.export import state_writer
 
-    check_output(out, overwrite, [*inputs, *read_run(run).files])
+    stored = read_run(run)
+    check_output(out, overwrite, [*inputs, *stored.files])
     write = state_writer(out)
     corpus = read(*inputs, **reading)
-    if tracker := tracker_in(run, encoder, device):
+    if tracker := tracker_in(stored, encoder, device):
         if draw is not None or scheduler is not None:
             raise DSIError(f"--draw and --scheduler are for a fit's run, and {run} holds a tracker")
         write(tracker.stream(corpus), out)
@@ -73,7 +74,7 @@ def evaluate(
     naming, scored = read(*name_on, **reading) if name_on else None, read(*score, **reading)
     from dsi_pyro import evaluation
 
-    if tracker := tracker_in(run, encoder, device):
+    if tracker := tracker_in(read_run(run), encoder, device):
         result = tracker.evaluate(scored, naming)
     elif naming is None:
         raise typer.BadParameter("a fit needs labelled dialogues that name its slots", param_hint="--name-on")

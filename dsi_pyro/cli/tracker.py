@@ -14,6 +14,7 @@ from dsi_pyro.cli.options import (
     Overwrite,
     Reading,
     RunPath,
+    Seed,
     check_output,
     load_for_text,
     reads_dialogues,
@@ -46,9 +47,7 @@ def train_tracker(
         str | None, typer.Option(metavar="RUN", help="Carry on from another tracker.")
     ] = None,
     steps: Steps = None,
-    seed: Annotated[
-        int, typer.Option(min=0, max=2**63 - 1, metavar="N", help="One seed gives one result.")
-    ] = 0,
+    seed: Seed = 0,
     language: Annotated[str | None, typer.Option(metavar="CODE", help="Picks the default encoder.")] = None,
     encoder: Annotated[
         str | None, typer.Option(metavar="NAME", help="A transformers model, by name or folder.")
@@ -179,15 +178,15 @@ def label_curve(
     say(f"Wrote {table} and {picture}.")
 
 
-def tracker_in(run: str, encoder: str | None, device: str | None) -> "BeliefTracker | None":
+def tracker_in(run: "Run", encoder: str | None, device: str | None) -> "BeliefTracker | None":
     """Load the tracker that a run holds, or return None if it holds a fit."""
     from dsi_pyro.runs import FIT
 
-    if read_run(run).kind == FIT:
+    if run.kind == FIT:
         return None
     from dsi_pyro.downstream import load_tracker
 
-    return load_tracker(run, encoder=encoder, device=device)
+    return load_tracker(run.path, encoder=encoder, device=device)
 
 
 def read_run(run: str) -> "Run":

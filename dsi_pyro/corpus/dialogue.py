@@ -67,6 +67,10 @@ class Dialogue:
         """The user's turns, each of which gets one prediction."""
         return [turn for turn in self.turns if turn.speaker == "user"]
 
+    def has_states(self) -> bool:
+        """Tell whether any user turn has a state."""
+        return any(turn.state is not None for turn in self.user_turns)
+
     def exchanges(self) -> list[Exchange]:
         """Return one exchange for each user turn. They hold text alone, so no label can pass through."""
         exchanges: list[Exchange] = []
@@ -79,15 +83,19 @@ class Dialogue:
                 said = []
         return exchanges
 
-    def replies(self) -> list[str]:
-        """Return, for each user turn, all that the system said before the user's next one."""
-        said: list[list[str]] = [[]]
+    def reply_turns(self) -> list[list[Turn]]:
+        """Return, for each user turn, the system's turns before the user's next one."""
+        said: list[list[Turn]] = [[]]
         for turn in self.turns:
             if turn.speaker == "user":
                 said.append([])
             else:
-                said[-1].append(turn.text)
-        return ["\n".join(reply) for reply in said[1:]]
+                said[-1].append(turn)
+        return said[1:]
+
+    def replies(self) -> list[str]:
+        """Return the text of each of `reply_turns`."""
+        return ["\n".join([turn.text for turn in reply]) for reply in self.reply_turns()]
 
 
 class Corpus(Sequence[Dialogue]):

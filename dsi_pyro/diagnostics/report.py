@@ -212,5 +212,5 @@ def _examples(fit: Fit, sample: Features) -> Section:
 
 
 def _labelled(corpus: Corpus) -> list[int]:
-    found = [i for i, dialogue in enumerate(corpus) if any(t.state is not None for t in dialogue.user_turns)]
+    found = [i for i, dialogue in enumerate(corpus) if dialogue.has_states()]
     return found and corpus.choose(SCORED_TURNS, found)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from dsi_pyro.corpus.dialogue import Corpus
@@ -33,7 +32,7 @@ def name_from_gold(fit: Fit, gold: Corpus) -> Fit:
         If they have no gold states, or too few to name any slot.
     """
     require_gold(gold, "naming")
-    names = name_slots(gold, replace(fit, schema=fit.schema.reviewed({})).predict(gold))
+    names = name_slots(gold, fit.unreviewed().predict(gold))
     if not names:
         raise DSIError(
             f"no slot could be named: a name needs {LEAST_VOTES} turns in which a slot's value is the gold "

@@ -1,5 +1,6 @@
 """The choices that shape features."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,3 +51,9 @@ class FeatureSettings:
             raise DSIError(f"layers must be 1 or more, not {self.layers}")
         if self.dimensions < 4 or self.dimensions % 4:
             raise DSIError(f"dimensions must be a positive multiple of 4, not {self.dimensions}")
+
+
+def require_encoder_folder(name: str) -> None:
+    """Refuse a run's encoder if it was in a folder that is gone."""
+    if os.path.isabs(name) and not os.path.isdir(name):
+        raise DSIError(f"the run's encoder is not at {name}: give its folder with --encoder")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -85,7 +85,7 @@ def compare_states(
     # Each row's corpora carry its states as their own, so that all rows run the same code.
     rows = {NONE: [with_states(c, None) for c in both]}
     for name, fit in fits.items():
-        rows[name] = [with_states(c, replace(fit, schema=fit.schema.reviewed({}))) for c in both]
+        rows[name] = [with_states(c, fit.unreviewed()) for c in both]
     rows |= {TYPED: [with_typed_states(c) for c in both], GOLD: list(both)}
 
     replies = []

@@ -21,7 +21,6 @@ from dsi_pyro.downstream.responses.replies import Reply, by_dialogue, gold_repli
 from dsi_pyro.downstream.responses.state_vectors import (
     BLOCKS,
     StateSource,
-    has_states,
     slots_of,
     state_vectors,
     with_states,
@@ -168,7 +167,7 @@ class ActPredictor:
             acts += self.graph.switched_on(torch.cat(on, 1))
         replies = iter(by_dialogue(stated, map(Reply, acts)))
         return [
-            next(replies) if self.states != "gold" or has_states(d) else [Reply()] * len(d.user_turns)
+            next(replies) if self.states != "gold" or d.has_states() else [Reply()] * len(d.user_turns)
             for d in corpus
         ]
 

@@ -75,14 +75,8 @@ def gold_replies(corpus: Corpus) -> list[Reply]:
     """Return the labelled reply to each of a corpus's T user turns. System turns in a row are one reply."""
     replies: list[Reply] = []
     for dialogue in corpus:
-        said: list[list[Turn]] = [[]]
-        for turn in dialogue.turns:
-            if turn.speaker == "user":
-                said.append([])
-            else:
-                said[-1].append(turn)
         try:
-            replies += map(_reply, said[1:])
+            replies += map(_reply, dialogue.reply_turns())
         except DSIError as error:
             raise DSIError(f"dialogue {dialogue.id!r:.80}: {error}") from None
     return replies

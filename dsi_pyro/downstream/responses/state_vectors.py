@@ -41,17 +41,12 @@ def with_states(corpus: Corpus, source: StateSource, cache: bool = True) -> Corp
         )
     if source != "gold":
         raise DSIError(f'states must be a fit, "gold" or None, not {source!r:.60}')
-    stated = Corpus(filter(has_states, corpus))
+    stated = Corpus(filter(Dialogue.has_states, corpus))
     if corpus and not stated:
         raise DSIError('gold states are needed, but no user turn of these dialogues has a "state"')
     if left_out := len(corpus) - len(stated):
         _log.warning("Left out the dialogues that have no gold states: %d of %d.", left_out, len(corpus))
     return stated
-
-
-def has_states(dialogue: Dialogue) -> bool:
-    """Tell whether any user turn has a state."""
-    return any(turn.state is not None for turn in dialogue.user_turns)
 
 
 def with_typed_states(corpus: Corpus) -> Corpus:

@@ -8,7 +8,6 @@ import logging
 import math
 import random
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, pairwise, product
 
@@ -19,7 +18,7 @@ from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.devices import Device, choose_device
 from dsi_pyro.downstream.seen import require_unseen, signatures
 from dsi_pyro.downstream.sumbt.encoder import Encoder
-from dsi_pyro.downstream.sumbt.labels import Labelled, gold_labels, is_labelled, values_in
+from dsi_pyro.downstream.sumbt.labels import Labelled, gold_labels, values_in
 from dsi_pyro.downstream.sumbt.training import default_steps, learn, untrained, whitened_encoder
 from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation import name_slots, score
@@ -156,7 +155,7 @@ class _Experiment:
         device: torch.device,
         progress: bool | None,
     ) -> None:
-        self.fit = replace(fit, schema=fit.schema.reviewed({}))
+        self.fit = fit.unreviewed()
         self.train, self.scored, self.steps, self.device, self.progress = (
             train,
             scored,
@@ -164,7 +163,7 @@ class _Experiment:
             device,
             progress,
         )
-        self.labelled = [row for row, dialogue in enumerate(train) if is_labelled(dialogue)]
+        self.labelled = [row for row, dialogue in enumerate(train) if dialogue.has_states()]
 
     @cached_property
     def identity(self) -> str:

@@ -19,11 +19,6 @@ class Labelled(NamedTuple):
     states: Sequence[dict[str, str] | None]
 
 
-def is_labelled(dialogue: Dialogue) -> bool:
-    """Tell whether any user turn has a gold state."""
-    return any(turn.state is not None for turn in dialogue.user_turns)
-
-
 def gold_labels(dialogues: Iterable[Dialogue]) -> list[Labelled]:
     """Return the dialogues that have gold states, with each value in its first spelling."""
     return [
@@ -34,7 +29,7 @@ def gold_labels(dialogues: Iterable[Dialogue]) -> list[Labelled]:
                 for turn in dialogue.user_turns
             ],
         )
-        for dialogue in filter(is_labelled, dialogues)
+        for dialogue in filter(Dialogue.has_states, dialogues)
     ]
 
 

@@ -25,7 +25,7 @@ from dsi_pyro.downstream.sumbt.network import HEADS, SUMBT
 from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation import Evaluation, score
 from dsi_pyro.evaluation.alignment import require_gold
-from dsi_pyro.features.settings import FeatureSettings
+from dsi_pyro.features.settings import FeatureSettings, require_encoder_folder
 from dsi_pyro.files import PathLike
 from dsi_pyro.models import seeded
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction, Update
@@ -205,8 +205,8 @@ def load_tracker(path: PathLike, *, encoder: PathLike | None = None, device: Dev
     place = choose_device(device)
     data, tensors = load_model(path, KIND)
     recorded = data["encoder"]
-    if encoder is None and os.path.isabs(recorded["name"]) and not os.path.isdir(recorded["name"]):
-        raise DSIError(f"the run's encoder is not at {recorded['name']}: give its folder with --encoder")
+    if encoder is None:
+        require_encoder_folder(recorded["name"])
     name = FeatureSettings(encoder=os.fspath(encoder or recorded["name"])).encoder
     frozen = Encoder(str(name), recorded["layers"], place)
     if frozen.fingerprint != recorded["fingerprint"]:

@@ -15,7 +15,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from tqdm.auto import tqdm
 
-from dsi_pyro.corpus.dialogue import Corpus, Exchange
+from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
 from dsi_pyro.devices import Device, choose_device
 from dsi_pyro.downstream.seen import signatures
 from dsi_pyro.downstream.sumbt.encoder import Encoder
@@ -24,7 +24,6 @@ from dsi_pyro.downstream.sumbt.labels import (
     Ontology,
     gold_labels,
     induced_labels,
-    is_labelled,
     values_in,
 )
 from dsi_pyro.downstream.sumbt.muon import Muon
@@ -101,7 +100,7 @@ def train_tracker(
         raise DSIError("a tracker to start from brings its own language, encoder, layers and device")
     place = choose_device(device)
     if states_from is None:
-        labelled, learned = gold_labels(dialogues), signatures(filter(is_labelled, dialogues))
+        labelled, learned = gold_labels(dialogues), signatures(filter(Dialogue.has_states, dialogues))
         if not values_in(labelled):
             raise DSIError(
                 'no user turn has a gold "state" with a value: give labelled dialogues, or take the states '
