@@ -1,3 +1,4 @@
+from .core.errors import DSIError as DSIError
 from .corpus import Corpus as Corpus
 from .corpus import Dialogue as Dialogue
 from .corpus import Turn as Turn
@@ -15,19 +16,18 @@ from .diagnostics import stability as stability
 from .diagnostics import to_arviz as to_arviz
 from .diagnostics import value_intervals as value_intervals
 from .diagnostics import write_report as write_report
-from .errors import DSIError as DSIError
 from .evaluation import evaluate as evaluate
 from .evaluation.gold_review import name_from_gold as name_from_gold
 from .features.featurizer import featurize as featurize
 from .features.store import Features as Features
-from .fitting import Fit as Fit
-from .fitting import fit as fit
+from .fitting.fit import Fit as Fit
+from .fitting.fit import fit as fit
+from .fitting.saving import load as load
 from .inference import Training as Training
 from .models import DSIGM as DSIGM
 from .models import DSIHMM as DSIHMM
 from .models import DSIBase as DSIBase
 from .models import priors as priors
-from .saving import load as load
 from .states.export import write_states as write_states
 from .states.schema import Decision as Decision
 from .states.settings import ReadOut as ReadOut

@@ -29,11 +29,11 @@ import references
 import torch
 
 import dsi_pyro as dsi
+from dsi_pyro.core.batch import StoredBatch
 from dsi_pyro.evaluation import score
 from dsi_pyro.inference import start_model
 from dsi_pyro.inference.batches import mini_batches
 from dsi_pyro.inference.step import gradient_step, make_optimizer
-from dsi_pyro.models.batch import StoredBatch
 
 COPIES = 10
 LEAST_CLUSTER = 100

@@ -11,7 +11,7 @@ import corpora
 
 import dsi_pyro as dsi
 from dsi_pyro import downstream
-from dsi_pyro.files import atomic_file
+from dsi_pyro.core.files import atomic_file
 
 MODELS = {"gm": dsi.DSIGM(), "hmm": dsi.DSIHMM()}
 NAMES = ("sgd", "multiwoz")

@@ -15,7 +15,7 @@ from pyro.infer import SVI, TraceMeanField_ELBO
 import dsi_pyro as dsi
 from dsi_pyro.inference import History, elbo_terms, start_model
 from dsi_pyro.models import Tempered
-from dsi_pyro.runs import check_destination
+from dsi_pyro.runs.store import check_destination
 
 SPEC = dsi.DSIGM(prior=dsi.priors.Mixture(components=8), slots=100)
 BATCH_DIALOGUES = 32

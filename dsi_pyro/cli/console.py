@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
 
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.errors import DSIError
 
 if TYPE_CHECKING:
     from dsi_pyro.states.predictions import DialoguePrediction

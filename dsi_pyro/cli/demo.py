@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from dsi_pyro.cli.console import print_dialogue, print_slots, say, summary
-from dsi_pyro.files import atomic_file, check_file
+from dsi_pyro.core.files import atomic_file, check_file
 
 SHOWN_SLOTS = 12
 
@@ -17,7 +17,7 @@ def demo(
     steps: Annotated[int | None, typer.Option(min=1, metavar="N", help="The budget of SVI steps.")] = None,
 ) -> None:
     """Fit the built-in synthetic sample, and show its slots, a tracked dialogue and two plots."""
-    from dsi_pyro.runs import check_destination
+    from dsi_pyro.runs.store import check_destination
 
     # The prefix keeps a second demo from replacing anything but the first one's files.
     names = ("dialogues.jsonl", "run", "elbo.png", "latent.png")

@@ -9,8 +9,8 @@ import typer
 
 from dsi_pyro.cli.console import INTERRUPTED, say, stop, summary
 from dsi_pyro.cli.options import Inputs, OnDevice, OnScheduler, Overwrite, Reading, reads_dialogues
+from dsi_pyro.core.files import writing
 from dsi_pyro.corpus import read
-from dsi_pyro.files import writing
 
 
 class Model(StrEnum):
@@ -59,17 +59,17 @@ def fit(
     reading: Reading,
 ) -> None:
     """Induce slots from dialogues, and save them as a run. If it is stopped, the same command carries on."""
-    from dsi_pyro.runs import check_destination, checkpoint_folder
+    from dsi_pyro.runs.store import check_destination, checkpoint_folder
 
     check_destination(out, overwrite)
     corpus = read(*inputs, **reading)
 
-    from dsi_pyro import fitting
     from dsi_pyro.cli.recipe import PAPER_FEATURES, Recipe, choose_recipe
     from dsi_pyro.features.cache import digest
     from dsi_pyro.features.featurizer import featurize
+    from dsi_pyro.fitting import fit as fitting
+    from dsi_pyro.fitting.saving import load
     from dsi_pyro.models import Training
-    from dsi_pyro.saving import load
 
     start = load(start_from, encoder=encoder) if start_from else None
     started = Recipe(start.model.spec, Training(), start.readout) if start else None

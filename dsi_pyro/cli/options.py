@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import check_file, real_path
 from dsi_pyro.corpus.options import FORMATS, ReadOptions
-from dsi_pyro.errors import DSIError
 from dsi_pyro.features.settings import require_encoder_folder
-from dsi_pyro.files import check_file, real_path
 
 if TYPE_CHECKING:
-    from dsi_pyro.fitting import Fit
+    from dsi_pyro.fitting.fit import Fit
 
 Inputs = Annotated[
     list[str], typer.Argument(metavar="INPUT...", help="Files, folders or zips. PATH:SPLIT picks a split.")
@@ -104,7 +104,7 @@ def require_ending(out: str, *endings: str) -> None:
 
 def load_for_text(run: str, encoder: str | None, device: str | None = None) -> "Fit":
     """Load a run that is to read dialogues."""
-    from dsi_pyro.saving import load
+    from dsi_pyro.fitting.saving import load
 
     return with_its_encoder(load(run, encoder=encoder, device=device), encoder)
 

@@ -5,9 +5,9 @@ import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.settings import Spec
 from dsi_pyro.models import DSIGM, DSIHMM, DSIBase, ModelSpec, Training, from_dict, to_dict
-from dsi_pyro.models.spec import Spec
 from dsi_pyro.states.settings import ReadOut
 
 MODELS: dict[str, Any] = {"base": DSIBase, "gm": DSIGM, "hmm": DSIHMM}

@@ -18,9 +18,9 @@ from dsi_pyro.cli.options import (
     require_ending,
     with_its_encoder,
 )
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import real_path
 from dsi_pyro.corpus import read
-from dsi_pyro.errors import DSIError
-from dsi_pyro.files import real_path
 
 NewRun = Annotated[str, typer.Option(metavar="RUN", help="A new folder for the run.")]
 Epochs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Passes over the dialogues.")]
@@ -41,7 +41,7 @@ def train_acts(
     reading: Reading,
 ) -> None:
     """Train a predictor of the system's next acts, on dialogues that have acts."""
-    from dsi_pyro.runs import check_destination
+    from dsi_pyro.runs.store import check_destination
 
     if states not in ("gold", "none") and real_path(states) == real_path(out):
         raise DSIError(f"--out {out} is the run that gives the states: choose another folder")
@@ -69,7 +69,7 @@ def train_responses(
     reading: Reading,
 ) -> None:
     """Train a generator of delexicalised responses, on dialogues that have acts and spans."""
-    from dsi_pyro.runs import check_destination
+    from dsi_pyro.runs.store import check_destination
 
     check_destination(out, overwrite)
     corpus = read(*inputs, **reading)
@@ -106,7 +106,7 @@ def respond(
     from dsi_pyro.downstream.responses.replies import gold_replies, require_acts, require_spans
     from dsi_pyro.downstream.responses.scores import ACT_METRICS, with_intervals
     from dsi_pyro.downstream.seen import require_unseen
-    from dsi_pyro.fitting import Fit
+    from dsi_pyro.fitting.fit import Fit
 
     if score:
         (require_spans if responses else require_acts)(gold_replies(corpus), "scored")

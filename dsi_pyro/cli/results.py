@@ -21,8 +21,8 @@ from dsi_pyro.cli.options import (
     require_ending,
 )
 from dsi_pyro.cli.tracker import read_run, tracker_in
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import read
-from dsi_pyro.errors import DSIError
 
 
 @reads_dialogues
@@ -102,13 +102,13 @@ def report(
     reading: Reading,
 ) -> None:
     """Write a run's slots, checks and plots as one HTML page."""
-    from dsi_pyro.runs import Run
+    from dsi_pyro.runs.store import Run
 
     check_output(out, overwrite, [*(inputs or ()), *(name_on or ()), *Run.read(run).files])
     require_ending(out, ".html", ".htm")
     data, naming = (read(*given, **reading) if given else None for given in (inputs, name_on))
     from dsi_pyro.diagnostics.report import write_report
-    from dsi_pyro.saving import load
+    from dsi_pyro.fitting.saving import load
 
     fit = load_for_text(run, encoder, device) if data or naming else load(run)
     write_report(fit, out, data=data, name_on=naming)

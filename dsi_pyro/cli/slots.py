@@ -16,8 +16,8 @@ from dsi_pyro.cli.options import (
     load_for_text,
     reads_dialogues,
 )
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import read
-from dsi_pyro.errors import DSIError
 
 
 def slots(
@@ -32,7 +32,7 @@ def slots(
     overwrite: Overwrite = False,
 ) -> None:
     """Show a run's slots, the likeliest first, or write them to a file."""
-    from dsi_pyro.runs import Run
+    from dsi_pyro.runs.store import Run
     from dsi_pyro.states.export import write_slots
 
     stored = Run.read(run)
@@ -69,7 +69,7 @@ def review(
         raise DSIError("give one of: a sheet, --name-on, --suggested, --undo or --reset")
     if file and (reading.get("sheet") or reading.get("format")):
         raise DSIError("--sheet and --format are for --name-on: a review needs one tab of slots")
-    from dsi_pyro.runs import Run
+    from dsi_pyro.runs.store import Run
     from dsi_pyro.states import review as reviewing
 
     stored = Run.read(run)

@@ -20,15 +20,15 @@ from dsi_pyro.cli.options import (
     reads_dialogues,
     require_ending,
 )
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import atomic_file, real_path
 from dsi_pyro.corpus import read
-from dsi_pyro.errors import DSIError
-from dsi_pyro.files import atomic_file, real_path
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from dsi_pyro.downstream.sumbt.tracker import BeliefTracker
-    from dsi_pyro.runs import Run
+    from dsi_pyro.runs.store import Run
 
 Steps = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Gradient steps.", show_default="30 √dialogues")
@@ -63,7 +63,7 @@ def train_tracker(
     reading: Reading,
 ) -> None:
     """Train a SUMBT tracker on gold or induced states. predict and evaluate take its run."""
-    from dsi_pyro.runs import check_destination
+    from dsi_pyro.runs.store import check_destination
 
     for run in filter(None, (states_from, start_from)):
         if real_path(run) == real_path(out):
@@ -180,7 +180,7 @@ def label_curve(
 
 def tracker_in(run: "Run", encoder: str | None, device: str | None) -> "BeliefTracker | None":
     """Load the tracker that a run holds, or return None if it holds a fit."""
-    from dsi_pyro.runs import FIT
+    from dsi_pyro.runs.store import FIT
 
     if run.kind == FIT:
         return None
@@ -192,7 +192,7 @@ def tracker_in(run: "Run", encoder: str | None, device: str | None) -> "BeliefTr
 def read_run(run: str) -> "Run":
     """Read a run that can predict states: a fit's or a tracker's."""
     from dsi_pyro.downstream.sumbt import KIND
-    from dsi_pyro.runs import FIT, Run
+    from dsi_pyro.runs.store import FIT, Run
 
     return Run.read(run, (FIT, KIND))
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.sources import Source, files_in
-from dsi_pyro.errors import DSIError
 
 Record = dict[str, Any]
 

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import benchmarks, limits, tables
 from dsi_pyro.corpus.dialogue import Dialogue
 from dsi_pyro.corpus.jsonl import expect, parse_turn
 from dsi_pyro.corpus.options import fold
 from dsi_pyro.corpus.sources import Source
 from dsi_pyro.corpus.speakers import Conversation
-from dsi_pyro.errors import DSIError
 
 _ID_KEYS = ("conversation_id", "dialogue_id", "chat_id", "session_id", "thread_id", "id", "dialogue_idx")
 _TURN_KEYS = ("turns", "messages", "conversations", "conversation", "dialogue", "log")

@@ -5,8 +5,8 @@ import os
 import zipfile
 from pathlib import Path
 
-from dsi_pyro.errors import DSIError
-from dsi_pyro.files import atomic_file
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import atomic_file
 
 _GITHUB = "https://raw.githubusercontent.com"
 _SGD_FILES = {"train": 127, "dev": 20, "test": 34}

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.options import fold
 from dsi_pyro.corpus.sources import Source
 from dsi_pyro.corpus.speakers import is_usual
-from dsi_pyro.errors import DSIError
 
 _HEADING = re.compile(
     r"#+\s+(\S.*)|[-=*_]{3,}(.*)|(?:conversation|dialogue|dialog|chat)(?: id)?(?::\s*|\s#?(?=\d))(\S+?):?",

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from dsi_pyro.core.files import atomic_file
 from dsi_pyro.corpus.dialogue import Dialogue, GoldState, Turn
-from dsi_pyro.files import atomic_file
 
 T = TypeVar("T")
 

@@ -2,7 +2,7 @@
 
 import re
 
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.errors import DSIError
 
 MESSAGE_CHARACTERS = 100_000
 DIALOGUE_TURNS = 10_000

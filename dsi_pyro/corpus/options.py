@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.errors import DSIError
 
 FORMATS = ("jsonl", "json", "csv", "xlsx", "parquet", "transcript")
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import documents, limits, spreadsheets, tables, transcripts
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue
 from dsi_pyro.corpus.options import FORMATS, ReadOptions
@@ -15,7 +16,6 @@ from dsi_pyro.corpus.report import ReadReport
 from dsi_pyro.corpus.sources import Source, open_sources
 from dsi_pyro.corpus.speakers import Conversation, Speakers
 from dsi_pyro.corpus.splits import SplitFilter
-from dsi_pyro.errors import DSIError
 
 if TYPE_CHECKING:
     import pandas as pd

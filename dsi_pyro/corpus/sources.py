@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import limits
 from dsi_pyro.corpus.options import ReadOptions
 from dsi_pyro.corpus.report import ReadReport
 from dsi_pyro.corpus.splits import SplitFilter, split_in_path
-from dsi_pyro.errors import DSIError
 
 _FORMATS = {
     ".jsonl": "jsonl",

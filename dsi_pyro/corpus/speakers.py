@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Dialogue, Speaker, Turn
 from dsi_pyro.corpus.options import ReadOptions, fold
 from dsi_pyro.corpus.report import ReadReport, listing
-from dsi_pyro.errors import DSIError
 
 _USERS = ("user", "customer", "client", "visitor", "caller", "end user", "end-user", "end_user")
 _AGENTS = ("agent", "bot", "assistant", "chatbot", "gpt", "chatgpt", "model")

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.options import fold
 from dsi_pyro.corpus.report import listing
-from dsi_pyro.errors import DSIError
 
 _NAMES = {"train": "train", "test": "test"} | dict.fromkeys(
     ["dev", "val", "valid", "validate", "validation"], "dev"

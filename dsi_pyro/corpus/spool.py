@@ -7,7 +7,7 @@ import weakref
 from array import array
 from typing import Any
 
-from dsi_pyro.files import writing
+from dsi_pyro.core.files import writing
 
 
 class Spool:

@@ -8,13 +8,13 @@ from functools import partial
 from itertools import chain, islice
 from typing import IO, TYPE_CHECKING, Any
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import limits
 from dsi_pyro.corpus.options import fold
 from dsi_pyro.corpus.report import listing
 from dsi_pyro.corpus.sources import Source, check_archive
 from dsi_pyro.corpus.speakers import Conversation
 from dsi_pyro.corpus.tables import Rows, Table, conversations, is_header
-from dsi_pyro.errors import DSIError
 
 if TYPE_CHECKING:
     import pandas as pd

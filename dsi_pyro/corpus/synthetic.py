@@ -2,9 +2,9 @@
 
 import random
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import script
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Turn
-from dsi_pyro.errors import DSIError
 
 
 def sample(dialogues: int = 400, seed: int = 0) -> Corpus:

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import limits
 from dsi_pyro.corpus.options import ReadOptions, fold
 from dsi_pyro.corpus.report import ReadReport, listing
 from dsi_pyro.corpus.speakers import Conversation, is_usual, known_sides
 from dsi_pyro.corpus.times import CLOCK, Message, sort_by_time
-from dsi_pyro.errors import DSIError
 
 Rows = Iterable[tuple[int, Sequence[Any]]]
 

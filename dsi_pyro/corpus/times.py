@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.report import ReadReport
-from dsi_pyro.errors import DSIError
 
 CLOCK = re.compile(
     r"\d\d?(:[\d:.]+\s*([ap]\.?m\.?)?|\s*[ap]m)\s*(z|[a-z]{3,4})?([+-]\d\d(:?\d\d)?)?", re.IGNORECASE

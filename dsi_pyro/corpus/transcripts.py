@@ -5,11 +5,11 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.headings import Line, find_headings
 from dsi_pyro.corpus.options import fold
 from dsi_pyro.corpus.sources import Source
 from dsi_pyro.corpus.speakers import Conversation, is_usual, known_sides
-from dsi_pyro.errors import DSIError
 
 _ASIDE = r"[\[(][^\])]{0,40}[\])]"
 _TIME = r"(?:\d[\d/.\-, T]{0,14})?\d:\d\d(?::\d\d)?(?: ?[AP]M)?[ -]{1,3}"

@@ -1,13 +1,13 @@
 from . import plots as plots
 from .agreement import Stability as Stability
 from .agreement import stability as stability
-from .comparison import Comparison as Comparison
-from .comparison import compare as compare
 from .export import to_arviz as to_arviz
 from .health import Diagnosis as Diagnosis
 from .health import Finding as Finding
 from .health import diagnose as diagnose
 from .intervals import value_intervals as value_intervals
+from .model_comparison import Comparison as Comparison
+from .model_comparison import compare as compare
 from .predictive import PredictiveCheck as PredictiveCheck
 from .predictive import predictive_check as predictive_check
 from .reliability import Calibration as Calibration

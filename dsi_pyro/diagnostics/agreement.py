@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics.inputs import require_same_features, some_dialogues
 from dsi_pyro.diagnostics.printing import Printable
-from dsi_pyro.errors import DSIError
 from dsi_pyro.features.store import Features
-from dsi_pyro.fitting import Fit
+from dsi_pyro.fitting.fit import Fit
 
 DIALOGUES = 1000
 SHOWN_SLOTS = 10

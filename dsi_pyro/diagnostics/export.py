@@ -16,9 +16,9 @@ from dsi_pyro.diagnostics.inputs import require_counts, some_dialogues
 from dsi_pyro.diagnostics.predictive import replicate
 from dsi_pyro.diagnostics.summaries import Summary, likeliest, summarize
 from dsi_pyro.features.store import Features
-from dsi_pyro.fitting import Fit
+from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.models import Batch, SlotModel, seeded
-from dsi_pyro.models.amortized import AmortizedModel
+from dsi_pyro.models.amortized.model import AmortizedModel
 from dsi_pyro.states.mentions import CONTEXT
 
 IMPORTANCE_SAMPLES = 50

@@ -12,10 +12,10 @@ from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.diagnostics.printing import Printable
 from dsi_pyro.features.store import Features
-from dsi_pyro.fitting import Fit
+from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.inference import History
 from dsi_pyro.models import Batch, SlotModel
-from dsi_pyro.models.amortized import AmortizedModel
+from dsi_pyro.models.amortized.model import AmortizedModel
 from dsi_pyro.models.occupancy import occupancy
 from dsi_pyro.models.priors import StickBreaking
 

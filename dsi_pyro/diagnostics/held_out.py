@@ -13,9 +13,9 @@ from pyro import poutine
 from pyro.ops.stats import fit_generalized_pareto
 from torch import Tensor
 
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.settings import COUNT
 from dsi_pyro.models import Batch, SlotModel, seeded
-from dsi_pyro.models.spec import COUNT
 
 CHUNK_DIALOGUES = 64
 HIGH_K = 0.7

@@ -11,7 +11,7 @@ import arviz as az
 import xarray as xr
 from numpy.typing import NDArray
 
-from dsi_pyro.files import atomic_file
+from dsi_pyro.core.files import atomic_file
 
 Variable = tuple[tuple[str, ...], NDArray[Any]]
 """The names of an array's axes, and the array."""

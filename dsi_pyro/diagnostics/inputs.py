@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.settings import COUNT
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.errors import DSIError
 from dsi_pyro.features.store import Features
-from dsi_pyro.fitting import Fit
-from dsi_pyro.models.spec import COUNT
+from dsi_pyro.fitting.fit import Fit
 
 
 def require_counts(**settings: Any) -> None:

@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.stats import beta
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.diagnostics.inputs import require_counts
-from dsi_pyro.errors import DSIError
-from dsi_pyro.fitting import Fit
+from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.states.schema import Slot
 
 DRAWS = 2000

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy.stats import beta
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics.inputs import require_counts
 from dsi_pyro.diagnostics.printing import Printable
-from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation import SlotName, matches, name_slots
 from dsi_pyro.evaluation.alignment import align, require_gold, require_separate
 from dsi_pyro.features.store import Features
-from dsi_pyro.fitting import Fit
+from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.states.predictions import DialoguePrediction
 
 TEMPERATURES = (1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0)

@@ -14,21 +14,21 @@ from typing import Any, NamedTuple
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import atomic_file
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics import Calibration, diagnose, plots, predictive_check
 from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, corpus_of, selected
 from dsi_pyro.diagnostics.plots.slots import SHOWN_SLOTS
-from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation import Evaluation, score
 from dsi_pyro.evaluation.alignment import require_gold, require_separate
 from dsi_pyro.evaluation.baselines import nothing
 from dsi_pyro.evaluation.domains import gold_domains
 from dsi_pyro.features.store import Features
-from dsi_pyro.files import atomic_file
-from dsi_pyro.fitting import Fit
-from dsi_pyro.models.amortized import AmortizedModel
-from dsi_pyro.models.hmm import HMMModel
+from dsi_pyro.fitting.fit import Fit
+from dsi_pyro.models.amortized.model import AmortizedModel
+from dsi_pyro.models.hmm.model import HMMModel
 from dsi_pyro.states.display import TEMPLATES, dialogue_html, model_name, summary_html
 
 PLOTTED_SLOTS, SHOWN_DIALOGUES, MAPPED_TURNS = 30, 3, 800

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from dsi_pyro.models import Batch, SlotEvidence, SlotModel
-from dsi_pyro.models.networks import observations
+from dsi_pyro.models.amortized.networks import observations
 
 COMMONEST = 10
 

@@ -3,8 +3,8 @@
 import hashlib
 from collections.abc import Collection, Iterable
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue
-from dsi_pyro.errors import DSIError
 
 _DIGITS = 12
 

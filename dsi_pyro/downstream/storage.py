@@ -11,9 +11,9 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-from dsi_pyro.files import PathLike
-from dsi_pyro.runs import Run, encode
-from dsi_pyro.saving import packed
+from dsi_pyro.core.files import PathLike
+from dsi_pyro.fitting.saving import packed
+from dsi_pyro.runs.store import Run, encode
 
 
 def save_model(

@@ -1,6 +1,6 @@
 """Scoring induced states against gold ones."""
 
-from dsi_pyro.evaluation.comparison import Evaluation, evaluate
+from dsi_pyro.evaluation.against_baselines import Evaluation, evaluate
 from dsi_pyro.evaluation.naming import SlotName, name_slots
 from dsi_pyro.evaluation.scores import Scores, score
 from dsi_pyro.evaluation.values import matches

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, GoldState
-from dsi_pyro.errors import DSIError
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
 
 

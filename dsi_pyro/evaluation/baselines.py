@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from sklearn.cluster import MiniBatchKMeans
 
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction, Update, accumulate
 
 if TYPE_CHECKING:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation.alignment import require_gold
 from dsi_pyro.evaluation.naming import LEAST_VOTES, name_slots
 from dsi_pyro.states.schema import Decision
 
 if TYPE_CHECKING:
-    from dsi_pyro.fitting import Fit
+    from dsi_pyro.fitting.fit import Fit
 
 
 def name_from_gold(fit: Fit, gold: Corpus) -> Fit:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import GoldState
-from dsi_pyro.errors import DSIError
 
 Array = NDArray[np.float64]
 Term = tuple[float, float]

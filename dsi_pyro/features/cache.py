@@ -16,9 +16,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from dsi_pyro.cluster import source_digest
-from dsi_pyro.errors import DSIError
-from dsi_pyro.files import atomic_file
+from dsi_pyro.core.cluster import source_digest
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import atomic_file
 
 Entry = tuple[dict[str, Any], dict[str, Tensor]]
 """Plain data, and tensors by name."""
@@ -68,4 +68,5 @@ def store(path: Path, entry: Entry) -> None:
 
 @cache
 def _code_version() -> str:
-    return source_digest(Path(__file__).parent) + version("spacy")
+    package = Path(__file__).parents[1]
+    return source_digest(package / "features") + source_digest(package / "text") + version("spacy")

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from sklearn.decomposition import PCA
 from torch import Tensor
 
-from dsi_pyro.features.encoder import Encoder, Span
 from dsi_pyro.features.passages import Passage
+from dsi_pyro.text.encoder import Encoder, Span
 
 PART_WEIGHTS = (1.0, 1.0, 0.5)
 _DIGIT = re.compile(r"\d")

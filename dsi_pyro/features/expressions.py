@@ -3,8 +3,8 @@
 import re
 
 from dsi_pyro.features.candidates import Candidate, Kind
-from dsi_pyro.features.languages import tidy
-from dsi_pyro.features.languages.knowledge import CODE, Knowledge
+from dsi_pyro.text.languages import tidy
+from dsi_pyro.text.languages.knowledge import CODE, Knowledge
 
 
 def find_expressions(text: str, known: Knowledge) -> list[Candidate]:

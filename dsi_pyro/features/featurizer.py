@@ -9,24 +9,24 @@ from typing import Any
 
 from torch import Tensor
 
-from dsi_pyro.allocation import without_collection
-from dsi_pyro.cluster import Scheduler, connected
+from dsi_pyro.core.allocation import without_collection
+from dsi_pyro.core.batch import Sizes
+from dsi_pyro.core.cluster import Scheduler, connected
+from dsi_pyro.core.devices import Device, choose_device
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.devices import Device, choose_device
-from dsi_pyro.errors import DSIError
 from dsi_pyro.features.cache import Entry, cached, digest, entry_path
 from dsi_pyro.features.candidates import Kind
 from dsi_pyro.features.embedding import Projection, pool_replies, pool_users
-from dsi_pyro.features.encoder import Encoder, load_encoder
-from dsi_pyro.features.languages import Language, load_language
 from dsi_pyro.features.passages import analyse
 from dsi_pyro.features.phrases import Phrasebook
+from dsi_pyro.features.pipeline import make_parts, texts
 from dsi_pyro.features.settings import FeatureSettings
-from dsi_pyro.features.sharding import make_parts, texts
 from dsi_pyro.features.shards import Shard, Spans, index_passages
 from dsi_pyro.features.store import Features, Split
 from dsi_pyro.features.vocabulary import Vocabulary
-from dsi_pyro.models.batch import Sizes
+from dsi_pyro.text.encoder import Encoder, load_encoder
+from dsi_pyro.text.languages import Language, load_language
 
 MIN_DIALOGUES = 20
 MIN_CANDIDATES = 50

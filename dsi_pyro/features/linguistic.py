@@ -6,10 +6,10 @@ from functools import cache
 import spacy
 from spacy.tokens import Doc, Span
 
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.features.candidates import Candidate, Kind
-from dsi_pyro.features.languages import forgetting
 from dsi_pyro.features.phrases import Phrasebook
+from dsi_pyro.text.languages import forgetting
 
 PIPELINE = "en_core_web_sm"
 _ENTITY_KINDS = {"TIME": Kind.TIME, "DATE": Kind.DATE, "CARDINAL": Kind.NUMBER, "MONEY": Kind.NUMBER}

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dsi_pyro.core.batch import Batch
 from dsi_pyro.corpus.dialogue import Exchange
 from dsi_pyro.features.candidates import Candidate
 from dsi_pyro.features.embedding import entity_texts
 from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.features.passages import Passage, analyse_reply, analyse_users
 from dsi_pyro.features.shards import index_passages
-from dsi_pyro.models.batch import Batch
 
 REMEMBERED_ENTITIES = 10_000
 

@@ -11,8 +11,8 @@ from operator import attrgetter
 from dsi_pyro.corpus.dialogue import Dialogue, Exchange
 from dsi_pyro.features import linguistic
 from dsi_pyro.features.candidates import Candidate, Kind
-from dsi_pyro.features.languages import Token, tidy
 from dsi_pyro.features.phrases import Phrasebook
+from dsi_pyro.text.languages import Token, tidy
 
 NO_WORD, LONG_NAME = "<none>", "<long name>"
 QUESTION_WORDS = 6

@@ -13,8 +13,8 @@ from typing import Any
 
 from dsi_pyro.features.candidates import Candidate, Kind
 from dsi_pyro.features.expressions import find_expressions
-from dsi_pyro.features.languages import REMEMBERED_WORDS, Language, Token, tidy
 from dsi_pyro.features.spelling import Spelling
+from dsi_pyro.text.languages import REMEMBERED_WORDS, Language, Token, tidy
 
 MAX_WORDS = 6
 MIN_REPEATS = 3

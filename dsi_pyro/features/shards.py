@@ -12,11 +12,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dsi_pyro.core.batch import CONTEXT_WORDS, UNSEEN, Batch, members
 from dsi_pyro.features.cache import Entry
 from dsi_pyro.features.candidates import Candidate, Kind
 from dsi_pyro.features.passages import Passage
 from dsi_pyro.features.vocabulary import Vocabulary
-from dsi_pyro.models.batch import CONTEXT_WORDS, UNSEEN, Batch, members
 
 _SIDES = ("user", "reply")
 _COLUMNS = ("turn_dialogue", "candidate_turn", "value", "embedding", "context", "word_turn", "word")

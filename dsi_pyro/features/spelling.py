@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from dsi_pyro.features.languages import Language, Token
+from dsi_pyro.text.languages import Language, Token
 
 MIN_STEM = 3
 MIN_TYPO_LENGTH = 6

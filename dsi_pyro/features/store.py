@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dsi_pyro.allocation import without_collection
+from dsi_pyro.core.allocation import without_collection
+from dsi_pyro.core.batch import Batch, Sizes, StoredBatch
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.errors import DSIError
 from dsi_pyro.features.cache import digest
 from dsi_pyro.features.candidates import Candidate
 from dsi_pyro.features.shards import Shard
-from dsi_pyro.models.batch import Batch, Sizes, StoredBatch
 
 if TYPE_CHECKING:
     from dsi_pyro.features.featurizer import Featurizer

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from dsi_pyro.core.batch import UNSEEN
 from dsi_pyro.features.candidates import Candidate, Kind
 from dsi_pyro.features.passages import LONG_NAME, Passage, placeholder
-from dsi_pyro.models.batch import UNSEEN
 
 MIN_COUNT = 2
 MAX_VALUES = 4000

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 import torch
 
-from dsi_pyro.models.batch import Batch, StoredBatch
+from dsi_pyro.core.batch import Batch, StoredBatch
 
 LONGEST_DIALOGUE = 50
 """A dialogue with more user turns is fitted in pieces, or it would swamp its mini-batch."""

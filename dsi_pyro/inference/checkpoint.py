@@ -14,8 +14,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from dsi_pyro.errors import DSIError
-from dsi_pyro.files import atomic_file
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import atomic_file
 from dsi_pyro.inference.history import History
 from dsi_pyro.models import Batch, SlotModel
 

@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
-from dsi_pyro.devices import gpu_failures_named
-from dsi_pyro.models.randomness import draw_seed
+from dsi_pyro.core.devices import gpu_failures_named
+from dsi_pyro.core.randomness import draw_seed
 
 
 @contextmanager

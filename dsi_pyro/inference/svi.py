@@ -14,8 +14,9 @@ import pyro
 import torch
 from tqdm.auto import tqdm
 
-from dsi_pyro.devices import Device, choose_device
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.batch import StoredBatch
+from dsi_pyro.core.devices import Device, choose_device
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.inference.batches import LONGEST_DIALOGUE, held_sample, mini_batches
 from dsi_pyro.inference.checkpoint import Progress, fingerprint
 from dsi_pyro.inference.elbo import elbo_terms, site_terms
@@ -23,7 +24,6 @@ from dsi_pyro.inference.history import History
 from dsi_pyro.inference.placement import making_tensors_on, on_device
 from dsi_pyro.inference.step import gradient_step, make_optimizer
 from dsi_pyro.models import Batch, ModelSpec, Sizes, SlotModel, Training, seeded, to_dict
-from dsi_pyro.models.batch import StoredBatch
 from dsi_pyro.models.interface import OBSERVED
 from dsi_pyro.models.schedule import DEFAULT_TRAINING
 

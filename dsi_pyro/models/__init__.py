@@ -1,14 +1,14 @@
 """The models, their priors and their guides. They know tensors, and nothing of files or text."""
 
+from dsi_pyro.core.batch import Batch, Sizes
+from dsi_pyro.core.randomness import seeded
+from dsi_pyro.core.settings import from_dict, to_dict
 from dsi_pyro.models import priors
-from dsi_pyro.models.base import DSIBase
-from dsi_pyro.models.batch import Batch, Sizes
-from dsi_pyro.models.gm import DSIGM
-from dsi_pyro.models.hmm import DSIHMM
+from dsi_pyro.models.amortized.base import DSIBase
+from dsi_pyro.models.amortized.gm import DSIGM
+from dsi_pyro.models.hmm.model import DSIHMM
 from dsi_pyro.models.interface import ModelSpec, Simulation, SlotEvidence, SlotModel
-from dsi_pyro.models.randomness import seeded
 from dsi_pyro.models.schedule import Training
-from dsi_pyro.models.spec import from_dict, to_dict
 from dsi_pyro.models.tempering import Tempered
 
 __all__ = [

@@ -14,12 +14,12 @@ import torch
 from pyro import poutine
 from torch import Tensor, nn
 
-from dsi_pyro.errors import DSIError
-from dsi_pyro.models.batch import Batch, Sizes
+from dsi_pyro.core.batch import Batch, Sizes
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.settings import Spec
 from dsi_pyro.models.priors import Global
 from dsi_pyro.models.schedule import Training
 from dsi_pyro.models.scoring import Follower, SlotScores
-from dsi_pyro.models.spec import Spec
 
 OBSERVED = ("value", "embedding", "context", "word")
 """The fields of a batch that a model may generate."""

@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from dsi_pyro.errors import DSIError
-from dsi_pyro.models.amortized import AmortizedModel
-from dsi_pyro.models.batch import Batch
-from dsi_pyro.models.initialization import sample_dialogues
+from dsi_pyro.core.batch import Batch
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.randomness import seeded
+from dsi_pyro.models.amortized.model import AmortizedModel
+from dsi_pyro.models.amortized.start import sample_dialogues
+from dsi_pyro.models.clustering import cluster
 from dsi_pyro.models.interface import SlotModel
 from dsi_pyro.models.priors import StickBreaking
 from dsi_pyro.models.priors.merging import merge_components
-from dsi_pyro.models.randomness import seeded
-from dsi_pyro.models.starts import cluster
 
 THRESHOLD = 0.01
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
 
-from dsi_pyro.models.spec import COUNT, POSITIVE, SHARE, Rule, Spec
+from dsi_pyro.core.settings import COUNT, POSITIVE, SHARE, Rule, Spec
 
 
 @dataclass(frozen=True)

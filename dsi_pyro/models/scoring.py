@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dsi_pyro.models.batch import Batch
+from dsi_pyro.core.batch import Batch
 
 if TYPE_CHECKING:
     from dsi_pyro.models.interface import SlotEvidence, SlotModel

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from functools import lru_cache
 from itertools import pairwise
 
-from dsi_pyro.features.languages import tidy
+from dsi_pyro.text.languages import tidy
 
 LOOK_BACK = 120
 _QUESTION_MARKS = ("?", "？")

@@ -9,9 +9,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import PathLike, atomic_file
 from dsi_pyro.corpus.jsonl import write_lines
-from dsi_pyro.errors import DSIError
-from dsi_pyro.files import PathLike, atomic_file
 from dsi_pyro.states.predictions import DialoguePrediction
 from dsi_pyro.states.schema import Schema, Slot
 from dsi_pyro.states.sheet import sheet_rows, write_csv, write_xlsx

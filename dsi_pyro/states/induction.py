@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from dsi_pyro.features.candidates import Kind
-from dsi_pyro.features.languages import Language
 from dsi_pyro.features.store import Features
 from dsi_pyro.models import SlotModel
 from dsi_pyro.states.evidence import judge
@@ -25,6 +24,7 @@ from dsi_pyro.states.suggestions import (
     suggest_name,
 )
 from dsi_pyro.states.updates import OFFERED
+from dsi_pyro.text.languages import Language
 
 SAMPLE_TURNS = 60_000
 MIN_CLUSTER, MIN_CLUSTER_SHARE = 3, 0.002

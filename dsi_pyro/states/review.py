@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 
-from dsi_pyro.errors import DSIError
-from dsi_pyro.files import PathLike
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import PathLike
 from dsi_pyro.states.schema import Decision, Schema, Slot
 from dsi_pyro.states.sheet import CONTROLS, Row, frame_rows, read_sheet
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from dsi_pyro.errors import DSIError
-from dsi_pyro.models.spec import FLAG, POSITIVE, SHARE, Rule, Spec
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.settings import FLAG, POSITIVE, SHARE, Rule, Spec
 
 _PARTS = ("junk", "merging", "offers", "references", "negation")
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from dsi_pyro.corpus.dialogue import Exchange
-from dsi_pyro.features.languages.knowledge import Knowledge
 from dsi_pyro.features.live import LiveFeaturizer
 from dsi_pyro.models.scoring import Follower
 from dsi_pyro.states.assignment import Assigner
 from dsi_pyro.states.predictions import TurnPrediction
 from dsi_pyro.states.updates import Listener
+from dsi_pyro.text.languages.knowledge import Knowledge
 
 
 class Tracker:

@@ -15,7 +15,7 @@ import pytest
 
 import dsi_pyro as dsi
 from dsi_pyro.cli import app
-from dsi_pyro.runs import Run
+from dsi_pyro.runs.store import Run
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -8,11 +8,11 @@ import pytest
 import torch
 
 import dsi_pyro as dsi
-from dsi_pyro import fitting
 from dsi_pyro.cli.recipe import Recipe, choose_recipe
-from dsi_pyro.features.encoder import load_encoder
+from dsi_pyro.fitting import fit as fitting
 from dsi_pyro.inference.checkpoint import Progress
-from dsi_pyro.runs import Run
+from dsi_pyro.runs.store import Run
+from dsi_pyro.text.encoder import load_encoder
 
 SMALL = 'type = "DSIBase"\nslots = 20\n\n[training]\nsteps = 6\ncheck_every = 2\n'
 

@@ -4,8 +4,8 @@ import json
 import pandas as pd
 import pytest
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import read, write
-from dsi_pyro.errors import DSIError
 
 NAMES = {"user": "Customer", "system": "Agent"}
 

@@ -5,8 +5,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import Turn, download, read
-from dsi_pyro.errors import DSIError
 
 BELIEF = [{"act": "inform", "slots": [["area", "north"]]}, {"act": "request", "slots": [["slot", "phone"]]}]
 WOZ = [

@@ -6,8 +6,8 @@ import pandas as pd
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import Corpus, Dialogue, Turn, limits, read, sample
-from dsi_pyro.errors import DSIError
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 

@@ -3,14 +3,14 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from dsi_pyro.core.batch import Batch
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import Corpus, Dialogue, Turn
-from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation import evaluate
 from dsi_pyro.evaluation.baselines import distinct_candidates, fit_kmeans, nothing, random_slots
 from dsi_pyro.features.candidates import Candidate, Kind
 from dsi_pyro.features.shards import Shard, Spans
 from dsi_pyro.features.store import Features, Part
-from dsi_pyro.models.batch import Batch
 
 PLACES = {"york": [5.0, 0.0], "bath": [5.0, 0.1], "ely": [5.1, 0.0]}
 EMBEDDINGS = PLACES | {"monday": [0.0, 5.0], "friday": [0.1, 5.0]}

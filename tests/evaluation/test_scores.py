@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import Corpus, Dialogue, Turn
-from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation import SlotName, name_slots, score
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
 

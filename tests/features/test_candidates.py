@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.features import linguistic
 from dsi_pyro.features.candidates import Kind
-from dsi_pyro.features.languages import load_language
 from dsi_pyro.features.phrases import Phrasebook
+from dsi_pyro.text.languages import load_language
 
 ENGLISH = load_language("en")
 TEXTS = 25 * [

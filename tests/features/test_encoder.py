@@ -3,9 +3,9 @@ import pytest
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from dsi_pyro.features import encoder as encoders
-from dsi_pyro.features import layers
 from dsi_pyro.features.settings import ENGLISH_ENCODER
+from dsi_pyro.text import encoder as encoders
+from dsi_pyro.text import layers
 
 TEXTS = ["To Leeds", "A much longer text, about a ferry to Zembla", "", "To York", "From Leeds", "To Leeds"]
 CPU = torch.device("cpu")

@@ -8,7 +8,7 @@ import pyro.distributions as dist
 import pytest
 import torch
 
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.inference import History, Training, elbo_terms, start_model, train
 from dsi_pyro.models import DSIGM, Batch, DSIBase, Sizes, SlotModel, priors, seeded
 
@@ -29,7 +29,7 @@ TRAINING, STOPPING = (corpus(36).select(part) for part in torch.arange(36).split
 
 @pytest.fixture(autouse=True)
 def short_pretraining(monkeypatch):
-    monkeypatch.setattr("dsi_pyro.models.initialization.PRETRAINING_STEPS", 5)
+    monkeypatch.setattr("dsi_pyro.models.amortized.start.PRETRAINING_STEPS", 5)
 
 
 def fit(seed=0, settings=SHORT, stop_at=None, error=KeyboardInterrupt, **options):

@@ -6,7 +6,8 @@ import torch
 from dsi_pyro.diagnostics import Comparison
 from dsi_pyro.diagnostics.held_out import held_out
 from dsi_pyro.inference import Training, start_model, train
-from dsi_pyro.models import DSIGM, DSIBase, initialization, priors
+from dsi_pyro.models import DSIGM, DSIBase, priors
+from dsi_pyro.models.amortized import start as initialization
 
 # With exactly the 12 planted slots, k-means misses one for some seeds, and that swamps the priors.
 SHAPE = {"slots": 18, "latent": 4, "hidden": 32, "embedding_weight": 1.0}

@@ -9,11 +9,11 @@ from pyro import poutine
 from pyro.infer import SVI, Predictive, Trace_ELBO, TraceEnum_ELBO
 from sklearn.metrics import adjusted_rand_score
 
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.inference import Training, start_model, train
 from dsi_pyro.inference.elbo import site_terms
 from dsi_pyro.models import DSIHMM, Batch, Sizes, Tempered, from_dict, seeded, to_dict
-from dsi_pyro.models.chain import Chain
+from dsi_pyro.models.hmm.chain import Chain
 from dsi_pyro.models.priors import Count, Dirichlet, Normal, Sticky
 
 SIZES = Sizes(values=4, embedding=4, words=7)

@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 from pyro.infer import SVI, Trace_ELBO, TraceMeanField_ELBO
 
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.inference import Training, start_model, train
 from dsi_pyro.models import DSIGM, DSIBase, from_dict, priors, to_dict
 from dsi_pyro.models.priors.merging import merge_components, refit
@@ -50,7 +50,7 @@ SPECS = [
 
 @pytest.mark.parametrize("spec", SPECS, ids=lambda spec: type(spec.prior).__name__)
 def test_a_model_trains_and_comes_back_from_json_and_safetensors(tiny, spec, monkeypatch):
-    monkeypatch.setattr("dsi_pyro.models.initialization.PRETRAINING_STEPS", 3)
+    monkeypatch.setattr("dsi_pyro.models.amortized.start.PRETRAINING_STEPS", 3)
     batch, sizes = tiny
     model = start_model(spec, sizes, batch, seed_values=[[1]] * len(spec.seeds))
     history = train(model, batch, settings=Training(steps=5))

@@ -4,7 +4,7 @@ import pytest
 import torch
 from sklearn.metrics import adjusted_rand_score
 
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.inference import Training, start_model, train
 from dsi_pyro.models import DSIGM, DSIBase, priors
 from dsi_pyro.models.occupancy import occupancy, occupancy_by_concentration

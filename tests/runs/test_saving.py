@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import dsi_pyro as dsi
-from dsi_pyro.runs import Run
+from dsi_pyro.runs.store import Run
 from dsi_pyro.states.schema import Decision
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX permissions")

@@ -104,10 +104,10 @@ torch.nn.Module._apply = move
 
 def main(folder):
     import dsi_pyro as dsi
-    from dsi_pyro.features import encoder
     from dsi_pyro.features.settings import ENGLISH_ENCODER
     from dsi_pyro.inference import placement, start_model, svi, train
-    from dsi_pyro.models import initialization
+    from dsi_pyro.models.amortized import start as initialization
+    from dsi_pyro.text import encoder
 
     text = (["To Leeds", "A ferry to York"], [[(3, 8)], [(2, 7), (0, 0)]])
     here, there = (encoder.Encoder(ENGLISH_ENCODER, 2, place).encode(*text) for place in (CPU, DEVICE))

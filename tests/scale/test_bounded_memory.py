@@ -9,12 +9,12 @@ import pytest
 import torch
 
 import dsi_pyro as dsi
+from dsi_pyro.core.batch import Batch, StoredBatch
 from dsi_pyro.corpus import dialogue
 from dsi_pyro.features import store
 from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.inference import batches
 from dsi_pyro.inference.checkpoint import fingerprint
-from dsi_pyro.models.batch import Batch, StoredBatch
 
 
 def test_a_corpus_that_overflows_to_disk_is_the_same_corpus(logs, monkeypatch, tmp_path):

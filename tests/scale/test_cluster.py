@@ -18,10 +18,10 @@ from distributed.protocol.pickle import dumps
 from typer.testing import CliRunner
 
 import dsi_pyro as dsi
-from dsi_pyro import cluster
 from dsi_pyro.cli import app
-from dsi_pyro.features.encoder import Encoder
+from dsi_pyro.core import cluster
 from dsi_pyro.states.updates import Listener
+from dsi_pyro.text.encoder import Encoder
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 
@@ -90,7 +90,7 @@ def test_a_sweep_on_workers_gives_the_same_table(client, logs, tmp_path, monkeyp
     command = ["logs.jsonl", "--models", "models.toml", "--steps", "3", "--seeds", "2", "--samples", "25"]
     sweep.main([*command, "--out", "here"])
     monkeypatch.setattr(
-        "dsi_pyro.fitting.train", lambda *_, **__: pytest.fail("a fit was made in this process")
+        "dsi_pyro.fitting.fit.train", lambda *_, **__: pytest.fail("a fit was made in this process")
     )
     sweep.main([*command, "--out", "there", "--scheduler", client.scheduler.address])
     pd.testing.assert_frame_equal(pd.read_csv("there/sweep.csv"), pd.read_csv("here/sweep.csv"), rtol=1e-3)

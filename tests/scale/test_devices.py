@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import dsi_pyro as dsi
-from dsi_pyro.devices import choose_device
+from dsi_pyro.core.devices import choose_device
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_a_full_gpu_is_an_error_that_names_the_way_out(features, logs, monkeypat
     def fail(*_):
         raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 MiB")
 
-    monkeypatch.setattr("dsi_pyro.features.layers.PackedBert.__call__", fail)
+    monkeypatch.setattr("dsi_pyro.text.layers.PackedBert.__call__", fail)
     with pytest.raises(dsi.DSIError, match=r"out of memory.*--device cpu"):
         features.featurizer.transform(logs, cache=False)
 

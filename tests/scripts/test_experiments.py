@@ -10,7 +10,8 @@ import torch
 import dsi_pyro as dsi
 from dsi_pyro.inference import start_model
 from dsi_pyro.inference.step import training_loss
-from dsi_pyro.models import initialization, seeded
+from dsi_pyro.models import seeded
+from dsi_pyro.models.amortized import start as initialization
 
 
 @pytest.fixture

@@ -5,13 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dsi_pyro.corpus.dialogue import Exchange
-from dsi_pyro.features.languages import load_language
 from dsi_pyro.features.phrases import Phrasebook
 from dsi_pyro.states.assignment import Assigned
 from dsi_pyro.states.predictions import accumulate
 from dsi_pyro.states.schema import Decision, Schema, Slot
 from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.states.updates import Listener
+from dsi_pyro.text.languages import load_language
 
 ENGLISH = load_language("en")
 BOOK = Phrasebook.learn([], ENGLISH)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import torch
 from matplotlib.axes import Axes
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.diagnostics.inputs import require_counts
 from dsi_pyro.diagnostics.plots.inputs import Data, one_dialogue, slot_label
 from dsi_pyro.diagnostics.plots.style import COLORS, SMALL, finish, label_rows, legend, tall_canvas
 from dsi_pyro.diagnostics.plots.text import shorten
-from dsi_pyro.errors import DSIError
 from dsi_pyro.features.store import Features
-from dsi_pyro.fitting import Fit
+from dsi_pyro.fitting.fit import Fit
 
 
 def candidate(

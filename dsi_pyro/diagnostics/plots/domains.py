@@ -8,6 +8,8 @@ import torch
 from matplotlib.axes import Axes
 from torch import Tensor
 
+from dsi_pyro.core.batch import Batch
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.diagnostics.inputs import require_counts, some_dialogues
 from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, domain_labels, one_dialogue, with_z
 from dsi_pyro.diagnostics.plots.style import (
@@ -22,13 +24,11 @@ from dsi_pyro.diagnostics.plots.style import (
     tall_canvas,
 )
 from dsi_pyro.diagnostics.plots.text import shorten
-from dsi_pyro.errors import DSIError
-from dsi_pyro.fitting import Fit
+from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.models import seeded
-from dsi_pyro.models.amortized import AmortizedModel
-from dsi_pyro.models.batch import Batch
+from dsi_pyro.models.amortized.model import AmortizedModel
 from dsi_pyro.models.distributions import GaussianMixture
-from dsi_pyro.models.hmm import HMMModel
+from dsi_pyro.models.hmm.model import HMMModel
 from dsi_pyro.states.display import model_name
 
 DRAWS, PRIOR_DRAWS = 200, 2000

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.diagnostics import Calibration
 from dsi_pyro.diagnostics.inputs import require_counts, some_dialogues
 from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, require_result, slot_label
@@ -28,11 +29,10 @@ from dsi_pyro.diagnostics.plots.style import (
     tall_canvas,
 )
 from dsi_pyro.diagnostics.plots.text import shorten, shorten_name
-from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation import Evaluation, Scores, matches
 from dsi_pyro.evaluation.alignment import Aligned, align
 from dsi_pyro.evaluation.naming import name_aligned
-from dsi_pyro.fitting import Fit
+from dsi_pyro.fitting.fit import Fit
 
 METRICS = {"turn_f1": "turn F1", "joint_f1": "joint F1", "joint_accuracy": "joint accuracy"}
 NO_MATCH = "(no match)"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics.plots.text import shorten, shorten_name
-from dsi_pyro.errors import DSIError
 from dsi_pyro.features.store import Features
-from dsi_pyro.fitting import Fit
-from dsi_pyro.models.amortized import AmortizedModel
+from dsi_pyro.fitting.fit import Fit
+from dsi_pyro.models.amortized.model import AmortizedModel
 from dsi_pyro.states.display import model_name
 from dsi_pyro.states.schema import Schema, Slot
 

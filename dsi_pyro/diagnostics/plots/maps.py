@@ -12,13 +12,13 @@ from matplotlib.axes import Axes
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, domain_labels, with_z
 from dsi_pyro.diagnostics.plots.style import COLORS, MARKERS, PALE, canvas, finish, legend, look
 from dsi_pyro.diagnostics.plots.text import shorten
-from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation.domains import gold_domains
-from dsi_pyro.fitting import Fit
+from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.states.display import model_name
 
 Color = Literal["induced", "gold"]

@@ -12,11 +12,11 @@ from scipy.ndimage import gaussian_filter
 from sklearn.decomposition import PCA
 from torch import Tensor, distributions
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, with_z
 from dsi_pyro.diagnostics.plots.style import BLUE, RED, canvas, finish, legend
-from dsi_pyro.errors import DSIError
-from dsi_pyro.fitting import Fit
+from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.models import seeded
 from dsi_pyro.models.distributions import GaussianMixture
 

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.diagnostics import value_intervals
 from dsi_pyro.diagnostics.plots.inputs import slot_label
 from dsi_pyro.diagnostics.plots.style import PALE, finish, intervals, label_rows, tall_canvas
 from dsi_pyro.diagnostics.plots.text import shorten
-from dsi_pyro.errors import DSIError
-from dsi_pyro.fitting import Fit
+from dsi_pyro.fitting.fit import Fit
 
 SHOWN_SLOTS = 5
 SOURCES = {"guide": "from the guide", "counts": "from the mentions"}

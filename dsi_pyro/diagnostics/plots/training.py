@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.diagnostics.plots.style import BLUE, GREY, ORANGE, canvas, finish, legend, look
-from dsi_pyro.errors import DSIError
-from dsi_pyro.fitting import Fit
+from dsi_pyro.fitting.fit import Fit
 
 
 def elbo(fit: Fit, ax: Axes | None = None) -> Axes:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.errors import DSIError
 
 
 class Acts(NamedTuple):

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dsi_pyro.core.devices import Device, choose_device
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.devices import Device, choose_device
 from dsi_pyro.diagnostics.printing import Printable
 from dsi_pyro.downstream.responses.generator import ResponseGenerator
 from dsi_pyro.downstream.responses.predictor import train_acts
@@ -27,9 +28,8 @@ from dsi_pyro.downstream.responses.scores import (
 )
 from dsi_pyro.downstream.responses.state_vectors import with_states, with_typed_states
 from dsi_pyro.downstream.seen import require_unseen, signatures
-from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation.ratios import Array
-from dsi_pyro.fitting import Fit
+from dsi_pyro.fitting.fit import Fit
 
 NONE, TYPED, GOLD, GOLD_ACTS = "none", "gold, where typed", "gold", "gold acts"
 GAIN, SHARE = "gain in act F1", "share of the gap"

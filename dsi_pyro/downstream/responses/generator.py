@@ -12,8 +12,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from dsi_pyro.core.devices import Device, choose_device
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.devices import Device, choose_device
 from dsi_pyro.downstream.responses.acts import Acts
 from dsi_pyro.downstream.responses.decoder import END, MAX_TOKENS, UNKNOWN, Decoder
 from dsi_pyro.downstream.responses.exchanges import ExchangeEncoder, common_terms
@@ -31,8 +33,6 @@ from dsi_pyro.downstream.responses.replies import (
 from dsi_pyro.downstream.responses.training import Settings, restored, train
 from dsi_pyro.downstream.seen import signatures
 from dsi_pyro.downstream.storage import load_model, save_model
-from dsi_pyro.errors import DSIError
-from dsi_pyro.files import PathLike
 from dsi_pyro.models import seeded
 
 KIND = "response generator"

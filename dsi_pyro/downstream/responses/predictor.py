@@ -12,9 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dsi_pyro import saving
+from dsi_pyro.core.devices import Device, choose_device
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.devices import Device, choose_device
 from dsi_pyro.downstream.responses.acts import Acts
 from dsi_pyro.downstream.responses.exchanges import ExchangeEncoder, common_terms
 from dsi_pyro.downstream.responses.replies import Reply, by_dialogue, gold_replies, require_acts
@@ -28,9 +29,8 @@ from dsi_pyro.downstream.responses.state_vectors import (
 from dsi_pyro.downstream.responses.training import Settings, restored, train
 from dsi_pyro.downstream.seen import signatures
 from dsi_pyro.downstream.storage import load_model, save_model
-from dsi_pyro.errors import DSIError
-from dsi_pyro.files import PathLike
-from dsi_pyro.fitting import Fit
+from dsi_pyro.fitting import saving
+from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.models import seeded
 
 KIND = "act predictor"

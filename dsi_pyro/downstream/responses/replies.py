@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.dialogue import Corpus, Turn
 from dsi_pyro.corpus.jsonl import write_lines
 from dsi_pyro.downstream.responses.acts import Acts
-from dsi_pyro.errors import DSIError
-from dsi_pyro.files import PathLike
 
 T = TypeVar("T")
 Tokens = tuple[str, ...]

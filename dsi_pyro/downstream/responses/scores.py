@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sacrebleu import BLEU
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.downstream.responses.replies import (
     Replies,
@@ -19,7 +20,6 @@ from dsi_pyro.downstream.responses.replies import (
     require_acts,
     slot_of,
 )
-from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation.ratios import Array, pair_terms, ratio
 
 ACT_METRICS = ("act precision", "act recall", "act F1")

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, GoldState
-from dsi_pyro.errors import DSIError
-from dsi_pyro.fitting import Fit
+from dsi_pyro.fitting.fit import Fit
 
 StateSource = Fit | Literal["gold"] | None
 """Where states come from: a fit induces them, the dialogues have them, or there are none."""

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from dsi_pyro.devices import Device, choose_device
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.devices import Device, choose_device
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.settings import COUNT, POSITIVE, SHARE, Rule, Spec
 from dsi_pyro.models import seeded
-from dsi_pyro.models.spec import COUNT, POSITIVE, SHARE, Rule, Spec
 
 MIN_BATCHES = 40
 """A small corpus gets small batches, so that an epoch has about this many steps."""

@@ -14,19 +14,19 @@ from itertools import accumulate, pairwise, product
 import pandas as pd
 import torch
 
+from dsi_pyro.core.devices import Device, choose_device
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import PathLike, atomic_file, real_path
+from dsi_pyro.core.settings import COUNT
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.devices import Device, choose_device
 from dsi_pyro.downstream.seen import require_unseen, signatures
 from dsi_pyro.downstream.sumbt.encoder import Encoder
 from dsi_pyro.downstream.sumbt.labels import Labelled, gold_labels, values_in
 from dsi_pyro.downstream.sumbt.training import default_steps, learn, untrained, whitened_encoder
-from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation import name_slots, score
 from dsi_pyro.evaluation.alignment import require_gold
 from dsi_pyro.evaluation.naming import apply_names
-from dsi_pyro.files import PathLike, atomic_file, real_path
-from dsi_pyro.fitting import Fit
-from dsi_pyro.models.spec import COUNT
+from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.states import predictions
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
 

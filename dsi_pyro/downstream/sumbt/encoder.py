@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from dsi_pyro.corpus.dialogue import Exchange
 from dsi_pyro.downstream.sumbt.network import Exchanges
-from dsi_pyro.features.pretrained import load_pretrained
+from dsi_pyro.text.pretrained import load_pretrained
 
 DIMENSIONS = 128
 WHITENING_EXCHANGES = 1500

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import pandas as pd
 from matplotlib.axes import Axes
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Dialogue
 from dsi_pyro.corpus.report import listing
 from dsi_pyro.diagnostics.plots.style import (
@@ -25,7 +26,6 @@ from dsi_pyro.diagnostics.plots.text import shorten, shorten_name
 from dsi_pyro.downstream.sumbt.curve import mean_accuracy
 from dsi_pyro.downstream.sumbt.network import COPYING_HEADS, HEADS
 from dsi_pyro.downstream.sumbt.tracker import BeliefTracker
-from dsi_pyro.errors import DSIError
 
 SHOWN_SLOTS, SHOWN_TOKENS = 4, 60
 

@@ -13,20 +13,20 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from dsi_pyro.core.devices import Device, choose_device
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
 from dsi_pyro.corpus.report import listing
-from dsi_pyro.devices import Device, choose_device
 from dsi_pyro.downstream.seen import require_unseen
 from dsi_pyro.downstream.storage import load_model, save_model
 from dsi_pyro.downstream.sumbt import KIND
 from dsi_pyro.downstream.sumbt.encoder import Encoder, text_of
 from dsi_pyro.downstream.sumbt.labels import Ontology
 from dsi_pyro.downstream.sumbt.network import HEADS, SUMBT
-from dsi_pyro.errors import DSIError
 from dsi_pyro.evaluation import Evaluation, score
 from dsi_pyro.evaluation.alignment import require_gold
 from dsi_pyro.features.settings import FeatureSettings, require_encoder_folder
-from dsi_pyro.files import PathLike
 from dsi_pyro.models import seeded
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction, Update
 

@@ -15,8 +15,10 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from tqdm.auto import tqdm
 
+from dsi_pyro.core.devices import Device, choose_device
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.settings import COUNT
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
-from dsi_pyro.devices import Device, choose_device
 from dsi_pyro.downstream.seen import signatures
 from dsi_pyro.downstream.sumbt.encoder import Encoder
 from dsi_pyro.downstream.sumbt.labels import (
@@ -29,13 +31,11 @@ from dsi_pyro.downstream.sumbt.labels import (
 from dsi_pyro.downstream.sumbt.muon import Muon
 from dsi_pyro.downstream.sumbt.network import SUMBT
 from dsi_pyro.downstream.sumbt.tracker import BeliefTracker
-from dsi_pyro.errors import DSIError
 from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.models import seeded
-from dsi_pyro.models.spec import COUNT
 
 if TYPE_CHECKING:
-    from dsi_pyro.fitting import Fit
+    from dsi_pyro.fitting.fit import Fit
 
 DIALOGUES_PER_BATCH = 8
 UNUSED_SLOTS = 3

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import torch
 
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.settings import COUNT, POSITIVE, Rule, Spec, one_of
 from dsi_pyro.models.priors.parameters import Dirichlet, SimplexGlobal
-from dsi_pyro.models.spec import COUNT, POSITIVE, Rule, Spec, one_of
 
 
 @dataclass(frozen=True)

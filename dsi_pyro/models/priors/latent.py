@@ -11,9 +11,9 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor, nn
 
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.settings import POSITIVE, Rule, Spec
 from dsi_pyro.models.priors.parameters import Global
-from dsi_pyro.models.spec import POSITIVE, Rule, Spec
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from dsi_pyro.core.randomness import draw_seed, seeded
 from dsi_pyro.models.priors.latent import PriorModule
-from dsi_pyro.models.randomness import draw_seed, seeded
 
 PARTICLES = 4
 REFIT_ROUNDS = 2

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from dsi_pyro.core.settings import COUNT, POSITIVE, Rule, instance_of, one_of
 from dsi_pyro.models.distributions import GaussianMixture
 from dsi_pyro.models.priors.latent import Prior, PriorModule
 from dsi_pyro.models.priors.merging import merge_components
 from dsi_pyro.models.priors.parameters import Dirichlet, Global, LogNormal, Normal
-from dsi_pyro.models.spec import COUNT, POSITIVE, Rule, instance_of, one_of
 
 COMPONENTS = Rule(lambda x: COUNT.holds(x) and x >= 2, "a whole number of 2 or more")
 

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import kl_divergence
 
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.settings import NUMBER, POSITIVE, Rule, Spec, one_of
 from dsi_pyro.models.distributions import PointMass, TableDirichlet, from_logs, logs
-from dsi_pyro.models.spec import NUMBER, POSITIVE, Rule, Spec, one_of
 
 START_SPREAD = 0.01
 """The standard deviation of a variational posterior whose start gives no precision."""

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dsi_pyro.errors import DSIError
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.settings import POSITIVE, Rule, Spec
 from dsi_pyro.models.priors.parameters import SimplexGlobal
-from dsi_pyro.models.spec import POSITIVE, Rule, Spec
 
 
 def _is_text(x: object) -> bool:

@@ -1,0 +1,41 @@
+"""Where the encoder and training run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from dsi_pyro.core.errors import DSIError
+
+Device = str | torch.device | None
+
+
+def choose_device(device: Device = None) -> torch.device:
+    """Return the device with this name, such as ``cpu`` or ``cuda:1``. By default, a GPU if there is one.
+
+    Raises
+    ------
+    DSIError
+        If this machine has no such device.
+    """
+    if device is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    kind, colon, number = str(device).strip().lower().partition(":")
+    if kind == "cpu":
+        return torch.device("cpu")
+    if kind != "cuda" or (colon and not number.isdecimal()):
+        raise DSIError(f"unknown device {str(device)!r}: choose cpu, cuda, or a GPU's number as in cuda:1")
+    if int(number or 0) >= (present := torch.cuda.device_count()):
+        raise DSIError(f"there is no device {str(device)!r}: torch finds {present or 'no'} CUDA GPU here")
+    return torch.device("cuda", int(number or 0))
+
+
+@contextmanager
+def gpu_failures_named() -> Iterator[None]:
+    """Turn a GPU that is full, or that this build of torch can't drive, into a `DSIError`."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "CUDA" not in (cause := str(error).partition("\n")[0]):
+            raise
+        raise DSIError(f'the GPU failed ({cause:.120}): try --device cpu (device="cpu")') from error

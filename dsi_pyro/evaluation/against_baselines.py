@@ -1,0 +1,143 @@
+"""A fit's scores beside those of the baselines."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.evaluation import scores
+from dsi_pyro.evaluation.alignment import require_gold, require_separate
+from dsi_pyro.evaluation.baselines import Baseline, distinct_candidates, fit_kmeans, nothing, random_slots
+from dsi_pyro.evaluation.scores import Scores
+
+if TYPE_CHECKING:
+    from dsi_pyro.fitting.fit import Fit
+
+_HEADINGS = {
+    "turn_f1": "turn F1",
+    "turn_accuracy": "turn acc.",
+    "joint_f1": "joint F1",
+    "joint_accuracy": "joint acc.",
+}
+_COUNTS = {"induced_slots": "slots", "named_slots": "named", "junk_share": "junk %"}
+
+
+def evaluate(
+    fit: Fit,
+    *,
+    name_on: Corpus,
+    score: Corpus,
+    baselines: bool = True,
+    slots: int | None = None,
+    seed: int = 0,
+) -> Evaluation:
+    """Score what a fit predicts, beside four baselines that start from the same candidates.
+
+    Parameters
+    ----------
+    fit : Fit
+        Names from a review are treated like slot ids: they are matched to gold slots on `name_on`.
+    name_on : Corpus
+        Labelled dialogues on which each induced slot gets a gold name or is dropped.
+    score : Corpus
+        Other labelled dialogues, to score.
+    baselines : bool
+        Whether to run the baselines.
+    slots : int, optional
+        The number of slots for the random and k-means baselines. By default the model's number, or the square
+        root of the number of candidates if that is more, since the baselines need slots for junk too.
+    seed : int
+        For the baselines.
+
+    Raises
+    ------
+    DSIError
+        If a corpus has no gold states or repeats an id, or a dialogue is in both.
+    """
+    # Before the encoder runs, which can take minutes.
+    require_gold(name_on, "naming")
+    require_gold(score, "scored")
+    require_separate(name_on, score)
+    naming, scored = fit.featurizer.transform(name_on), fit.featurizer.transform(score)
+
+    def measure(predict: Baseline) -> Scores:
+        return scores.score(score, predict(scored), name_on=(name_on, predict(naming)))
+
+    model = measure(fit.predict)
+    if not baselines:
+        return Evaluation(model, {})
+    if slots is None:
+        candidates = naming.batch.candidates + scored.batch.candidates
+        slots = max(model.summary()["induced_slots"], math.isqrt(candidates), 1)
+    rivals: dict[str, Baseline] = {
+        "k-means": fit_kmeans([naming, scored], slots, seed),
+        "slot per candidate": distinct_candidates,
+        "random slots": partial(random_slots, slots=slots, seed=seed),
+        "nothing": nothing,
+    }
+    return Evaluation(model, {name: measure(predict) for name, predict in rivals.items()})
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """What `evaluate` returns. It prints as tables, in a terminal and in a notebook.
+
+    Attributes
+    ----------
+    model : Scores
+        The fit's scores, with their intervals, domains and requests.
+    baselines : dict of str to Scores
+    """
+
+    model: Scores
+    baselines: dict[str, Scores]
+
+    def summary(self) -> dict[str, Any]:
+        """Return the model's `Scores.summary`."""
+        return self.model.summary()
+
+    def table(self) -> pd.DataFrame:
+        """Return a row for the model and each baseline, with columns such as ``strict_turn_f1``."""
+        rows = {"model": self.model, **self.baselines}
+        return pd.json_normalize([row.summary() for row in rows.values()], sep="_").set_axis(list(rows))
+
+    def __repr__(self) -> str:
+        sections = self._sections().items()
+        return "\n\n".join(f"{title}\n{table.to_string()}" for title, table in sections)
+
+    def _repr_html_(self) -> str:
+        return "\n".join(
+            f"<p><b>{title}</b></p>\n{table.to_html()}" for title, table in self._sections().items()
+        )
+
+    def _sections(self) -> dict[str, pd.DataFrame]:
+        table = self.table()
+
+        def columns(protocol: str) -> pd.DataFrame:
+            headings = {f"{protocol}_{metric}": heading for metric, heading in _HEADINGS.items()}
+            return table[list(headings)].rename(columns=headings)
+
+        counts = table[list(_COUNTS)].dropna(axis=1, how="all")  # slots with gold names need no naming
+        sections = {
+            "Strict protocol, %": columns("strict").join(counts.rename(columns=_COUNTS)),
+            "The paper's protocol, % (lenient: compare with predicting nothing)": columns("paper"),
+        }
+        parts = {"all": self.model.intervals()}
+        domains = self.model.by_domain()
+        parts |= {f"{domain}-*": domains.loc[domain] for domain in domains.index.unique("domain")}
+        rows = {name: _with_interval(part.loc["strict"]) for name, part in parts.items()}
+        strict = pd.DataFrame(rows).T[list(_HEADINGS)].rename(columns=_HEADINGS).rename_axis(columns=None)
+        sections["The model by gold domain: strict protocol, % (95% interval)"] = strict
+        if (requests := self.model.requests()) is not None:
+            row = _with_interval(requests).rename({"f1": "F1"}).rename_axis(None)
+            sections["Requests, % (95% interval)"] = row.to_frame("model").T
+        return sections
+
+
+def _with_interval(table: pd.DataFrame) -> pd.Series:
+    return table.apply(lambda row: f"{row.estimate:.1f} ({row.low:.1f}-{row.high:.1f})", axis=1)

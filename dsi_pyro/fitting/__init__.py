@@ -1,0 +1,1 @@
+"""Fitting a model to dialogues, and the `Fit` that results."""

@@ -1,0 +1,56 @@
+"""DSI-base (Min, Qin, Teng, Liu and Zhang, 2020): one state z for each turn, and no domains.
+
+::
+
+    for each slot k:       θ[k] ~ Dirichlet,  μ[k] ~ Normal,  σ[k] ~ LogNormal
+    for each turn:         z ~ Normal(0, I),  π = softmax(A z + b)
+      for each candidate:  s ~ Categorical(π)
+                           value ~ Categorical(θ[s]),  embedding ~ Normal(μ[s], diag σ[s]²)
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import pyro
+import torch
+from pyro import poutine
+from torch import Tensor
+
+from dsi_pyro.core.batch import Batch, Sizes
+from dsi_pyro.models.amortized.model import PAPER_SETTINGS, AmortizedModel, AmortizedSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class DSIBase(AmortizedSpec):
+    """DSI-base, whose induced slots are the K slots themselves. `AmortizedSpec` lists the settings."""
+
+    @classmethod
+    def paper(cls, **changes: Any) -> DSIBase:
+        """Return the paper's likelihood and sizes. It used ``slots=1000`` for SGD."""
+        return cls(**PAPER_SETTINGS | changes)
+
+    def build(self, sizes: Sizes) -> BaseModel:
+        """Return a new, untrained model for features of these sizes."""
+        return BaseModel(self, sizes)
+
+
+class BaseModel(AmortizedModel):
+    """The model and guide of DSI-base."""
+
+    def model(self, batch: Batch) -> None:
+        """Run the generative story. Observations that `batch` lacks are simulated."""
+        self.register()
+        prior = self.prior()
+        decoders = self.likelihood()  # θ, μ, σ²
+        if not batch.turns:
+            return
+        with poutine.scale(scale=batch.scale):
+            with pyro.plate("turns", batch.turns, dim=-1):
+                z = pyro.sample("z", prior)
+            self.observe_candidates(batch, z, decoders)
+
+    def domain_posterior(self, batch: Batch) -> Tensor:
+        """Put every turn in the one domain, shape (T, 1)."""
+        return torch.ones(batch.turns, 1)

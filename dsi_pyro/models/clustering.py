@@ -1,0 +1,129 @@
+"""Where training starts: slots from k-means of the embeddings, and domains from whole dialogues."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.sparse import coo_array, csr_array
+from sklearn.cluster import KMeans
+from sklearn.decomposition import NMF
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.text import TfidfTransformer
+from threadpoolctl import threadpool_limits
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from dsi_pyro.core.batch import Batch
+from dsi_pyro.core.randomness import draw_seed
+from dsi_pyro.models.amortized.networks import observations, turn_sums
+
+KMEANS_POINTS = 30_000
+SEED_SHARE = 0.2
+"""A seeded slot starts with every cluster that has at least this share of its values."""
+DOMAIN_ROUNDS = 5
+
+
+@dataclass(frozen=True)
+class SlotStart:
+    """The sufficient statistics of a clustering of the candidates.
+
+    Attributes
+    ----------
+    value_counts : Tensor, shape (K, V)
+    mean, variance : Tensor, shape (K, E)
+    pooled_variance : Tensor, shape (1, E)
+    """
+
+    value_counts: Tensor
+    mean: Tensor
+    variance: Tensor
+    pooled_variance: Tensor
+
+
+@contextmanager
+def _repeatable() -> Iterator[None]:
+    # Threads would add up in a varying order. A start needn't converge, and NMF's report of its error,
+    # which we don't use, is the root of a negative rounding error on a tiny corpus.
+    with threadpool_limits(1), np.errstate(invalid="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        yield
+
+
+def cluster(points: Tensor, clusters: int) -> Tensor:
+    """Label points, shape (R, E), by k-means on a sample of them. Returns shape (R,)."""
+    sample = points[torch.randperm(len(points))[:KMEANS_POINTS]]
+    with _repeatable():
+        kmeans = KMeans(min(clusters, len(sample)), max_iter=20, random_state=draw_seed()).fit(sample.numpy())
+        return torch.from_numpy(kmeans.predict(points.numpy())).long()
+
+
+def factorize(counts: csr_array, topics: int) -> tuple[Tensor, Tensor]:
+    """Factorise dialogues' counts, shape (N, V), weighted by TF-IDF, into shapes (N, D) and (D, V)."""
+    with _repeatable():
+        start = "nndsvda" if topics <= min(counts.shape) else "random"
+        nmf = NMF(topics, init=start, max_iter=100, random_state=draw_seed())
+        loadings = nmf.fit_transform(TfidfTransformer(sublinear_tf=True).fit_transform(counts))
+    dtype = torch.get_default_dtype()
+    return torch.tensor(loadings, dtype=dtype), torch.tensor(nmf.components_, dtype=dtype)
+
+
+def start_slots(batch: Batch, slots: int, seeds: Sequence[Sequence[int]] = ()) -> Tensor:
+    """Give each candidate a slot, shape (C,). Slot i is that of the i-th list of seed values."""
+    # A small corpus starts fewer slots than the model has, or each would hold too few candidates to name.
+    clusters = min(slots - len(seeds), round(2 * batch.candidates**0.5))
+    return with_seeds(batch, cluster(observations(batch)[1], clusters), slots, seeds)
+
+
+def with_seeds(batch: Batch, label: Tensor, slots: int, seeds: Sequence[Sequence[int]]) -> Tensor:
+    """Move a labelling, shape (C,), past the seeded slots, and put the seeds' clusters in those."""
+    value, label = observations(batch)[0], label + len(seeds)
+    if not seeds:
+        return label
+    seeded = torch.stack([torch.isin(value, torch.tensor(values)) for values in seeds], -1).float()
+    share, seed = normalize(
+        torch.zeros(slots, len(seeds) + 1).index_add(
+            0, label, torch.cat([seeded, 1 - seeded.amax(-1, True)], 1)
+        ),
+        p=1,
+    )[label, :-1].max(-1)
+    label = torch.where(share >= SEED_SHARE, seed, label)
+    return torch.where(seeded.any(-1), seeded.argmax(-1), label)
+
+
+def slot_statistics(batch: Batch, label: Tensor, slots: int, values: int) -> SlotStart:
+    """Summarise the candidates by their slots, `label`, of shape (C,)."""
+    value, embedding = observations(batch)
+    counts = (
+        torch.bincount(label * values + value, minlength=slots * values).view(slots, values).to(embedding)
+    )
+    size = counts.sum(-1, keepdim=True)
+    empty = embedding.new_zeros(slots, embedding.shape[1])
+    mean = empty.index_add(0, label, embedding) / size.clamp(min=1)
+    squares = empty.index_add(0, label, (embedding - mean[label]).square())
+    pooled = (squares.sum(0, keepdim=True) / batch.candidates).clamp(min=1e-8)
+    return SlotStart(counts, mean, (squares + pooled) / (size + 1), pooled)
+
+
+def start_domains(batch: Batch, values: int, domains: int) -> Tensor:
+    """Give each turn its share in each domain, shape (T, D).
+
+    Single turns cluster by what the user is doing: booking, thanking. Whole dialogues all do those things,
+    and differ in their topics. So the domains come from an NMF of the dialogues' values, and a few rounds of
+    EM then place each turn among its own dialogue's topics.
+    """
+    value, _ = observations(batch)
+    dialogue = batch.turn_dialogue[batch.candidate_turn]
+    counts = coo_array((torch.ones(len(value)).numpy(), (dialogue, value)), shape=(batch.dialogues, values))
+    loadings, components = factorize(counts.tocsr(), domains)
+    mix = loadings * components.sum(1)
+    shares = normalize(mix + 1e-6, p=1)[batch.turn_dialogue]
+    log_mix = shares.log()
+    for _ in range(DOMAIN_ROUNDS):
+        table = shares.new_full((values, domains), 0.1).index_add(0, value, shares[batch.candidate_turn])
+        shares = (log_mix + turn_sums(batch, normalize(table, p=1, dim=0).log()[value])).softmax(-1)
+    return shares

@@ -1,0 +1,1 @@
+"""DSI-HMM, which has a Markov chain on the domain."""

@@ -1,0 +1,1 @@
+"""Runs on disk: the store, the registry of kinds, and migrations between format versions."""

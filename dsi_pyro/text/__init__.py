@@ -1,0 +1,1 @@
+"""Text: the pretrained encoder, and what is known of each language."""

@@ -1,0 +1,117 @@
+"""Contextual token vectors from a frozen `transformers` encoder."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from huggingface_hub import try_to_load_from_cache
+from numpy.typing import NDArray
+from torch.nn.functional import embedding_bag
+
+from dsi_pyro.core.devices import gpu_failures_named
+from dsi_pyro.text.layers import Pack, runner
+from dsi_pyro.text.pretrained import load_pretrained
+
+CPU_TOKENS, GPU_TOKENS = 1536, 32_768
+"""Tokens in one pass. On a CPU, more would spill out of its cache."""
+
+Span = tuple[int, int]
+
+
+class Encoder:
+    """The lower layers of a pretrained encoder.
+
+    Parameters
+    ----------
+    name : str
+        A model on the Hugging Face hub, or a folder. Code that comes with a model is never run.
+    layers : int, optional
+        How many layers to keep. The default is the lower half, whose vectors tell slots apart best.
+    device : torch.device
+
+    Attributes
+    ----------
+    width : int
+        H.
+    fingerprint : str
+        A hash of the vocabulary and of the weights in use.
+    """
+
+    def __init__(self, name: str, layers: int | None, device: torch.device) -> None:
+        self.name = name
+        tokenizer, network, window, self.fingerprint = load_pretrained(name, layers)
+        self.width: int = network.config.hidden_size
+        self._tokenizer = tokenizer.backend_tokenizer
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(window)
+        with gpu_failures_named():
+            self._device, self._run = device, runner(network.to(device))
+
+    @property
+    def revision(self) -> str | None:
+        """The hub commit that the weights came from, or ``None`` for a folder."""
+        config = None if Path(self.name).is_dir() else try_to_load_from_cache(self.name, "config.json")
+        return Path(config).parent.name if isinstance(config, str) else None
+
+    def encode(self, texts: Sequence[str], spans: Sequence[Sequence[Span]]) -> NDArray[np.float32]:
+        """Average the tokens' vectors over each span of each text. Returns shape (spans in all, H).
+
+        A span is a pair of character offsets, and gives zeros if it is empty. A text that is longer than
+        the encoder's window is read in pieces, and loses no token.
+        """
+        inputs: list[list[int]] = []
+        bags: list[list[int]] = []  # each span's tokens, numbered through all the inputs
+        seen = 0
+        for whole, wanted in zip(self._tokenizer.encode_batch(list(texts)), spans, strict=True):
+            offsets: list[Span] = []
+            for window in (whole, *whole.overflowing):
+                inputs.append(window.ids)
+                offsets += window.offsets
+            in_text = [i for i, (start, end) in enumerate(offsets) if start < end]  # special tokens are not
+            starts, ends = [offsets[i][0] for i in in_text], [offsets[i][1] for i in in_text]
+            tokens, seen = [seen + i for i in in_text], seen + len(offsets)
+            bags += (tokens[bisect_right(ends, start) : bisect_left(starts, end)] for start, end in wanted)
+        needed = np.zeros(seen, dtype=bool)
+        needed[members := np.array([token for bag in bags for token in bag], dtype=np.int64)] = True
+        if not len(members):
+            return np.zeros((len(bags), self.width), dtype=np.float32)
+        with torch.inference_mode(), gpu_failures_named():
+            vectors, row = self._vectors(inputs, needed)
+            edges = torch.tensor([0, *accumulate(map(len, bags[:-1]))])
+            return embedding_bag(torch.from_numpy(row[members]), vectors, edges).numpy()
+
+    def _vectors(
+        self, inputs: list[list[int]], needed: NDArray[np.bool_]
+    ) -> tuple[torch.Tensor, NDArray[Any]]:
+        """Return the n needed tokens' vectors, shape (n, H), and for every token its row among them."""
+        first = [0, *accumulate(map(len, inputs))]
+        most, filled = CPU_TOKENS if self._device.type == "cpu" else GPU_TOKENS, 0
+        packs: list[list[int]] = [[]]
+        for i in sorted(range(len(inputs)), key=lambda i: (len(inputs[i]), inputs[i])):
+            if filled >= most:
+                packs.append([])
+                filled = 0
+            if inputs[i]:
+                packs[-1].append(i)
+                filled += len(inputs[i])
+        vectors, row, done = torch.empty(int(needed.sum()), self.width), np.zeros(len(needed), np.int64), 0
+        for pack in packs:
+            tokens = np.concatenate([np.arange(first[i], first[i + 1]) for i in pack])
+            (wanted,) = needed[tokens].nonzero()
+            row[tokens[wanted]] = np.arange(done, done + len(wanted))
+            vectors[done : done + len(wanted)] = self._run(Pack([inputs[i] for i in pack], wanted)).cpu()
+            done += len(wanted)
+        return vectors, row
+
+
+@lru_cache(maxsize=2)
+def load_encoder(name: str, layers: int | None, device: torch.device) -> Encoder:
+    """Return an encoder, shared by all who ask for the same one."""
+    return Encoder(name, layers, device)

@@ -1,0 +1,88 @@
+"""Loading the lower layers of a `transformers` model."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+
+from dsi_pyro.core.errors import DSIError
+
+MAX_WINDOW = 256
+
+
+class Pretrained(NamedTuple):
+    """A tokenizer and a frozen network.
+
+    Attributes
+    ----------
+    window : int
+        The most tokens to give it at once.
+    fingerprint : str
+        A hash of the vocabulary and of the weights in use.
+    """
+
+    tokenizer: Any
+    network: Any
+    window: int
+    fingerprint: str
+
+
+def load_pretrained(name: str, layers: int | None) -> Pretrained:
+    """Load so many layers, or the lower half, from the hub or a folder. No code of theirs is run."""
+    try:
+        try:  # once it is downloaded, nothing touches the network
+            tokenizer, network = _load(name, layers, local_files_only=True)
+        except OSError:
+            tokenizer, network = _load(name, layers, local_files_only=False)
+    except DSIError:
+        raise
+    except Exception as error:  # the hub, the tokenizers and safetensors share no base class
+        cause = str(error).strip().partition("\n")[0]
+        raise DSIError(f"cannot load the encoder {name!r}: {cause}") from error
+    positions = getattr(network.config, "max_position_embeddings", MAX_WINDOW + 2)
+    window = min(MAX_WINDOW, tokenizer.model_max_length, positions - 2)
+    return Pretrained(tokenizer, network.requires_grad_(False), window, _fingerprint(tokenizer, network))
+
+
+def _fingerprint(tokenizer: Any, network: Any) -> str:
+    digest = hashlib.sha256(repr(sorted(tokenizer.get_vocab().items())).encode())
+    # A pooler is unused, and is random where the checkpoint has none.
+    weights = (w for name, w in network.named_parameters() if "pooler" not in name)
+    for part in sorted(hashlib.sha256(w.detach().contiguous().numpy()).digest() for w in weights):
+        digest.update(part)
+    return digest.hexdigest()
+
+
+def _load(name: str, layers: int | None, local_files_only: bool) -> tuple[Any, Any]:
+    from transformers import AutoConfig, AutoModel, AutoTokenizer
+
+    options: dict[str, Any] = {"local_files_only": local_files_only, "trust_remote_code": False}
+    with _quiet(), torch.random.fork_rng(devices=[]):
+        config = AutoConfig.from_pretrained(name, **options)
+        available = config.num_hidden_layers
+        if layers is not None and layers > available:
+            raise DSIError(f"the encoder {name!r} has {available} layers, not {layers}")
+        config.num_hidden_layers = layers or max(1, available // 2)
+        tokenizer = AutoTokenizer.from_pretrained(name, **options)
+        network = AutoModel.from_pretrained(name, config=config, dtype=torch.float32, **options)
+    if not tokenizer.is_fast:
+        raise DSIError(f"the encoder {name!r} has no tokenizer that gives character offsets")
+    return tokenizer, (network.get_encoder() if config.is_encoder_decoder else network).eval()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hide the report about the upper layers, which are left unloaded on purpose."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
