@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from dsi_pyro.cli import data, demo, fit, responses, results, slots, tracker
-from dsi_pyro.cli.console import reported
+from dsi_pyro.commands.console import reported
 
 app = typer.Typer(
     no_args_is_help=True,

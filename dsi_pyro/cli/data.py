@@ -6,8 +6,15 @@ from typing import Annotated
 import typer
 
 from dsi_pyro import corpus
-from dsi_pyro.cli.console import say
-from dsi_pyro.cli.options import Inputs, Overwrite, Reading, check_output, reads_dialogues, require_ending
+from dsi_pyro.commands.console import say
+from dsi_pyro.commands.options import (
+    Inputs,
+    Overwrite,
+    Reading,
+    check_output,
+    reads_dialogues,
+    require_ending,
+)
 from dsi_pyro.corpus.downloads import CORPORA
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from dsi_pyro.cli.console import print_dialogue, print_slots, say, summary
+from dsi_pyro.commands.console import print_dialogue, print_slots, say, summary
 from dsi_pyro.core.files import atomic_file, check_file
 
 SHOWN_SLOTS = 12

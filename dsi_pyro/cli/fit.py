@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from dsi_pyro.cli.console import INTERRUPTED, say, stop, summary
-from dsi_pyro.cli.options import Inputs, OnDevice, OnScheduler, Overwrite, Reading, reads_dialogues
+from dsi_pyro.commands.console import INTERRUPTED, say, stop, summary
+from dsi_pyro.commands.options import Inputs, OnDevice, OnScheduler, Overwrite, Reading, reads_dialogues
 from dsi_pyro.core.files import writing
 from dsi_pyro.corpus import read
 

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from dsi_pyro.cli.console import plain, say
-from dsi_pyro.cli.options import (
+from dsi_pyro.commands.console import plain, say
+from dsi_pyro.commands.options import (
     Inputs,
     MovedEncoder,
     OnDevice,

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from dsi_pyro.cli.console import plain, say
-from dsi_pyro.cli.options import (
+from dsi_pyro.cli.tracker import read_run, tracker_in
+from dsi_pyro.commands.console import plain, say
+from dsi_pyro.commands.options import (
     Inputs,
     MovedEncoder,
     NameOn,
@@ -20,7 +21,6 @@ from dsi_pyro.cli.options import (
     reads_dialogues,
     require_ending,
 )
-from dsi_pyro.cli.tracker import read_run, tracker_in
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import read
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from dsi_pyro.cli.console import print_slots, say, summary
-from dsi_pyro.cli.options import (
+from dsi_pyro.commands.console import print_slots, say, summary
+from dsi_pyro.commands.options import (
     MovedEncoder,
     NameOn,
     OnDevice,

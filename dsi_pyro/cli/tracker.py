@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from dsi_pyro.cli.console import say
-from dsi_pyro.cli.options import (
+from dsi_pyro.commands.console import say
+from dsi_pyro.commands.options import (
     Inputs,
     MovedEncoder,
     OnDevice,
