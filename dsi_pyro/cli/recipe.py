@@ -26,7 +26,7 @@ def choose_recipe(model: str | None, paper: bool, priors: str | None, start: Rec
     """Lay a TOML file over the paper's settings, or those of the run to start from, or else the defaults."""
     given = read_toml(priors) if priors else {}
     if "type" in given:
-        names = {kind.__name__: name for name, kind in MODELS.items()}
+        names = {kind.stored_as: name for name, kind in MODELS.items()}
         if (named := names.get(str(given["type"]))) is None:
             raise DSIError(f"{priors}: type must be one of {', '.join(names)}, not {given['type']!r:.60}")
         if model not in (None, named):
@@ -48,7 +48,7 @@ def choose_recipe(model: str | None, paper: bool, priors: str | None, start: Rec
 
 
 def _changed(spec: Spec, changes: Any) -> Any:
-    kind = type(spec).__name__
+    kind = str(spec.stored_as)
     if not isinstance(changes, dict) or changes.get("type", kind) != kind:
         raise DSIError(f"{kind.lower()} must be a table of {kind}'s settings")
     return from_dict(to_dict(spec) | changes)

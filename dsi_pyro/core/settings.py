@@ -1,84 +1,101 @@
-"""Frozen settings that are checked when made, and their form as plain JSON or TOML data."""
+"""Frozen settings that pydantic checks against their annotations, and their form as JSON or TOML data."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Annotated, Any, ClassVar, get_type_hints
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, WrapValidator
+from pydantic_core import core_schema
 
 from dsi_pyro.core.errors import DSIError
 
 
-class Rule(NamedTuple):
-    """A test of one setting, and the words that finish "must be ..."."""
+def must_be(wanted: str) -> WrapValidator:
+    """Return the last item of an ``Annotated`` type: the words that finish its error, "x must be ..."."""
 
-    holds: Callable[[Any], bool]
-    wanted: str
+    def validate(value: Any, handler: Any) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(wanted) from None
 
-    def or_none(self) -> Rule:
-        """Return this rule, with ``None`` allowed too."""
-        return Rule(lambda x: x is None or self.holds(x), self.wanted)
-
-    def or_several(self) -> Rule:
-        """Return this rule, with a tuple of such values allowed too."""
-        return Rule(
-            lambda x: bool(x) and all(map(self.holds, x)) if isinstance(x, tuple) else self.holds(x),
-            f"{self.wanted}, or a list of them",
-        )
+    return WrapValidator(validate)
 
 
-def _is_number(x: Any) -> bool:
-    return isinstance(x, Real) and not isinstance(x, bool) and math.isfinite(x)
+Number = Annotated[float, must_be("a finite number")]
+Positive = Annotated[float, Field(gt=0), must_be("a positive number")]
+Share = Annotated[float, Field(ge=0, lt=1), must_be("at least 0 and less than 1")]
+Natural = Annotated[int, Field(ge=1), must_be("a whole number of 1 or more")]
+Flag = Annotated[bool, must_be("true or false")]
+
+_STRICT = ConfigDict(strict=True, allow_inf_nan=False, arbitrary_types_allowed=True)
+_STORED: dict[str, type] = {}
 
 
-NUMBER = Rule(_is_number, "a finite number")
-POSITIVE = Rule(lambda x: _is_number(x) and x > 0, "a positive number")
-SHARE = Rule(lambda x: _is_number(x) and 0 <= x < 1, "at least 0 and less than 1")
-COUNT = Rule(lambda x: _is_number(x) and x >= 1 and isinstance(x, Integral), "a whole number of 1 or more")
-FLAG = Rule(lambda x: isinstance(x, bool), "true or false")
+def check(annotation: Any, /, **values: Any) -> None:
+    """Refuse any of these named values that isn't of a type, as in ``check(Natural, steps=steps)``.
 
-
-def one_of(*choices: str) -> Rule:
-    """Return the rule that a setting is one of these strings."""
-    return Rule(lambda x: x in choices, "one of " + ", ".join(map(repr, choices)))
-
-
-def instance_of(kind: type) -> Rule:
-    """Return the rule that a setting is an object of this class."""
-    return Rule(lambda x: isinstance(x, kind), f"a {kind.__name__} object")
+    Raises
+    ------
+    DSIError
+        With the name, what it must be, and what it is.
+    """
+    for name, value in values.items():
+        try:
+            _adapter(annotation).validate_python((_frozen(value),))
+        except ValidationError as error:
+            wanted = error.errors()[0]["msg"].removeprefix("Value error, ").removeprefix("Input should be ")
+            raise DSIError(f"{name} must be {wanted}, not {value!r}") from None
 
 
 @dataclass(frozen=True)
 class Spec:
-    """A small value: printable, comparable and serialisable. Subclasses are frozen dataclasses."""
+    """A small value: printable, comparable and storable. Subclasses are frozen dataclasses.
+
+    The library's own fields are checked against their annotations. For more checks, extend `__post_init__`.
+
+    Attributes
+    ----------
+    stored_as : str or None
+        Its ``type`` in runs and TOML files, set by ``class Mixture(Prior, stored_as="Mixture")``. It must
+        never change, whatever the class comes to be called. A user's class defaults to its own name.
+    """
+
+    stored_as: ClassVar[str | None] = None
+
+    def __init_subclass__(cls, stored_as: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.stored_as = stored_as if _is_ours(cls) else f"user.{stored_as or cls.__name__}"
+        if stored_as and _is_ours(cls):
+            _STORED[stored_as] = cls
 
     def __post_init__(self) -> None:
+        annotations = _checked_annotations(type(self))
         for field in fields(self):
-            object.__setattr__(self, field.name, _frozen(getattr(self, field.name)))
-        for name, rule in self.rules().items():
-            value = getattr(self, name)
-            if not rule.holds(value):
-                raise DSIError(f"{type(self).__name__}: {name} must be {rule.wanted}, not {value!r}")
+            value = _frozen(getattr(self, field.name))
+            object.__setattr__(self, field.name, value)
+            if field.name in annotations:
+                check(annotations[field.name], **{f"{type(self).__name__}: {field.name}": value})
 
-    def rules(self) -> dict[str, Rule]:
-        """Return the rule that each field must meet."""
-        return {}
-
-
-def _frozen(value: Any) -> Any:
-    """Turn lists into tuples, and NumPy's numbers and arrays into Python's."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> core_schema.CoreSchema:
+        # As a field of another spec, it was checked when it was made, so only its class is left to check.
+        return core_schema.custom_error_schema(
+            core_schema.is_instance_schema(cls), "spec", custom_error_message=f"a {cls.__name__} object"
+        )
 
 
 def to_dict(spec: Spec) -> dict[str, Any]:
-    """Return a model specification, a prior or training settings as data that JSON and TOML can hold.
+    """Return a model specification, a prior or other settings as data that JSON and TOML can hold.
 
-    The key ``type`` names the class. A user's own class is written as ``user.Name``.
+    The key ``type`` is `Spec.stored_as`, which for a user's own class is ``user.Name``.
     """
-    data: dict[str, Any] = {"type": _type_name(type(spec))}
+    if spec.stored_as is None:
+        raise TypeError(f"{type(spec).__name__} can't be stored: its class statement has no stored_as")
+    data: dict[str, Any] = {"type": spec.stored_as}
     for field in fields(spec):
         value = getattr(spec, field.name)
         if value is not None or field.default is not None:  # TOML has no null
@@ -93,20 +110,44 @@ def from_dict(data: Mapping[str, Any], classes: Iterable[type] = ()) -> Any:
     ----------
     data : mapping
     classes : iterable of type
-        The user's own priors. Nothing is ever imported because `data` names it.
+        The user's own priors and models. Nothing is ever imported because `data` names it.
 
     Raises
     ------
     DSIError
-        If a type or a field is unknown, or a value breaks its rule.
+        If a type or a field is unknown, or a value is refused.
     """
-    known = {kind.__name__: kind for kind in _subclasses(Spec) if _is_ours(kind)}
+    known = dict(_STORED)
     for kind in classes:
-        known[_type_name(kind)] = kind
-        known.setdefault(kind.__name__, kind)
+        if name := getattr(kind, "stored_as", None):
+            known[name] = kind
+            known.setdefault(name.removeprefix("user."), kind)
     if not isinstance(data, Mapping) or "type" not in data:
         raise DSIError('a model or prior needs a "type", such as "DSIGM" or "Mixture"')
     return _built(data, known)
+
+
+@cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    # In a tuple, since pydantic takes no configuration for a bare dataclass.
+    return TypeAdapter(tuple[annotation], config=_STRICT)
+
+
+@cache
+def _checked_annotations(kind: type) -> dict[str, Any]:
+    """Leave out a user's own annotations, which may be loose, or name what can't be resolved."""
+    ours = [base for base in reversed(kind.__mro__) if _is_ours(base)]
+    return {name: hint for base in ours for name, hint in get_type_hints(base, include_extras=True).items()}
+
+
+def _is_ours(kind: type) -> bool:
+    return kind.__module__.startswith("dsi_pyro.")
+
+
+def _frozen(value: Any) -> Any:
+    """Turn lists into tuples, and NumPy's numbers and arrays into Python's."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
 
 
 def _plain(value: Any) -> Any:
@@ -135,19 +176,3 @@ def _built(value: Any, known: Mapping[str, type]) -> Any:
         return known[name](**settings)
     except TypeError as error:
         raise DSIError(f"cannot make {name}: {error}") from error
-
-
-def _subclasses(kind: type) -> Iterator[type]:
-    subclass: type
-    for subclass in kind.__subclasses__():
-        if not getattr(subclass, "__abstractmethods__", None):
-            yield subclass
-        yield from _subclasses(subclass)
-
-
-def _is_ours(kind: type) -> bool:
-    return kind.__module__.startswith("dsi_pyro.")
-
-
-def _type_name(kind: type) -> str:
-    return kind.__name__ if _is_ours(kind) else f"user.{kind.__name__}"

@@ -10,9 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics.inference_data import NamedArrays, Variable, convert, write_netcdf
-from dsi_pyro.diagnostics.inputs import require_counts, some_dialogues
+from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.diagnostics.predictive import replicate
 from dsi_pyro.diagnostics.summaries import Summary, likeliest, summarize
 from dsi_pyro.features.store import Features
@@ -83,7 +84,7 @@ def to_arviz(
         With the groups ``prior``, ``posterior``, ``prior_predictive``, ``posterior_predictive``,
         ``observed_data`` and ``log_likelihood``. A point estimate is the same in every draw.
     """
-    require_counts(draws=draws, limit=1 if limit is None else limit)
+    check(Natural, draws=draws, limit=1 if limit is None else limit)
     with seeded(seed):
         converted = convert(named_arrays(fit, some_dialogues(fit, data, dialogues), draws, limit))
     if path is not None:

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import pyro
 import torch
 from numpy.typing import NDArray
+from pydantic import Field
 from pyro import poutine
 from pyro.ops.stats import fit_generalized_pareto
 from torch import Tensor
 
-from dsi_pyro.core.errors import DSIError
-from dsi_pyro.core.settings import COUNT
+from dsi_pyro.core.settings import check, must_be
 from dsi_pyro.models import Batch, SlotModel, seeded
 
 CHUNK_DIALOGUES = 64
 HIGH_K = 0.7
-LEAST_SAMPLES = 25
+Samples = Annotated[int, Field(ge=25), must_be("a whole number of 25 or more")]
 """With fewer, the tail of the weights has under five points."""
 
 
@@ -49,8 +49,7 @@ def held_out(model: SlotModel, batch: Batch, samples: int = 500) -> HeldOut:
 
     Where there is a z, each turn's density is the plain mean of `samples` importance weights from the guide.
     """
-    if not COUNT.holds(samples) or samples < LEAST_SAMPLES:
-        raise DSIError(f"samples must be a whole number of {LEAST_SAMPLES} or more, not {samples!r}")
+    check(Samples, samples=samples)
     totals = []
     shapes: list[float] = []
     for chunk in batch.chunks(CHUNK_DIALOGUES):

@@ -8,17 +8,10 @@ from typing import Any
 import numpy as np
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.core.settings import COUNT
+from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.store import Features
 from dsi_pyro.fitting.fit import Fit
-
-
-def require_counts(**settings: Any) -> None:
-    """Refuse a setting that is no whole number of 1 or more."""
-    for name, value in settings.items():
-        if not COUNT.holds(value):
-            raise DSIError(f"{name} must be {COUNT.wanted}, not {value!r}")
 
 
 def require_same_features(fits: Iterable[Any]) -> None:
@@ -33,7 +26,7 @@ def require_same_features(fits: Iterable[Any]) -> None:
 
 def some_dialogues(fit: Fit, data: Features | Corpus | None, most: int) -> Features:
     """Return the features of `data`, or of a fixed random choice of `most` of its dialogues."""
-    require_counts(dialogues=most)
+    check(Natural, dialogues=most)
     data = fit.transform() if data is None else data
     total = len(data.corpus if isinstance(data, Features) else data)
     if total > most:

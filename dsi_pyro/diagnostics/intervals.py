@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.stats import beta
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.diagnostics.inputs import require_counts
+from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.states.schema import Slot
 
@@ -51,7 +51,7 @@ def value_intervals(
     DataFrame
         Columns ``slot``, ``name``, ``value``, ``probability``, ``low``, ``high`` and ``source``.
     """
-    require_counts(top=top)
+    check(Natural, top=top)
     if not 0 < level < 1:
         raise DSIError(f"level must be between 0 and 1, not {level!r}")
     schema, concentration = fit.schema, _concentration(fit, source)

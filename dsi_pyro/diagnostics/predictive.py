@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import pandas as pd
 
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.diagnostics.inputs import require_counts, some_dialogues
+from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.diagnostics.printing import Printable
 from dsi_pyro.diagnostics.summaries import Summary, summarize
 from dsi_pyro.features.store import Features
@@ -48,7 +49,7 @@ def predictive_check(
     """
     if kind not in ("posterior", "prior"):
         raise DSIError(f'kind must be "posterior" or "prior", not {kind!r}')
-    require_counts(draws=draws)
+    check(Natural, draws=draws)
     batch = some_dialogues(fit, data, dialogues).batch
     with seeded(seed):
         summaries = [summary for _, summary in replicate(fit.model, batch, draws, kind == "prior")]

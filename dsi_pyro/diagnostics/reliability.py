@@ -11,8 +11,8 @@ import pandas as pd
 from scipy.stats import beta
 
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.diagnostics.inputs import require_counts
 from dsi_pyro.diagnostics.printing import Printable
 from dsi_pyro.evaluation import SlotName, matches, name_slots
 from dsi_pyro.evaluation.alignment import align, require_gold, require_separate
@@ -47,7 +47,7 @@ def calibration(
     DSIError
         If a corpus has no gold states, a dialogue is in both, or no candidate counts.
     """
-    require_counts(bins=bins)
+    check(Natural, bins=bins)
     naming, scored = _labelled(name_on, "naming"), _labelled(score, "scored")
     require_separate(naming, scored)
     names = name_slots(naming, fit.predict(name_on))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
 
-from dsi_pyro.core.settings import COUNT, POSITIVE, SHARE, Rule, Spec
+from dsi_pyro.core.settings import Natural, Positive, Share, Spec
 
 
 @dataclass(frozen=True)
-class Training(Spec):
+class Training(Spec, stored_as="Training"):
     """How long and how fast to train. A setting left at ``None`` takes the model's default.
 
     Attributes
@@ -29,19 +29,13 @@ class Training(Spec):
         Training stops after this many checks, past the warm-up, with no better held-out score.
     """
 
-    steps: int | None = None
-    batch_size: int | None = None
-    learning_rate: float | None = None
-    momentum: float | None = None
-    warm_up: float | None = None
-    check_every: int | None = None
-    patience: int | None = None
-
-    def rules(self) -> dict[str, Rule]:
-        """Return the rule for each field."""
-        rules = dict.fromkeys(("steps", "batch_size", "check_every", "patience"), COUNT)
-        rules |= {"learning_rate": POSITIVE, "momentum": SHARE, "warm_up": SHARE}
-        return {name: rule.or_none() for name, rule in rules.items()}
+    steps: Natural | None = None
+    batch_size: Natural | None = None
+    learning_rate: Positive | None = None
+    momentum: Share | None = None
+    warm_up: Share | None = None
+    check_every: Natural | None = None
+    patience: Natural | None = None
 
     def over(self, defaults: Training) -> Training:
         """Return these settings, with those left at ``None`` taken from `defaults`."""

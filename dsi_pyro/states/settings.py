@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.core.settings import FLAG, POSITIVE, SHARE, Rule, Spec
+from dsi_pyro.core.settings import Flag, Positive, Share, Spec, must_be
 
 _PARTS = ("junk", "merging", "offers", "references", "negation")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadOut(Spec):
+class ReadOut(Spec, stored_as="ReadOut"):
     """The settings of the read-out, which is the same for every model and has no bearing on its density.
 
     Attributes
@@ -35,14 +38,14 @@ class ReadOut(Spec):
         Read "not ...", "no ..." and "any will do".
     """
 
-    temperature: float = 3.0
-    ceiling: float = 0.85
-    threshold: float = 0.2
-    junk: bool = True
-    merging: bool = True
-    offers: bool = True
-    references: bool = True
-    negation: bool = True
+    temperature: Positive = 3.0
+    ceiling: Annotated[float, Field(gt=0, le=1), must_be("above 0 and at most 1")] = 0.85
+    threshold: Share = 0.2
+    junk: Flag = True
+    merging: Flag = True
+    offers: Flag = True
+    references: Flag = True
+    negation: Flag = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -55,13 +58,3 @@ class ReadOut(Spec):
     def paper(cls) -> ReadOut:
         """Return the read-out of Min et al.: every cluster is a slot, and the threshold is 0.5."""
         return cls(temperature=1.0, ceiling=1.0, threshold=0.5, **dict.fromkeys(_PARTS, False))
-
-    def rules(self) -> dict[str, Rule]:
-        """Return the rule for each field."""
-        ceiling = Rule(lambda x: POSITIVE.holds(x) and x <= 1, "above 0 and at most 1")
-        return {
-            "temperature": POSITIVE,
-            "ceiling": ceiling,
-            "threshold": SHARE,
-            **dict.fromkeys(_PARTS, FLAG),
-        }

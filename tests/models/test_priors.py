@@ -93,7 +93,7 @@ def test_numpy_numbers_from_a_sweep_become_plain_ones():
         (lambda: priors.Mixture(components=1), "components must be a whole number of 2 or more, not 1"),
         (lambda: priors.StudentT(df=0), "df must be a positive number"),
         (lambda: priors.Normal(float("nan")), "loc must be a finite number"),
-        (lambda: priors.Dirichlet(mode="map"), "mode must be one of 'point'"),
+        (lambda: priors.Dirichlet(mode="map"), "mode must be 'point', 'variational' or 'fixed'"),
         (lambda: priors.LogNormal(value=1.0), 'needs mode="fixed"'),
         (lambda: priors.Seed("day", "monday"), "values must be a list of strings"),
         (lambda: DSIBase(slots=2.5), "slots must be a whole number"),
@@ -167,3 +167,16 @@ def test_halves_of_one_cluster_merge_and_distinct_clusters_do_not():
     before = prior.sites["domain_mean"].value
     assert merge_components(prior, z, scale=1.0) == (0, 0.0)
     assert prior.sites["domain_mean"].value.equal(before)
+
+
+def test_a_users_fields_are_not_held_to_their_annotations_and_a_renamed_class_keeps_its_stored_name():
+    @dataclass(frozen=True)
+    class Renamed(priors.Gaussian, stored_as="Original"):
+        widths: list[int] = (1.5,)
+        note: "Undefined" = None  # noqa: F821
+
+    stored = to_dict(Renamed(widths=[2.5]))
+    assert stored == {"type": "user.Original", "scale": 1.0, "widths": [2.5]}
+    assert from_dict(stored, classes=[Renamed]) == Renamed(widths=(2.5,))
+    with pytest.raises(DSIError, match="Renamed: scale must be a positive number, not True"):
+        Renamed(scale=True)

@@ -6,7 +6,7 @@ import torch
 from matplotlib.axes import Axes
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.diagnostics.inputs import require_counts
+from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.diagnostics.plots.inputs import Data, one_dialogue, slot_label
 from dsi_pyro.diagnostics.plots.style import COLORS, SMALL, finish, label_rows, legend, tall_canvas
 from dsi_pyro.diagnostics.plots.text import shorten
@@ -45,7 +45,7 @@ def candidate(
         The clusters to show.
     ax : Axes, optional
     """
-    require_counts(top=top)
+    check(Natural, top=top)
     features, schema = one_dialogue(fit, data, dialogue), fit.schema
     row, title = _find(fit, features, text, turn)
     evidence = fit.model.slot_evidence(features.batch)

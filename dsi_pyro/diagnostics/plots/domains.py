@@ -10,7 +10,8 @@ from torch import Tensor
 
 from dsi_pyro.core.batch import Batch
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.diagnostics.inputs import require_counts, some_dialogues
+from dsi_pyro.core.settings import Natural, check
+from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, domain_labels, one_dialogue, with_z
 from dsi_pyro.diagnostics.plots.style import (
     BLACK,
@@ -50,7 +51,7 @@ def weights(fit: Fit, data: Data = None, *, most: int = 30, ax: Axes | None = No
         The components to show. The rest are summed in one row.
     ax : Axes, optional
     """
-    require_counts(most=most)
+    check(Natural, most=most)
     model = fit.model if isinstance(fit.model, HMMModel) else with_z(fit)
     with seeded(0), model.frozen():
         central = _weights(model)

@@ -10,8 +10,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.diagnostics import Calibration
-from dsi_pyro.diagnostics.inputs import require_counts, some_dialogues
+from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, require_result, slot_label
 from dsi_pyro.diagnostics.plots.style import (
     BLUE,
@@ -53,7 +54,7 @@ def confusion(fit: Fit, data: Data = None, *, most: int = 40, ax: Axes | None = 
         The induced slots with the most matches to show, and the commonest gold slots. The rest are summed.
     ax : Axes, optional
     """
-    require_counts(most=most)
+    check(Natural, most=most)
     features, schema = some_dialogues(fit, data, DIALOGUES), fit.schema
     counts = _matches(align(features.corpus, fit.predict(features), "given"))
     matched = counts.drop(columns=NO_MATCH)

@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.core.settings import COUNT, POSITIVE, SHARE, Rule, Spec
+from dsi_pyro.core.settings import Natural, Positive, Share, Spec, must_be
 from dsi_pyro.models import seeded
 
 MIN_BATCHES = 40
@@ -41,23 +42,12 @@ class Settings(Spec):
     dropout : float
     """
 
-    epochs: int
-    batch: int
-    learning_rate: float
-    weight_decay: float
-    width: int
-    dropout: float
-
-    def rules(self) -> dict[str, Rule]:
-        """Return the rule for each field."""
-        return {
-            "epochs": COUNT,
-            "batch": COUNT,
-            "learning_rate": POSITIVE,
-            "weight_decay": SHARE,
-            "width": Rule(lambda x: COUNT.holds(x) and x % 32 == 0, "a positive multiple of 32"),
-            "dropout": SHARE,
-        }
+    epochs: Natural
+    batch: Natural
+    learning_rate: Positive
+    weight_decay: Share
+    width: Annotated[int, Field(gt=0, multiple_of=32), must_be("a positive multiple of 32")]
+    dropout: Share
 
 
 @torch.enable_grad()

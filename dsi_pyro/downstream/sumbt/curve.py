@@ -17,7 +17,7 @@ import torch
 from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike, atomic_file, real_path
-from dsi_pyro.core.settings import COUNT
+from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.downstream.seen import require_unseen, signatures
 from dsi_pyro.downstream.sumbt.encoder import Encoder
@@ -87,8 +87,7 @@ def label_curve(
         If a corpus has no gold states, or a dialogue is in both.
     """
     for name, count in [("seeds", seeds), ("steps", steps), *(("a size", size) for size in sizes)]:
-        if not COUNT.holds(count) and (name, count) != ("steps", None):
-            raise DSIError(f"{name} must be {COUNT.wanted}, not {count!r}")
+        check(Natural | None if name == "steps" else Natural, **{name: count})
     require_gold(train, "training")
     require_gold(score, "scored")
     require_unseen(signatures(train), score)

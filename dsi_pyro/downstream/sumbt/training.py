@@ -17,7 +17,7 @@ from tqdm.auto import tqdm
 
 from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.core.settings import COUNT
+from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
 from dsi_pyro.downstream.seen import signatures
 from dsi_pyro.downstream.sumbt.encoder import Encoder
@@ -94,8 +94,7 @@ def train_tracker(
         If no state has a value, or a setting is wrong.
     """
     for name, count in {"steps": steps, "layers": layers}.items():
-        if not COUNT.or_none().holds(count):
-            raise DSIError(f"{name} must be {COUNT.wanted}, not {count!r}")
+        check(Natural | None, **{name: count})
     if start is not None and any((language, encoder, layers, device)):
         raise DSIError("a tracker to start from brings its own language, encoder, layers and device")
     place = choose_device(device)

@@ -23,7 +23,7 @@ from dsi_pyro.models.amortized.model import PAPER_SETTINGS, AmortizedModel, Amor
 
 
 @dataclass(frozen=True, kw_only=True)
-class DSIBase(AmortizedSpec):
+class DSIBase(AmortizedSpec, stored_as="DSIBase"):
     """DSI-base, whose induced slots are the K slots themselves. `AmortizedSpec` lists the settings."""
 
     @classmethod

@@ -33,7 +33,7 @@ from dsi_pyro.models.priors.latent import responsibilities
 
 
 @dataclass(frozen=True, kw_only=True)
-class DSIGM(AmortizedSpec):
+class DSIGM(AmortizedSpec, stored_as="DSIGM"):
     """DSI-GM, whose induced slots are pairs of a domain and a slot. `AmortizedSpec` lists the settings."""
 
     prior: Prior = field(default=Mixture(16))

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import pyro
 import pyro.distributions as dist
@@ -17,13 +17,13 @@ from torch import Tensor, nn
 from dsi_pyro.core.batch import Batch, Sizes
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.randomness import seeded
-from dsi_pyro.core.settings import COUNT, FLAG, POSITIVE, SHARE, Rule, instance_of, one_of
+from dsi_pyro.core.settings import Flag, Natural, Positive, Share
 from dsi_pyro.models.amortized.likelihoods import Likelihood, Marginal, Pooled
 from dsi_pyro.models.amortized.networks import TurnEncoder
 from dsi_pyro.models.amortized.start import initialize_amortized, sample_dialogues, start_prior
 from dsi_pyro.models.interface import ModelSpec, Simulation, SlotEvidence, SlotModel, copy_weights
-from dsi_pyro.models.priors import Dirichlet, Gaussian, LogNormal, Normal, Prior, Seed
-from dsi_pyro.models.priors.seeds import SEEDS, add_pseudo_counts
+from dsi_pyro.models.priors import Dirichlet, Gaussian, LogNormal, Normal, Prior
+from dsi_pyro.models.priors.seeds import Seeds, add_pseudo_counts
 from dsi_pyro.models.schedule import Training
 from dsi_pyro.models.scoring import Follower, IndependentTurns
 
@@ -74,18 +74,18 @@ class AmortizedSpec(ModelSpec):
     """
 
     prior: Prior = field(default=Gaussian())
-    slots: int = 300
-    latent: int = 16
-    likelihood: str = "marginal"
+    slots: Natural = 300
+    latent: Natural = 16
+    likelihood: Literal["marginal", "pooled"] = "marginal"
     values: Dirichlet = field(default=Dirichlet(0.01))
     means: Normal = field(default=Normal(0.0, 1.0))
     scales: LogNormal = field(default=LogNormal(-2.0, 1.0))
-    shared_scale: bool = True
-    min_scale: float = 0.02
-    seeds: tuple[Seed, ...] = ()
-    embedding_weight: float = 0.3
-    hidden: int = 100
-    dropout: float = 0.2
+    shared_scale: Flag = True
+    min_scale: Positive = 0.02
+    seeds: Seeds = ()
+    embedding_weight: Positive = 0.3
+    hidden: Natural = 100
+    dropout: Share = 0.2
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -97,21 +97,6 @@ class AmortizedSpec(ModelSpec):
                 raise DSIError(
                     f'{name}: {setting} has no effect on pooled decoders; use likelihood="marginal"'
                 )
-
-    def rules(self) -> dict[str, Rule]:
-        """Return the rule for each field."""
-        return {
-            **dict.fromkeys(("slots", "latent", "hidden"), COUNT),
-            **dict.fromkeys(("min_scale", "embedding_weight"), POSITIVE),
-            "prior": instance_of(Prior),
-            "likelihood": one_of("marginal", "pooled"),
-            "values": instance_of(Dirichlet),
-            "means": instance_of(Normal),
-            "scales": instance_of(LogNormal),
-            "shared_scale": FLAG,
-            "seeds": SEEDS,
-            "dropout": SHARE,
-        }
 
 
 class AmortizedModel(SlotModel):

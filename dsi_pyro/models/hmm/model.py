@@ -31,7 +31,7 @@ from torch import Tensor, nn
 
 from dsi_pyro.core.batch import CONTEXT_WORDS, Batch, Sizes
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.core.settings import COUNT, POSITIVE, SHARE, Rule, instance_of
+from dsi_pyro.core.settings import Natural, Positive, Share
 from dsi_pyro.models.hmm.chain import Belief, Chain, Conditional
 from dsi_pyro.models.hmm.emissions import CANDIDATE_FIELDS, CandidateEmission, Candidates, WordEmission
 from dsi_pyro.models.hmm.follower import HMMFollower
@@ -39,14 +39,14 @@ from dsi_pyro.models.hmm.reading import Reading
 from dsi_pyro.models.hmm.start import start_hmm
 from dsi_pyro.models.hmm.topics import sides
 from dsi_pyro.models.interface import ModelSpec, Simulation, SlotEvidence, SlotModel, copy_weights
-from dsi_pyro.models.priors import Count, Dirichlet, Global, LogNormal, Normal, Seed, Sticky
-from dsi_pyro.models.priors.seeds import SEEDS, add_pseudo_counts
+from dsi_pyro.models.priors import Count, Dirichlet, Global, LogNormal, Normal, Sticky
+from dsi_pyro.models.priors.seeds import Seeds, add_pseudo_counts
 from dsi_pyro.models.schedule import Training
 from dsi_pyro.models.scoring import SlotScores
 
 
 @dataclass(frozen=True, kw_only=True)
-class DSIHMM(ModelSpec):
+class DSIHMM(ModelSpec, stored_as="DSIHMM"):
     """DSI-HMM, the default model.
 
     Attributes
@@ -78,38 +78,24 @@ class DSIHMM(ModelSpec):
 
     domains: Count = field(default=Count(1, 30))
     slots: Count = field(default=Count(10, 200))
-    acts: int = 16
-    domain_share: float = 0.35
+    acts: Natural = 16
+    domain_share: Share = 0.35
     transitions: Sticky = field(default=Sticky())
     weights: Dirichlet = field(default=Dirichlet(0.1))
     values: Dirichlet = field(default=Dirichlet(0.02))
     words: Dirichlet = field(default=Dirichlet(0.02))
     means: Normal = field(default=Normal(0.0, 1.0))
     scales: LogNormal = field(default=LogNormal(-2.0, 1.0))
-    min_scale: float = 0.02
-    seeds: tuple[Seed, ...] = ()
-    value_weight: float = 0.5
-    context_weight: float = 0.5
-    embedding_weight: float = 0.1
+    min_scale: Positive = 0.02
+    seeds: Seeds = ()
+    value_weight: Positive = 0.5
+    context_weight: Positive = 0.5
+    embedding_weight: Positive = 0.1
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if len(self.seeds) >= self.slots.most:
             raise DSIError(f"DSIHMM: {len(self.seeds)} seeds need more than {self.slots.most} slots")
-
-    def rules(self) -> dict[str, Rule]:
-        """Return the rule for each name."""
-        return {
-            **dict.fromkeys(("domains", "slots"), instance_of(Count)),
-            **dict.fromkeys(("weights", "values", "words"), instance_of(Dirichlet)),
-            **dict.fromkeys(("min_scale", "value_weight", "context_weight", "embedding_weight"), POSITIVE),
-            "acts": COUNT,
-            "domain_share": SHARE,
-            "transitions": instance_of(Sticky),
-            "means": instance_of(Normal),
-            "scales": instance_of(LogNormal),
-            "seeds": SEEDS,
-        }
 
     def build(self, sizes: Sizes) -> HMMModel:
         """Return a model of the least sizes allowed. `initialize` gives it those of the corpus."""

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
+from pydantic import Field
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.core.settings import COUNT, POSITIVE, Rule, Spec, one_of
-from dsi_pyro.models.priors.parameters import Dirichlet, SimplexGlobal
+from dsi_pyro.core.settings import Natural, Positive, Spec, must_be
+from dsi_pyro.models.priors.parameters import Dirichlet, Mode, SimplexGlobal
 
 
 @dataclass(frozen=True)
-class Sticky(Spec):
+class Sticky(Spec, stored_as="Sticky"):
     """A Dirichlet prior on each row of the transition matrix, which favours staying in a domain.
 
     Attributes
@@ -26,14 +28,9 @@ class Sticky(Spec):
         As for `GlobalPrior`. A fixed matrix is the prior's mean.
     """
 
-    stay: float = 0.9
-    strength: float = 5000.0
-    mode: str = "point"
-
-    def rules(self) -> dict[str, Rule]:
-        """Return the rule for each field."""
-        stay = Rule(lambda x: POSITIVE.holds(x) and x < 1, "above 0 and below 1")
-        return {"stay": stay, "strength": POSITIVE, "mode": one_of("point", "variational", "fixed")}
+    stay: Annotated[float, Field(gt=0, lt=1), must_be("above 0 and below 1")] = 0.9
+    strength: Positive = 5000.0
+    mode: Mode = "point"
 
     def site(self, name: str, domains: int) -> SimplexGlobal:
         """Return a transition matrix, shape (D, D)."""
@@ -42,20 +39,16 @@ class Sticky(Spec):
 
 
 @dataclass(frozen=True)
-class Count(Spec):
+class Count(Spec, stored_as="Count"):
     """Bounds on a number that is otherwise inferred from the corpus. ``Count(5, 5)`` fixes it at 5."""
 
-    least: int
-    most: int
+    least: Natural
+    most: Natural
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.least > self.most:
             raise DSIError(f"Count: least ({self.least}) must not exceed most ({self.most})")
-
-    def rules(self) -> dict[str, Rule]:
-        """Return the rule for each field."""
-        return {"least": COUNT, "most": COUNT}
 
     def clip(self, number: int) -> int:
         """Return the nearest number within the bounds."""

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.core.settings import POSITIVE, Rule, Spec
+from dsi_pyro.core.settings import Positive, Spec
 from dsi_pyro.models.priors.parameters import Global
 
 
@@ -93,14 +93,10 @@ def responsibilities(prior: Any, z: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Gaussian(Prior):
+class Gaussian(Prior, stored_as="Gaussian"):
     """z ~ Normal(0, scale² I), the prior of the paper's DSI-base."""
 
-    scale: float = 1.0
-
-    def rules(self) -> dict[str, Rule]:
-        """Return the rule for each field."""
-        return {"scale": POSITIVE}
+    scale: Positive = 1.0
 
     def distribution(self, latent: int, values: Mapping[str, Tensor]) -> Any:
         """Return p(z)."""
@@ -108,15 +104,11 @@ class Gaussian(Prior):
 
 
 @dataclass(frozen=True)
-class StudentT(Prior):
+class StudentT(Prior, stored_as="StudentT"):
     """Each dimension of z is an independent Student's t, so that a turn may be extreme in a few."""
 
-    df: float = 4.0
-    scale: float = 1.0
-
-    def rules(self) -> dict[str, Rule]:
-        """Return the rule for each field."""
-        return {"df": POSITIVE, "scale": POSITIVE}
+    df: Positive = 4.0
+    scale: Positive = 1.0
 
     def distribution(self, latent: int, values: Mapping[str, Tensor]) -> Any:
         """Return p(z)."""

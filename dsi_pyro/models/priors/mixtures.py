@@ -5,19 +5,20 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import pad
 
-from dsi_pyro.core.settings import COUNT, POSITIVE, Rule, instance_of, one_of
+from dsi_pyro.core.settings import Positive, must_be
 from dsi_pyro.models.distributions import GaussianMixture
 from dsi_pyro.models.priors.latent import Prior, PriorModule
 from dsi_pyro.models.priors.merging import merge_components
-from dsi_pyro.models.priors.parameters import Dirichlet, Global, LogNormal, Normal
+from dsi_pyro.models.priors.parameters import Dirichlet, Global, LogNormal, Mode, Normal
 
-COMPONENTS = Rule(lambda x: COUNT.holds(x) and x >= 2, "a whole number of 2 or more")
+TwoOrMore = Annotated[int, Field(ge=2), must_be("a whole number of 2 or more")]
 
 
 @dataclass(frozen=True)
@@ -36,19 +37,10 @@ class GaussianComponents(Prior):
         A floor, which keeps a component from shrinking to a point.
     """
 
-    components: int = 10
+    components: TwoOrMore = 10
     means: Normal = field(default=Normal(0.0, 3.0), kw_only=True)
     scales: LogNormal = field(default=LogNormal(0.0, 1.0), kw_only=True)
-    min_scale: float = field(default=0.37, kw_only=True)
-
-    def rules(self) -> dict[str, Rule]:
-        """Return the rule for each field."""
-        return {
-            "components": COMPONENTS,
-            "means": instance_of(Normal),
-            "scales": instance_of(LogNormal),
-            "min_scale": POSITIVE,
-        }
+    min_scale: Positive = field(default=0.37, kw_only=True)
 
     def sites(self, latent: int) -> list[Global]:
         """Return the weights, means and scales."""
@@ -86,7 +78,7 @@ class GaussianComponents(Prior):
 
 
 @dataclass(frozen=True)
-class Mixture(GaussianComponents):
+class Mixture(GaussianComponents, stored_as="Mixture"):
     """A finite mixture of Gaussians, the prior of the paper's DSI-GM.
 
     Attributes
@@ -99,10 +91,6 @@ class Mixture(GaussianComponents):
 
     weights: Dirichlet = field(default=Dirichlet(1.0), kw_only=True)
 
-    def rules(self) -> dict[str, Rule]:
-        """Return the rule for each field."""
-        return {**super().rules(), "weights": instance_of(Dirichlet)}
-
     def _weight_site(self) -> Global:
         return self.weights.site("domain_weights", (self.components,))
 
@@ -114,7 +102,7 @@ class Mixture(GaussianComponents):
 
 
 @dataclass(frozen=True)
-class StickBreaking(GaussianComponents):
+class StickBreaking(GaussianComponents, stored_as="StickBreaking"):
     """A Dirichlet-process mixture, truncated: v[d] ~ Beta(1, concentration), w[d] = v[d] Π (1 - v[<d]).
 
     Gradients seldom empty a component, so training also tries merges, and keeps those that raise the ELBO.
@@ -131,19 +119,11 @@ class StickBreaking(GaussianComponents):
         See `GaussianComponents`.
     """
 
-    components: int = 20
-    concentration: float = 1.0
-    sticks: str = field(default="variational", kw_only=True)
+    components: TwoOrMore = 20
+    concentration: Positive = 1.0
+    sticks: Mode = field(default="variational", kw_only=True)
     means: Normal = field(default=Normal(0.0, 3.0, mode="variational"), kw_only=True)
     scales: LogNormal = field(default=LogNormal(0.0, 1.0, mode="variational"), kw_only=True)
-
-    def rules(self) -> dict[str, Rule]:
-        """Return the rule for each field."""
-        return {
-            **super().rules(),
-            "concentration": POSITIVE,
-            "sticks": one_of("variational", "point", "fixed"),
-        }
 
     def adapt(self, module: PriorModule, z: Tensor, scale: float) -> str | None:
         """Merge components for as long as that raises the ELBO."""

@@ -4,18 +4,28 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, fields
+from typing import Annotated, Any, Literal
 
 import pyro
 import pyro.distributions as dist
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.distributions import kl_divergence
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.core.settings import NUMBER, POSITIVE, Rule, Spec, one_of
+from dsi_pyro.core.settings import Number, Positive, Spec, must_be
 from dsi_pyro.models.distributions import PointMass, TableDirichlet, from_logs, logs
+
+Mode = Literal["point", "variational", "fixed"]
+Numbers = Annotated[
+    float | Annotated[tuple[float, ...], Field(min_length=1)], must_be("a finite number, or a list of them")
+]
+Positives = Annotated[
+    Positive | Annotated[tuple[Positive, ...], Field(min_length=1)],
+    must_be("a positive number, or a list of them"),
+]
 
 START_SPREAD = 0.01
 """The standard deviation of a variational posterior whose start gives no precision."""
@@ -34,8 +44,8 @@ class GlobalPrior(Spec, ABC):
         What a fixed parameter is fixed at. Without it, the parameter stays where the model starts it.
     """
 
-    mode: str = field(default="point", kw_only=True)
-    value: float | tuple[float, ...] | None = field(default=None, kw_only=True)
+    mode: Mode = field(default="point", kw_only=True)
+    value: Numbers | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -43,11 +53,9 @@ class GlobalPrior(Spec, ABC):
             raise DSIError(f'{type(self).__name__}: a value needs mode="fixed", not {self.mode!r}')
 
     def __repr__(self) -> str:
-        names = [name for name in self.rules() if getattr(self, name) is not None]
+        ordered = sorted(fields(self), key=lambda setting: bool(setting.kw_only))
+        names = [setting.name for setting in ordered if getattr(self, setting.name) is not None]
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
-
-    def _common_rules(self, value: Rule) -> dict[str, Rule]:
-        return {"mode": one_of("point", "variational", "fixed"), "value": value.or_several().or_none()}
 
     @abstractmethod
     def site(self, name: str, shape: tuple[int, ...]) -> Global:
@@ -55,7 +63,7 @@ class GlobalPrior(Spec, ABC):
 
 
 @dataclass(frozen=True, repr=False)
-class Dirichlet(GlobalPrior):
+class Dirichlet(GlobalPrior, stored_as="Dirichlet"):
     """Probabilities that sum to 1 along the last axis.
 
     Attributes
@@ -64,11 +72,8 @@ class Dirichlet(GlobalPrior):
         One for all entries, or one for each.
     """
 
-    concentration: float | tuple[float, ...] = 1.0
-
-    def rules(self) -> dict[str, Rule]:
-        """Return the rule for each field."""
-        return {"concentration": POSITIVE.or_several(), **self._common_rules(POSITIVE)}
+    concentration: Positives = 1.0
+    value: Positives | None = field(default=None, kw_only=True)
 
     def site(self, name: str, shape: tuple[int, ...], pseudo_counts: Tensor | None = None) -> SimplexGlobal:
         """Return a table of probabilities. `pseudo_counts`, of that shape, add to the concentration."""
@@ -76,15 +81,11 @@ class Dirichlet(GlobalPrior):
 
 
 @dataclass(frozen=True, repr=False)
-class Normal(GlobalPrior):
+class Normal(GlobalPrior, stored_as="Normal"):
     """Independent real numbers, each with this mean and standard deviation."""
 
-    loc: float = 0.0
-    scale: float = 1.0
-
-    def rules(self) -> dict[str, Rule]:
-        """Return the rule for each field."""
-        return {"loc": NUMBER, "scale": POSITIVE, **self._common_rules(NUMBER)}
+    loc: Number = 0.0
+    scale: Positive = 1.0
 
     def site(self, name: str, shape: tuple[int, ...]) -> GaussianGlobal:
         """Return an array of real numbers."""
@@ -92,15 +93,12 @@ class Normal(GlobalPrior):
 
 
 @dataclass(frozen=True, repr=False)
-class LogNormal(GlobalPrior):
+class LogNormal(GlobalPrior, stored_as="LogNormal"):
     """Independent positive numbers, whose logarithms have this mean and standard deviation."""
 
-    loc: float = 0.0
-    scale: float = 1.0
-
-    def rules(self) -> dict[str, Rule]:
-        """Return the rule for each field."""
-        return {"loc": NUMBER, "scale": POSITIVE, **self._common_rules(POSITIVE)}
+    loc: Number = 0.0
+    scale: Positive = 1.0
+    value: Positives | None = field(default=None, kw_only=True)
 
     def site(self, name: str, shape: tuple[int, ...]) -> GaussianGlobal:
         """Return an array of positive numbers."""

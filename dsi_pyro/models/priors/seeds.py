@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.core.settings import POSITIVE, Rule, Spec
+from dsi_pyro.core.settings import Positive, Spec, must_be
 from dsi_pyro.models.priors.parameters import SimplexGlobal
 
-
-def _is_text(x: object) -> bool:
-    return isinstance(x, str) and bool(x.strip())
+Text = Annotated[str, Field(pattern=r"\S"), must_be("a string")]
 
 
 @dataclass(frozen=True)
-class Seed(Spec):
+class Seed(Spec, stored_as="Seed"):
     """A slot that is named beforehand, and pulled towards some values.
 
     A model's i-th seed is its slot i.
@@ -31,24 +32,20 @@ class Seed(Spec):
     Seed(name='day', values=('monday', 'friday'), strength=20.0)
     """
 
-    name: str
-    values: tuple[str, ...]
-    strength: float = 20.0
-
-    def rules(self) -> dict[str, Rule]:
-        """Return the rule for each field."""
-        texts = Rule(
-            lambda x: isinstance(x, tuple) and bool(x) and all(map(_is_text, x)), "a list of strings"
-        )
-        return {"name": Rule(_is_text, "a string"), "values": texts, "strength": POSITIVE}
+    name: Text
+    values: Annotated[tuple[Text, ...], Field(min_length=1), must_be("a list of strings")]
+    strength: Positive = 20.0
 
 
-SEEDS = Rule(
-    lambda x: (
-        isinstance(x, tuple) and all(isinstance(s, Seed) for s in x) and len({s.name for s in x}) == len(x)
-    ),
-    "a list of Seed objects with different names",
-)
+def _named_apart(seeds: tuple[Seed, ...]) -> tuple[Seed, ...]:
+    if len({seed.name for seed in seeds}) < len(seeds):
+        raise ValueError("two seeds have one name")
+    return seeds
+
+
+Seeds = Annotated[
+    tuple[Seed, ...], AfterValidator(_named_apart), must_be("a list of Seed objects with different names")
+]
 
 
 def add_pseudo_counts(table: SimplexGlobal, seeds: Sequence[Seed], values: Sequence[Sequence[int]]) -> None:
