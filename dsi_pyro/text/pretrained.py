@@ -30,7 +30,15 @@ class Pretrained(NamedTuple):
 
 
 def load_pretrained(name: str, layers: int | None) -> Pretrained:
-    """Load so many layers, or the lower half, from the hub or a folder. No code of theirs is run."""
+    """Load a model's first `layers` layers, or its lower half, from the hub or a folder.
+
+    Code that comes with a model is never run.
+
+    Raises
+    ------
+    DSIError
+        If the model can't be found, or its tokenizer's files or some of its weights are missing.
+    """
     try:
         try:  # once it is downloaded, nothing touches the network
             tokenizer, network = _load(name, layers, local_files_only=True)
@@ -48,8 +56,7 @@ def load_pretrained(name: str, layers: int | None) -> Pretrained:
 
 def _fingerprint(tokenizer: Any, network: Any) -> str:
     digest = hashlib.sha256(repr(sorted(tokenizer.get_vocab().items())).encode())
-    # A pooler is unused, and is random where the checkpoint has none.
-    weights = (w for name, w in network.named_parameters() if "pooler" not in name)
+    weights = _used_weights(network)
     for part in sorted(hashlib.sha256(w.detach().contiguous().numpy()).digest() for w in weights):
         digest.update(part)
     return digest.hexdigest()
@@ -66,10 +73,35 @@ def _load(name: str, layers: int | None, local_files_only: bool) -> tuple[Any, A
             raise DSIError(f"the encoder {name!r} has {available} layers, not {layers}")
         config.num_hidden_layers = layers or max(1, available // 2)
         tokenizer = AutoTokenizer.from_pretrained(name, **options)
-        network = AutoModel.from_pretrained(name, config=config, dtype=torch.float32, **options)
+        _require_vocabulary(tokenizer)
+        model, report = AutoModel.from_pretrained(
+            name, config=config, dtype=torch.float32, output_loading_info=True, **options
+        )
     if not tokenizer.is_fast:
         raise DSIError(f"the encoder {name!r} has no tokenizer that gives character offsets")
-    return tokenizer, (network.get_encoder() if config.is_encoder_decoder else network).eval()
+    network = model.get_encoder() if config.is_encoder_decoder else model
+    # Where a checkpoint lacks a weight, `transformers` leaves it random.
+    used = set(_used_weights(network))
+    missing = [key for key, x in model.named_parameters() if x in used and key in report["missing_keys"]]
+    if missing:
+        raise DSIError(
+            f"the encoder {name!r} lacks {len(missing):,} of the weights that its config.json calls for, "
+            f"such as {missing[0]}: its checkpoint is incomplete, or gives them other names"
+        )
+    return tokenizer, network.eval()
+
+
+def _require_vocabulary(tokenizer: Any) -> None:
+    """Refuse the stand-in that `transformers` makes when it finds no files, which knows no word at all."""
+    words = tokenizer.get_vocab().keys() - tokenizer.get_added_vocab().keys()
+    if not any(map(str.isalnum, words)):
+        # An OSError, as for any other missing file, so that a partly filled cache is completed from the hub.
+        raise FileNotFoundError("its tokenizer's files, such as tokenizer.json, are missing or empty")
+
+
+def _used_weights(network: Any) -> list[torch.Tensor]:
+    """Return the weights that token vectors depend on. A pooler's are not, and many checkpoints lack them."""
+    return [weights for name, weights in network.named_parameters() if "pooler" not in name]
 
 
 @contextmanager

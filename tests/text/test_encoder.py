@@ -34,3 +34,21 @@ def test_an_encoder_that_is_no_bert_takes_the_general_path_to_the_same_vectors(m
     monkeypatch.setattr(encoders, "runner", lambda network: lambda pack: layers.run_by_length(network, pack))
     general = encoders.Encoder(ENGLISH_ENCODER, None, CPU).encode(TEXTS, last_words(TEXTS))
     np.testing.assert_allclose(general, packed, atol=2e-5)
+
+
+def test_a_span_is_the_mean_of_its_tokens_even_beyond_the_window():
+    encoder, texts = encoders.load_encoder(ENGLISH_ENCODER, 1, CPU), [*TEXTS[:2], "well " * 600 + "Zembla"]
+    spans = [own[:1] for own in last_words(texts)]
+    for text, pooled, tokens in zip(texts, encoder.encode(texts, spans), encoder.tokens(texts), strict=True):
+        assert "".join(text[start:end] for start, end in tokens.offsets.tolist()) == text.replace(" ", "")
+        in_last_word = tokens.offsets[:, 0] > text.rfind(" ")
+        np.testing.assert_allclose(pooled, tokens.vectors[in_last_word].mean(0), atol=2e-5)
+
+
+def test_training_a_copy_leaves_the_shared_encoder_as_it_was():
+    encoder = encoders.load_encoder(ENGLISH_ENCODER, 1, CPU)
+    tuned, before = encoder.tunable(), encoder.tokens(TEXTS)[0].vectors
+    encoder.tokens(TEXTS, tuned)[0].vectors[1, 0].backward()
+    torch.optim.SGD(tuned.parameters(), 0.1).step()
+    assert not torch.allclose(encoder.tokens(TEXTS, tuned)[0].vectors, before, atol=0.01)
+    assert torch.equal(encoder.tokens(TEXTS)[0].vectors, before) and not before.requires_grad
