@@ -28,11 +28,11 @@ from dsi_pyro.downstream.sumbt.labels import (
     induced_labels,
     values_in,
 )
-from dsi_pyro.downstream.sumbt.muon import Muon
 from dsi_pyro.downstream.sumbt.network import SUMBT
 from dsi_pyro.downstream.sumbt.tracker import BeliefTracker
 from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.models import seeded
+from dsi_pyro.training.muon import Muon
 
 if TYPE_CHECKING:
     from dsi_pyro.fitting.fit import Fit

@@ -8,7 +8,6 @@ from dsi_pyro import Corpus, Dialogue, DSIError, Turn, downstream
 from dsi_pyro.corpus.dialogue import Exchange
 from dsi_pyro.downstream.storage import load_model, save_model
 from dsi_pyro.downstream.sumbt import training
-from dsi_pyro.downstream.sumbt.muon import orthogonalized
 from dsi_pyro.states.predictions import accumulate
 
 
@@ -101,13 +100,6 @@ def test_sampled_slots_give_an_unbiased_loss():
     assert slots.shape[1] == 6 + training.UNUSED_SLOTS
     expected = torch.zeros(9000, 20).scatter(1, slots, weights).view(3000, 3, 20).mean(0)
     assert torch.allclose(expected, torch.ones(3, 20), atol=0.15) and (expected[used] == 1).all()
-
-
-def test_muon_evens_out_singular_values():
-    with dsi.models.seeded(0):
-        left, right = torch.linalg.qr(torch.randn(40, 3)).Q, torch.linalg.qr(torch.randn(8, 3)).Q
-    evened = left.T @ orthogonalized(left * torch.tensor([20.0, 3.0, 1.0]) @ right.T) @ right
-    assert torch.allclose(evened, torch.eye(3), atol=0.35)
 
 
 def test_training_repeats_and_changes_nothing_else(tracker, unseen):
