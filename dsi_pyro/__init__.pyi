@@ -22,7 +22,7 @@ from .features.featurizer import featurize as featurize
 from .features.store import Features as Features
 from .fitting.fit import Fit as Fit
 from .fitting.fit import fit as fit
-from .fitting.saving import load as load
+from .fitting.loading import load as load
 from .inference import Training as Training
 from .models import DSIGM as DSIGM
 from .models import DSIHMM as DSIHMM

@@ -13,6 +13,7 @@ import torch
 from pyro.infer import SVI, TraceMeanField_ELBO
 
 import dsi_pyro as dsi
+from dsi_pyro.fitting.run_format import FIT
 from dsi_pyro.inference import History, elbo_terms, start_model
 from dsi_pyro.models import Tempered
 from dsi_pyro.runs.store import check_destination
@@ -53,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(argv)
     if args.out:
-        check_destination(args.out, overwrite=False)
+        check_destination(args.out, FIT, overwrite=False)
     fit = run(dsi.featurize(dsi.read(*args.inputs) if args.inputs else dsi.sample()), args.steps, args.seed)
     print(fit, dsi.diagnose(fit), sep="\n\n")
     if args.out:

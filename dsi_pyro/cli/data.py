@@ -11,10 +11,10 @@ from dsi_pyro.commands.options import (
     Inputs,
     Overwrite,
     Reading,
-    check_output,
     reads_dialogues,
     require_ending,
 )
+from dsi_pyro.commands.outputs import reserve_file
 from dsi_pyro.corpus.downloads import CORPORA
 
 
@@ -27,7 +27,7 @@ def convert(
     reading: Reading,
 ) -> None:
     """Write dialogues in any known format as JSON Lines."""
-    check_output(out, overwrite, inputs)
+    reserve_file(out, overwrite, inputs)
     require_ending(out, ".jsonl", ".jsonl.gz")
     corpus.write(corpus.read(*inputs, **reading), out)
     say(f"Wrote {out}.")

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from dsi_pyro.commands.console import print_dialogue, print_slots, say, summary
-from dsi_pyro.core.files import atomic_file, check_file
+from dsi_pyro.commands.outputs import reserve_file, reserve_run
+from dsi_pyro.core.files import atomic_file
 
 SHOWN_SLOTS = 12
 
@@ -17,14 +18,14 @@ def demo(
     steps: Annotated[int | None, typer.Option(min=1, metavar="N", help="The budget of SVI steps.")] = None,
 ) -> None:
     """Fit the built-in synthetic sample, and show its slots, a tracked dialogue and two plots."""
-    from dsi_pyro.runs.store import check_destination
+    from dsi_pyro.fitting.run_format import FIT
 
     # The prefix keeps a second demo from replacing anything but the first one's files.
     names = ("dialogues.jsonl", "run", "elbo.png", "latent.png")
     dialogues, run, elbo, latent = (Path(out, f"synthetic-{name}") for name in names)
-    check_destination(run, overwrite=True)
+    reserve_run(run, FIT, overwrite=True)
     for file in (dialogues, elbo, latent):
-        check_file(file, overwrite=True)
+        reserve_file(file, overwrite=True)
     say("Fitting DSI-HMM to the synthetic sample. Templates wrote its dialogues, so real logs are harder.")
 
     from matplotlib import pyplot

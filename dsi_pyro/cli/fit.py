@@ -1,6 +1,6 @@
 """``dsi-pyro fit``."""
 
-import shutil
+from contextlib import suppress
 from dataclasses import asdict, replace
 from enum import StrEnum
 from typing import Annotated, Any
@@ -9,6 +9,7 @@ import typer
 
 from dsi_pyro.commands.console import INTERRUPTED, say, stop, summary
 from dsi_pyro.commands.options import Inputs, OnDevice, OnScheduler, Overwrite, Reading, reads_dialogues
+from dsi_pyro.commands.outputs import reserve_run
 from dsi_pyro.core.files import writing
 from dsi_pyro.corpus import read
 
@@ -59,16 +60,17 @@ def fit(
     reading: Reading,
 ) -> None:
     """Induce slots from dialogues, and save them as a run. If it is stopped, the same command carries on."""
-    from dsi_pyro.runs.store import check_destination, checkpoint_folder
+    from dsi_pyro.fitting.run_format import FIT
+    from dsi_pyro.runs.store import checkpoint_folder
 
-    check_destination(out, overwrite)
+    reserve_run(out, FIT, overwrite, [*inputs, start_from])
     corpus = read(*inputs, **reading)
 
     from dsi_pyro.cli.recipe import PAPER_FEATURES, Recipe, choose_recipe
     from dsi_pyro.features.cache import digest
     from dsi_pyro.features.featurizer import featurize
     from dsi_pyro.fitting import fit as fitting
-    from dsi_pyro.fitting.saving import load
+    from dsi_pyro.fitting.loading import load
     from dsi_pyro.models import Training
 
     start = load(start_from, encoder=encoder) if start_from else None
@@ -108,5 +110,8 @@ def fit(
     if fitted.history.interrupted:
         stop("Interrupted. No run was saved: the same command carries on from here.", INTERRUPTED)
     fitted.save(out, overwrite)
-    shutil.rmtree(checkpoints, ignore_errors=True)
+    with suppress(OSError):
+        for file in checkpoints.glob(f"{name}*"):
+            file.unlink()
+        checkpoints.rmdir()  # unless another fit, which was stopped, can still carry on from it
     say(f"Saved {out}. {summary(fitted.schema)} See them with: dsi-pyro slots {out}")

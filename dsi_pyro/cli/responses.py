@@ -12,14 +12,13 @@ from dsi_pyro.commands.options import (
     Overwrite,
     Reading,
     Seed,
-    check_output,
     load_for_text,
     reads_dialogues,
     require_ending,
     with_its_encoder,
 )
+from dsi_pyro.commands.outputs import reserve_file, reserve_run
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.core.files import real_path
 from dsi_pyro.corpus import read
 
 NewRun = Annotated[str, typer.Option(metavar="RUN", help="A new folder for the run.")]
@@ -41,11 +40,9 @@ def train_acts(
     reading: Reading,
 ) -> None:
     """Train a predictor of the system's next acts, on dialogues that have acts."""
-    from dsi_pyro.runs.store import check_destination
+    from dsi_pyro.downstream.storage import ACT_PREDICTOR
 
-    if states not in ("gold", "none") and real_path(states) == real_path(out):
-        raise DSIError(f"--out {out} is the run that gives the states: choose another folder")
-    check_destination(out, overwrite)
+    reserve_run(out, ACT_PREDICTOR, overwrite, [*inputs, None if states in ("gold", "none") else states])
     corpus = read(*inputs, **reading)
     from dsi_pyro.downstream.responses import predictor
     from dsi_pyro.downstream.responses.state_vectors import StateSource
@@ -69,9 +66,9 @@ def train_responses(
     reading: Reading,
 ) -> None:
     """Train a generator of delexicalised responses, on dialogues that have acts and spans."""
-    from dsi_pyro.runs.store import check_destination
+    from dsi_pyro.downstream.storage import RESPONSE_GENERATOR
 
-    check_destination(out, overwrite)
+    reserve_run(out, RESPONSE_GENERATOR, overwrite, inputs)
     corpus = read(*inputs, **reading)
     from dsi_pyro.downstream.responses import generator
 
@@ -99,7 +96,7 @@ def respond(
     if not (out or score):
         raise DSIError("nothing to do with the replies: give --out FILE.jsonl, --score or both")
     if out:
-        check_output(out, overwrite, [*inputs, *filter(None, (acts, responses))])
+        reserve_file(out, overwrite, [*inputs, acts, responses])
         require_ending(out, ".jsonl", ".jsonl.gz")
     corpus = read(*inputs, **reading)
     from dsi_pyro import downstream

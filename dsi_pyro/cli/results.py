@@ -16,11 +16,11 @@ from dsi_pyro.commands.options import (
     Overwrite,
     Reading,
     RunPath,
-    check_output,
     load_for_text,
     reads_dialogues,
     require_ending,
 )
+from dsi_pyro.commands.outputs import reserve_file
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import read
 
@@ -46,7 +46,7 @@ def predict(
     from dsi_pyro.states.export import state_writer
 
     stored = read_run(run)
-    check_output(out, overwrite, [*inputs, *stored.files])
+    reserve_file(out, overwrite, [*inputs, run])
     write = state_writer(out)
     corpus = read(*inputs, **reading)
     if tracker := tracker_in(stored, encoder, device):
@@ -102,13 +102,15 @@ def report(
     reading: Reading,
 ) -> None:
     """Write a run's slots, checks and plots as one HTML page."""
-    from dsi_pyro.runs.store import Run
+    from dsi_pyro.fitting.run_format import FIT
+    from dsi_pyro.runs import store
 
-    check_output(out, overwrite, [*(inputs or ()), *(name_on or ()), *Run.read(run).files])
+    store.read_run(run, FIT)
+    reserve_file(out, overwrite, [*(inputs or ()), *(name_on or ()), run])
     require_ending(out, ".html", ".htm")
     data, naming = (read(*given, **reading) if given else None for given in (inputs, name_on))
     from dsi_pyro.diagnostics.report import write_report
-    from dsi_pyro.fitting.saving import load
+    from dsi_pyro.fitting.loading import load
 
     fit = load_for_text(run, encoder, device) if data or naming else load(run)
     write_report(fit, out, data=data, name_on=naming)

@@ -1,5 +1,6 @@
 """The commands that show and review a run's slots. Only naming from gold dialogues imports torch."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -12,11 +13,12 @@ from dsi_pyro.commands.options import (
     Overwrite,
     Reading,
     RunPath,
-    check_output,
     load_for_text,
     reads_dialogues,
 )
+from dsi_pyro.commands.outputs import reserve_file
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import reserved
 from dsi_pyro.corpus import read
 
 
@@ -32,13 +34,13 @@ def slots(
     overwrite: Overwrite = False,
 ) -> None:
     """Show a run's slots, the likeliest first, or write them to a file."""
-    from dsi_pyro.runs.store import Run
+    from dsi_pyro.fitting.run_format import FIT, stored_schema
+    from dsi_pyro.runs.store import read_run
     from dsi_pyro.states.export import write_slots
 
-    stored = Run.read(run)
-    schema = stored.schema
+    schema = stored_schema(read_run(run, FIT))
     if out is not None:
-        check_output(out, overwrite, stored.files)
+        reserve_file(out, overwrite, [run])
         write_slots(schema, out)
         say(f"Wrote {out}. {summary(schema)}")
         return
@@ -69,26 +71,30 @@ def review(
         raise DSIError("give one of: a sheet, --name-on, --suggested, --undo or --reset")
     if file and (reading.get("sheet") or reading.get("format")):
         raise DSIError("--sheet and --format are for --name-on: a review needs one tab of slots")
-    from dsi_pyro.runs.store import Run
+    from dsi_pyro.fitting.run_format import FIT, reviews_to_json, stored_reviews, stored_schema
+    from dsi_pyro.runs.store import read_run, write_run
     from dsi_pyro.states import review as reviewing
 
-    stored = Run.read(run)
-    before = stored.schema
-    if undo:
-        if len(stored.reviews) == 1:
-            raise DSIError(f"{run} has no review to undo")
-        say(f"Undid the last review. {summary(stored.set_reviews(stored.reviews[:-1]).schema)}")
-        return
-    if file:
-        after = reviewing.review(before, file, reading["encoding"])
-    elif name_on:
-        from dsi_pyro.evaluation.gold_review import name_from_gold
+    with reserved(run):  # from reading to writing, or another's review in between would be lost
+        stored = read_run(run, FIT)
+        before, reviews = stored_schema(stored), stored_reviews(stored)
+        if undo:
+            if len(reviews) == 1:
+                raise DSIError(f"{run} has no review to undo")
+            write_run(replace(stored, reviews=stored.reviews[:-1]), run, overwrite=True)
+            say(f"Undid the last review. {summary(before.reviewed(reviews[-2]))}")
+            return
+        if file:
+            after = reviewing.review(before, file, reading["encoding"])
+        elif name_on:
+            from dsi_pyro.evaluation.gold_review import name_from_gold
 
-        gold = read(*name_on, **reading)
-        after = name_from_gold(load_for_text(run, encoder, device), gold).schema
-    else:
-        after = reviewing.accept_suggestions(before) if suggested else before.reviewed(stored.reviews[0])
-    changed = sum(before.decision(slot) != after.decision(slot) for slot in before.slots)
-    if changed:
-        stored.set_reviews([*stored.reviews, after.decisions])
+            gold = read(*name_on, **reading)
+            after = name_from_gold(load_for_text(run, encoder, device), gold).schema
+        else:
+            after = reviewing.accept_suggestions(before) if suggested else before.reviewed(reviews[0])
+        changed = sum(before.decision(slot) != after.decision(slot) for slot in before.slots)
+        if changed:
+            reviewed = replace(stored, reviews=reviews_to_json([*reviews, after.decisions]))
+            write_run(reviewed, run, overwrite=True)
     say(f"Changed {changed:,} of the slots. {summary(after)}")

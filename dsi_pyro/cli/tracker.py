@@ -15,11 +15,11 @@ from dsi_pyro.commands.options import (
     Reading,
     RunPath,
     Seed,
-    check_output,
     load_for_text,
     reads_dialogues,
     require_ending,
 )
+from dsi_pyro.commands.outputs import reserve_file, reserve_run
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import atomic_file, real_path
 from dsi_pyro.corpus import read
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from dsi_pyro.downstream.sumbt.tracker import BeliefTracker
-    from dsi_pyro.runs.store import Run
+    from dsi_pyro.runs.run import Run
 
 Steps = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Gradient steps.", show_default="30 √dialogues")
@@ -63,12 +63,9 @@ def train_tracker(
     reading: Reading,
 ) -> None:
     """Train a SUMBT tracker on gold or induced states. predict and evaluate take its run."""
-    from dsi_pyro.runs.store import check_destination
+    from dsi_pyro.downstream.storage import TRACKER
 
-    for run in filter(None, (states_from, start_from)):
-        if real_path(run) == real_path(out):
-            raise DSIError(f"--out {out} is the input {run}: choose another name")
-    check_destination(out, overwrite)
+    reserve_run(out, TRACKER, overwrite, [*inputs, states_from, start_from])
     corpus = read(*inputs, **reading)
 
     from dsi_pyro import downstream
@@ -111,7 +108,7 @@ def attention(
     reading: Reading,
 ) -> None:
     """Plot where a tracker's slots look in one exchange."""
-    check_output(out, overwrite, [*inputs, run])
+    reserve_file(out, overwrite, [*inputs, run])
     require_ending(out, ".png", ".svg", ".pdf")
     chosen = next((each for each in read(*inputs, **reading) if dialogue in (None, each.id)), None)
     if chosen is None:
@@ -149,7 +146,7 @@ def label_curve(
         Path(out, name) for name in ("label-curve.csv", "label-curve.png", ".partial-label-curve.json")
     )
     for file in (table, picture):
-        check_output(str(file), overwrite, [*inputs, *score])
+        reserve_file(str(file), overwrite, [*inputs, *score, run])
     train, scored = read(*inputs, **reading), read(*score, **reading)
 
     from dsi_pyro.downstream.sumbt import curve as experiment
@@ -180,21 +177,19 @@ def label_curve(
 
 def tracker_in(run: "Run", encoder: str | None, device: str | None) -> "BeliefTracker | None":
     """Load the tracker that a run holds, or return None if it holds a fit."""
-    from dsi_pyro.runs.store import FIT
+    from dsi_pyro.downstream.storage import TRACKER
+    from dsi_pyro.runs.kinds import load_run
 
-    if run.kind == FIT:
-        return None
-    from dsi_pyro.downstream import load_tracker
-
-    return load_tracker(run.path, encoder=encoder, device=device)
+    return load_run(run, encoder=encoder, device=device) if run.kind == TRACKER.name else None
 
 
 def read_run(run: str) -> "Run":
     """Read a run that can predict states: a fit's or a tracker's."""
-    from dsi_pyro.downstream.sumbt import KIND
-    from dsi_pyro.runs.store import FIT, Run
+    from dsi_pyro.downstream.storage import TRACKER
+    from dsi_pyro.fitting.run_format import FIT
+    from dsi_pyro.runs import store
 
-    return Run.read(run, (FIT, KIND))
+    return store.read_run(run, FIT, TRACKER)
 
 
 def _draw(plot: Callable[[], "Axes"], out: str | Path) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
 
+from dsi_pyro.commands.outputs import holding_outputs
 from dsi_pyro.core.errors import DSIError
 
 if TYPE_CHECKING:
@@ -58,7 +59,8 @@ def reported(command: Callable[..., None]) -> Callable[..., None]:
             for name, given in arguments.items():
                 if given == "":  # as from a shell variable that isn't set; it would pass for no option at all
                     raise DSIError(f"the value given for {name.replace('_', '-')} is empty")
-            command(**arguments)
+            with holding_outputs():
+                command(**arguments)
         except BrokenPipeError:
             raise  # as in `| head`, on which typer ends quietly
         except (DSIError, OSError) as error:

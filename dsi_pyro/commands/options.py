@@ -3,15 +3,13 @@
 import functools
 import inspect
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import fields
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.core.files import check_file, real_path
 from dsi_pyro.corpus.options import FORMATS, ReadOptions
 from dsi_pyro.features.settings import require_encoder_folder
 
@@ -85,17 +83,6 @@ def reads_dialogues(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def check_output(out: str, overwrite: bool, inputs: Iterable[str | Path]) -> None:
-    """Refuse an ``--out`` file that can't be written, that exists unasked, or that this command reads."""
-    target = real_path(out)
-    for given in map(str, inputs if target.is_file() else ()):
-        source = real_path(given if real_path(given).exists() else given.rpartition(":")[0] or given)
-        if source.exists() and any(source.samefile(place) for place in (target, *target.parents)):
-            relation = "is in" if source.is_dir() else "is"
-            raise DSIError(f"--out {out} {relation} the input {given}: choose another name")
-    check_file(out, overwrite)
-
-
 def require_ending(out: str, *endings: str) -> None:
     """Refuse an ``--out`` whose name promises another format."""
     if not out.lower().endswith(endings):
@@ -104,7 +91,7 @@ def require_ending(out: str, *endings: str) -> None:
 
 def load_for_text(run: str, encoder: str | None, device: str | None = None) -> "Fit":
     """Load a run that is to read dialogues."""
-    from dsi_pyro.fitting.saving import load
+    from dsi_pyro.fitting.loading import load
 
     return with_its_encoder(load(run, encoder=encoder, device=device), encoder)
 

@@ -1,9 +1,9 @@
-"""Writing that leaves either the whole result or no trace."""
+"""Writing that leaves either the whole result or no trace, and has one writer at a time."""
 
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dsi_pyro.core.errors import DSIError
@@ -31,6 +31,49 @@ def atomic_file(path: PathLike) -> Iterator[Path]:
             yield partial
             seal(partial)
             partial.replace(target)
+
+
+@contextmanager
+def reserved(path: PathLike) -> Iterator[None]:
+    """Keep other processes and threads from reserving a file or folder, which need not exist yet.
+
+    The operating system holds the lock, so it ends with its process, even one that is killed. The thread
+    that has a path may reserve it again.
+
+    Raises
+    ------
+    DSIError
+        If another has it, or nothing can be written there.
+    """
+    from filelock import FileLock, Timeout
+
+    target = real_path(path)
+    if target.is_dir() and not os.access(target.parent, os.W_OK):
+        lock_file = target / ".partial-lock"
+    else:
+        lock_file = target.parent / f".partial-{target.name}.lock"
+    with writing(path):
+        new_folders = [folder for folder in lock_file.parents if not folder.exists()]
+        lock_file.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(lock_file, is_singleton=True)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise DSIError(
+                f"another process is writing {path}: wait for it, or choose another name"
+            ) from None
+    try:
+        yield
+    finally:
+        outermost = lock.lock_counter == 1
+        if outermost:
+            # Removed while it is held, or it might be the next holder's. Windows removes it on release.
+            with suppress(OSError):
+                lock_file.unlink()
+        lock.release()
+        with suppress(OSError):
+            for folder in new_folders:
+                folder.rmdir()  # unless something was written there
 
 
 @contextmanager

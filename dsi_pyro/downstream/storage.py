@@ -1,50 +1,45 @@
-"""A downstream model as a run: its settings in JSON, and its weights in safetensors."""
+"""The downstream systems' kinds of run. Each has its settings in JSON, and its weights in safetensors."""
 
-from __future__ import annotations
-
-import json
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib.metadata import version
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import safetensors.torch
-from torch import Tensor
+from dsi_pyro.runs.kinds import Kind, register
+from dsi_pyro.runs.layout import from_files
+from dsi_pyro.runs.run import Run
 
-from dsi_pyro.core.files import PathLike
-from dsi_pyro.fitting.saving import packed
-from dsi_pyro.runs.store import Run, encode
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
-def save_model(
-    path: PathLike, kind: str, data: Mapping[str, Any], tensors: Mapping[str, Tensor], overwrite: bool = False
-) -> None:
-    """Write a run of this kind: a folder that only its owner can read, whole or not at all.
+def _unpack_fit(run: Run) -> Run:
+    """Version 1 kept each file of an act predictor's fit among the weights, as a tensor of bytes."""
+    arrays = dict(run.tensors["model"])
+    packed = [name for name in arrays if name.startswith("fit/")]
+    files = {name.removeprefix("fit/"): arrays.pop(name).tobytes() for name in packed}
+    nested = {"states": from_files(files, run.source)} if files else {}
+    return replace(run.with_tensors(model=arrays), nested=nested)
 
-    Parameters
-    ----------
-    path : path-like
-        A new or empty folder.
-    kind : str
-        What messages call the model, such as ``tracker``.
-    data : mapping
-        Anything that JSON holds.
-    tensors : mapping of str to Tensor
-    overwrite : bool
-        Replace a run that is there. Nothing else is ever deleted.
-    """
+
+TRACKER = register(Kind("tracker", "dsi_pyro.downstream.sumbt.tracker:from_run"))
+ACT_PREDICTOR = register(
+    Kind("act predictor", "dsi_pyro.downstream.responses.predictor:from_run", {1: _unpack_fit})
+)
+RESPONSE_GENERATOR = register(Kind("response generator", "dsi_pyro.downstream.responses.generator:from_run"))
+
+
+def model_run(kind: Kind, data: Mapping[str, Any], tensors: Mapping[str, "Tensor"], **nested: Run) -> Run:
+    """Return a run of a system's JSON data and weights, and of any runs that it holds."""
+    from dsi_pyro.runs.tensors import to_arrays
+
     versions = {package: version(package) for package in ("dsi-pyro", "torch", "transformers")}
-    parts = {"model.json": encode({"data": data, "versions": versions}), "model.safetensors": packed(tensors)}
-    Run(Path(path), parts, kind=kind).write(overwrite)
+    documents = {"model": {"data": data, "versions": versions}}
+    return Run(kind.name, documents, {"model": to_arrays(tensors)}, nested=nested)
 
 
-def load_model(path: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """Return the data and the tensors that `save_model` was given. The tensors are on the CPU.
+def model_parts(run: Run) -> tuple[dict[str, Any], dict[str, "Tensor"]]:
+    """Return the data and the weights that `model_run` was given. The tensors are on the CPU."""
+    from dsi_pyro.runs.tensors import to_tensors
 
-    Raises
-    ------
-    DSIError
-        If the run is missing, damaged, of a newer format or of another kind.
-    """
-    parts = Run.read(path, [kind]).parts
-    return json.loads(parts["model.json"])["data"], safetensors.torch.load(parts["model.safetensors"])
+    return run.documents["model"]["data"], to_tensors(run.tensors["model"])

@@ -21,9 +21,12 @@ from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.featurizer import Featurizer, featurize
 from dsi_pyro.features.live import LiveFeaturizer
 from dsi_pyro.features.store import Features
+from dsi_pyro.fitting.saving import to_run
 from dsi_pyro.inference import History, Training, elbo_terms, start_model, train
 from dsi_pyro.models import DSIHMM, ModelSpec, SlotModel
 from dsi_pyro.models.scoring import Follower
+from dsi_pyro.runs.run import Run
+from dsi_pyro.runs.store import write_run
 from dsi_pyro.states.assignment import Assigner
 from dsi_pyro.states.display import summary_html
 from dsi_pyro.states.export import write_slots
@@ -325,11 +328,14 @@ class Fit:
         path : path-like
             A new or empty folder.
         overwrite : bool
-            Replace a run that is there. Nothing else is ever deleted.
+            Replace a fit's run that is there. Nothing else is ever deleted.
         """
-        from dsi_pyro.fitting.saving import save
+        write_run(self.to_run(), path, overwrite)
 
-        save(self, path, overwrite)
+    def to_run(self) -> Run:
+        """Return the plain data that `save` writes, which another run can also hold."""
+        parts = self.featurizer, self.model, self.history, self.schema, self.readout
+        return to_run(*parts, self.seed, self.earlier_reviews)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_live"}

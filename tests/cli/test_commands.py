@@ -15,7 +15,6 @@ import pytest
 
 import dsi_pyro as dsi
 from dsi_pyro.cli import app
-from dsi_pyro.runs.store import Run
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -71,9 +70,9 @@ def test_slots_shows_junk_on_request_and_obeys_no_control_code(cli, hmm_fit):
 
 def test_reviews_are_applied_undone_and_reset(cli, refusal, files):
     def names():
-        return set(Run.read("run").schema.table().name) - {""}
+        return set(dsi.load("run").schema.table().name) - {""}
 
-    slot = Run.read("run").schema.slots[0].id
+    slot = dsi.load("run").schema.slots[0].id
     Path("bad.csv").write_text(f"slot,name\n{slot},mine\nd99s1,other\n")
     assert "bad.csv, row 3" in refusal("review run bad.csv")
     assert "no review to undo" in refusal("review run --undo")
@@ -143,7 +142,7 @@ def test_the_demo_can_be_run_again(cli, monkeypatch, hmm_fit):
     Path("demo/synthetic-elbo.png").write_text("from the last demo")
     shown = cli("demo --out demo --steps 2").stdout
     assert "synthetic sample" in shown and " -> " in shown
-    assert Run.read("demo/synthetic-run").schema.slots[0].id in shown
+    assert dsi.load("demo/synthetic-run").schema.slots[0].id in shown
     assert [file.read_bytes()[:4] for file in Path("demo").glob("*.png")] == [b"\x89PNG"] * 2
 
 

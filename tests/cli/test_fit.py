@@ -11,10 +11,14 @@ import dsi_pyro as dsi
 from dsi_pyro.cli.recipe import Recipe, choose_recipe
 from dsi_pyro.fitting import fit as fitting
 from dsi_pyro.inference.checkpoint import Progress
-from dsi_pyro.runs.store import Run
 from dsi_pyro.text.encoder import load_encoder
 
 SMALL = 'type = "DSIBase"\nslots = 20\n\n[training]\nsteps = 6\ncheck_every = 2\n'
+
+
+def manifest(run):
+    """It has the checksums of all the run's files."""
+    return Path(run, "run.json").read_text()
 
 
 @pytest.fixture
@@ -29,8 +33,8 @@ def test_options_reach_the_fit(cli, small):
     training = dsi.Training(steps=4, check_every=2)
     expected = dsi.fit(dsi.read("logs.jsonl"), dsi.DSIBase(slots=20), seed=3, restarts=2, training=training)
     assert (fit.seed, fit.history, fit.schema) == (expected.seed, expected.history, expected.schema)
-    cli("fit logs.jsonl --out a --overwrite --start-from a --steps 1")
-    later = dsi.load("a")
+    cli("fit logs.jsonl --out b --start-from a --steps 1")
+    later = dsi.load("b")
     assert later.model.spec == fit.model.spec and later.history.steps == [0, 1]
     assert later.history.held_out["elbo"][0] > fit.history.held_out["elbo"][0]
     assert not list(Path().rglob(".partial-*"))
@@ -78,7 +82,7 @@ def test_a_faulty_toml_file_is_named(tmp_path, text, cause):
 @pytest.mark.parametrize(("blow", "status"), [(KeyboardInterrupt, 130), (SystemExit(137), 137)])
 def test_a_stopped_fit_carries_on_to_the_same_run(cli, small, monkeypatch, blow, status):
     cli(f"{small} --out unbroken")
-    earlier, save, saved, fatal = Run.read("run").parts, Progress.save, [], [4]
+    earlier, save, saved, fatal = manifest("run"), Progress.save, [], [4]
 
     def saving(progress, *arguments):
         save(progress, *arguments)
@@ -88,11 +92,11 @@ def test_a_stopped_fit_carries_on_to_the_same_run(cli, small, monkeypatch, blow,
 
     monkeypatch.setattr(Progress, "save", saving)
     cli(f"{small} --out run --overwrite", status)
-    assert Run.read("run").parts == earlier
+    assert manifest("run") == earlier
     fatal.clear()
     assert "Carrying on" in cli(f"{small} --out run --overwrite").stderr
     assert saved == [0, 2, 4, 6]
-    assert Run.read("run").parts == Run.read("unbroken").parts
+    assert manifest("run") == manifest("unbroken")
     assert not list(Path().rglob(".partial-*"))
 
 

@@ -10,8 +10,10 @@ import pytest
 import torch
 
 import dsi_pyro as dsi
-from dsi_pyro.runs.store import Run
-from dsi_pyro.states.schema import Decision
+from dsi_pyro.fitting.run_format import FIT
+from dsi_pyro.runs.layout import to_files
+from dsi_pyro.runs.run import VERSION
+from dsi_pyro.runs.store import read_run, write_run
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX permissions")
 
@@ -62,6 +64,7 @@ def test_a_run_is_private_json_and_safetensors(run):
 
 def test_a_run_is_replaced_only_when_asked_and_other_files_stay(run, other_fit):
     (run / "notes.csv").write_text("mine")
+    (run / "slots-202401311200.json").write_text("named like a part")
     before = contents(run)
     with pytest.raises(dsi.DSIError, match="already holds a run"):
         other_fit.save(run)
@@ -69,6 +72,7 @@ def test_a_run_is_replaced_only_when_asked_and_other_files_stay(run, other_fit):
     other_fit.save(run, overwrite=True)
     assert dsi.load(run).seed == 7
     assert (run / "notes.csv").read_text() == "mine"
+    assert (run / "slots-202401311200.json").read_text() == "named like a part"
     assert len(contents(run)) == len(before)
 
 
@@ -104,17 +108,10 @@ def test_damage_to_any_file_is_named(run, damage):
 
 
 def test_a_newer_format_is_refused(run):
-    (run / "run.json").write_text(json.dumps(json.loads((run / "run.json").read_text()) | {"version": 2}))
-    with pytest.raises(dsi.DSIError, match=r"format version 2.*upgrade"):
+    newer = json.loads((run / "run.json").read_text()) | {"version": VERSION + 1}
+    (run / "run.json").write_text(json.dumps(newer))
+    with pytest.raises(dsi.DSIError, match=rf"format version {VERSION + 1}.*upgrade"):
         dsi.load(run)
-
-
-def test_a_review_of_a_run_that_has_changed_is_refused(run, other_fit):
-    opened = Run.read(run)
-    other_fit.save(run, overwrite=True)
-    with pytest.raises(dsi.DSIError, match="changed by another process"):
-        opened.set_reviews([{opened.schema.slots[0].id: Decision("day")}])
-    assert dsi.load(run).schema == other_fit.schema
 
 
 def test_a_prior_of_ones_own_is_supplied_by_its_class(features, tmp_path):
@@ -179,18 +176,18 @@ def killed_at(moment, action):
 def test_a_save_killed_at_any_moment_leaves_the_old_run_or_the_new(run, other_fit, tmp_path, replacing):
     other_fit.save(tmp_path / "other")
     target = tmp_path / "place" / "run"
-    old, new = Run.read(run), replace(Run.read(tmp_path / "other"), path=target)
+    old, new = read_run(run, FIT), read_run(tmp_path / "other", FIT)
     moment, killed, found = 0, True, []
     while killed:
         shutil.rmtree(target.parent, ignore_errors=True)
         if replacing:
             shutil.copytree(run, target)
-        killed = killed_at(moment, lambda: new.write(overwrite=True))
-        found.append(Run.read(target).parts if target.exists() else None)
-        new.write(overwrite=True)
-        assert set(target.parent.rglob("*")) == {target, *new.files}
+        killed = killed_at(moment, lambda: write_run(new, target, overwrite=True))
+        found.append(to_files(read_run(target, FIT)) if target.exists() else None)
+        write_run(new, target, overwrite=True)
+        assert set(target.parent.rglob("*")) == {target, *(target / name for name in to_files(new))}
         moment += 1
-    before = old.parts if replacing else None
+    before = to_files(old) if replacing else None
     assert moment > 6
-    assert (found[0], found[-1]) == (before, new.parts)
-    assert all(parts in (before, new.parts) for parts in found)
+    assert (found[0], found[-1]) == (before, to_files(new))
+    assert all(parts in (before, to_files(new)) for parts in found)

@@ -32,10 +32,11 @@ from dsi_pyro.downstream.responses.replies import (
 )
 from dsi_pyro.downstream.responses.training import Settings, restored, train
 from dsi_pyro.downstream.seen import signatures
-from dsi_pyro.downstream.storage import load_model, save_model
+from dsi_pyro.downstream.storage import RESPONSE_GENERATOR, model_parts, model_run
 from dsi_pyro.models import seeded
+from dsi_pyro.runs.run import Run
+from dsi_pyro.runs.store import read_run, write_run
 
-KIND = "response generator"
 DEFAULTS = Settings(epochs=10, batch=64, learning_rate=0.006, weight_decay=0.1, width=128, dropout=0.1)
 MIN_COUNT = 3
 MAX_WORDS = 5_000
@@ -161,7 +162,7 @@ class ResponseGenerator:
             "settings": asdict(self.settings),
             "learned": sorted(self.learned),
         }
-        save_model(path, KIND, data, self.network.state_dict(), overwrite)
+        write_run(model_run(RESPONSE_GENERATOR, data, self.network.state_dict()), path, overwrite)
 
     def __repr__(self) -> str:
         domains, acts, slots = self.graph.sizes
@@ -179,7 +180,12 @@ class ResponseGenerator:
 
 def load_response_generator(path: PathLike, *, device: Device = None) -> ResponseGenerator:
     """Read what `ResponseGenerator.save` wrote."""
-    data, tensors = load_model(path, KIND)
+    return from_run(read_run(path, RESPONSE_GENERATOR), device=device)
+
+
+def from_run(run: Run, *, device: Device = None) -> ResponseGenerator:
+    """Build the response generator that a run holds."""
+    data, tensors = model_parts(run)
     graph, settings = Acts(*map(tuple, data["graph"])), Settings(**data["settings"])
     words = data["vocabulary"]
     network = restored(lambda: ResponseNetwork(graph, data["terms"], len(words), settings), tensors, device)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -28,12 +26,13 @@ from dsi_pyro.downstream.responses.state_vectors import (
 )
 from dsi_pyro.downstream.responses.training import Settings, restored, train
 from dsi_pyro.downstream.seen import signatures
-from dsi_pyro.downstream.storage import load_model, save_model
-from dsi_pyro.fitting import saving
+from dsi_pyro.downstream.storage import ACT_PREDICTOR, model_parts, model_run
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.models import seeded
+from dsi_pyro.runs.kinds import load_run
+from dsi_pyro.runs.run import Run
+from dsi_pyro.runs.store import read_run, write_run
 
-KIND = "act predictor"
 DEFAULTS = Settings(epochs=14, batch=128, learning_rate=0.012, weight_decay=0.1, width=192, dropout=0.5)
 THRESHOLD = 0.4
 """For calibrated probabilities the best threshold is half the best F1, so this suits an F1 near 0.8."""
@@ -182,7 +181,8 @@ class ActPredictor:
             "settings": asdict(self.settings),
             "learned": sorted(self.learned),
         }
-        save_model(path, KIND, data, self.network.state_dict() | (_packed(fit) if fit else {}), overwrite)
+        nested = {"states": fit.to_run()} if fit else {}
+        write_run(model_run(ACT_PREDICTOR, data, self.network.state_dict(), **nested), path, overwrite)
 
     def __repr__(self) -> str:
         domains, acts, slots = self.graph.sizes
@@ -193,26 +193,18 @@ def load_act_predictor(
     path: PathLike, *, device: Device = None, classes: Iterable[type] = (), encoder: PathLike | None = None
 ) -> ActPredictor:
     """Read what `ActPredictor.save` wrote. `classes` and `encoder` are for its fit, as in `dsi_pyro.load`."""
-    data, tensors = load_model(path, KIND)
-    files = {name: tensors.pop(name) for name in list(tensors) if name.startswith("fit/")}
+    return from_run(read_run(path, ACT_PREDICTOR), device=device, classes=classes, encoder=encoder)
+
+
+def from_run(
+    run: Run, *, device: Device = None, classes: Iterable[type] = (), encoder: PathLike | None = None
+) -> ActPredictor:
+    """Build the act predictor that a run holds. The options are those of `load_act_predictor`."""
+    data, tensors = model_parts(run)
     graph, settings = Acts(*map(tuple, data["graph"])), Settings(**data["settings"])
     network = restored(
         lambda: ActNetwork(graph, data["terms"], len(data["slots"]), settings), tensors, device
     )
-    states = _unpacked(files, classes=classes, encoder=encoder, device=device) if files else data["states"]
+    fit = run.nested.get("states")
+    states = load_run(fit, classes=classes, encoder=encoder, device=device) if fit else data["states"]
     return ActPredictor(network, graph, states, data["slots"], settings, frozenset(data["learned"]))
-
-
-def _packed(fit: Fit) -> dict[str, Tensor]:
-    """Return the files of a fit's run as tensors of bytes."""
-    with tempfile.TemporaryDirectory() as folder:
-        fit.save(folder)
-        contents = {file.name: bytearray(file.read_bytes()) for file in Path(folder).iterdir()}
-    return {f"fit/{name}": torch.frombuffer(content, dtype=torch.uint8) for name, content in contents.items()}
-
-
-def _unpacked(files: dict[str, Tensor], **options: Any) -> Fit:
-    with tempfile.TemporaryDirectory() as folder:
-        for name, content in files.items():
-            Path(folder, Path(name).name).write_bytes(content.numpy().tobytes())
-        return saving.load(folder, **options)

@@ -1,4 +1,1 @@
 """SUMBT, the slot-utterance matching belief tracker of Lee, Lee and Kim (ACL 2019)."""
-
-KIND = "tracker"
-"""What its runs are called."""

@@ -19,8 +19,7 @@ from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
 from dsi_pyro.corpus.report import listing
 from dsi_pyro.downstream.seen import require_unseen
-from dsi_pyro.downstream.storage import load_model, save_model
-from dsi_pyro.downstream.sumbt import KIND
+from dsi_pyro.downstream.storage import TRACKER, model_parts, model_run
 from dsi_pyro.downstream.sumbt.encoder import Encoder, text_of
 from dsi_pyro.downstream.sumbt.labels import Ontology
 from dsi_pyro.downstream.sumbt.network import HEADS, SUMBT
@@ -28,6 +27,8 @@ from dsi_pyro.evaluation import Evaluation, score
 from dsi_pyro.evaluation.alignment import require_gold
 from dsi_pyro.features.settings import FeatureSettings, require_encoder_folder
 from dsi_pyro.models import seeded
+from dsi_pyro.runs.run import Run
+from dsi_pyro.runs.store import read_run, write_run
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction, Update
 
 DIALOGUES_PER_CHUNK, TURNS_PER_BATCH = 256, 200
@@ -160,7 +161,7 @@ class BeliefTracker:
             "learned": sorted(self.learned),
         }
         tensors = _own_tensors(self.trained_parts()) | {"mean": encoder.mean, "axes": encoder.axes}
-        save_model(path, KIND, data, tensors, overwrite)
+        write_run(model_run(TRACKER, data, tensors), path, overwrite)
 
     def __repr__(self) -> str:
         return (
@@ -202,8 +203,13 @@ def load_tracker(path: PathLike, *, encoder: PathLike | None = None, device: Dev
     DSIError
         If the run is missing, damaged or not a tracker's, or its encoder is missing or has other weights.
     """
-    place = choose_device(device)
-    data, tensors = load_model(path, KIND)
+    return from_run(read_run(path, TRACKER), encoder=encoder, device=device)
+
+
+def from_run(run: Run, *, encoder: PathLike | None = None, device: Device = None) -> BeliefTracker:
+    """Build the tracker that a run holds. The options are those of `load_tracker`."""
+    place, path = choose_device(device), run.source
+    data, tensors = model_parts(run)
     recorded = data["encoder"]
     if encoder is None:
         require_encoder_folder(recorded["name"])

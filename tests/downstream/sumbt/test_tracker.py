@@ -6,8 +6,9 @@ import torch
 import dsi_pyro as dsi
 from dsi_pyro import Corpus, Dialogue, DSIError, Turn, downstream
 from dsi_pyro.corpus.dialogue import Exchange
-from dsi_pyro.downstream.storage import load_model, save_model
+from dsi_pyro.downstream.storage import TRACKER, model_parts, model_run
 from dsi_pyro.downstream.sumbt import training
+from dsi_pyro.runs.store import read_run, write_run
 from dsi_pyro.states.predictions import accumulate
 
 
@@ -180,13 +181,13 @@ def test_a_tuned_encoder_is_trained_and_saved(tracker, unseen, tmp_path):
 
 
 def test_a_run_that_does_not_fit_is_refused(tracker_run, tmp_path):
-    data, tensors = load_model(tracker_run, "tracker")
+    data, tensors = model_parts(read_run(tracker_run, TRACKER))
     for changed, kept, cause in [
         ({"encoder": data["encoder"] | {"fingerprint": "0"}}, tensors, "has other weights"),
         ({"encoder": data["encoder"] | {"name": str(tmp_path / "gone")}}, tensors, "with --encoder"),
         ({}, tensors | {"network.norm.bias": torch.zeros(1)}, "don't fit the tracker"),
     ]:
-        save_model(tmp_path / "run", "tracker", data | changed, kept, overwrite=True)
+        write_run(model_run(TRACKER, data | changed, kept), tmp_path / "run", overwrite=True)
         with pytest.raises(DSIError, match=cause):
             downstream.load_tracker(tmp_path / "run")
 
