@@ -49,7 +49,7 @@ def fit(
     overwrite: Overwrite = False,
     device: OnDevice = None,
     scheduler: OnScheduler = None,
-    language: Annotated[str | None, _feature("CODE", "The logs' language, if it isn't en.")] = None,
+    language: Annotated[str | None, _feature("CODE", "The logs' language; identified by default.")] = None,
     extractor: Annotated[str | None, _feature("KIND", "phrases (the default) or linguistic.")] = None,
     encoder: Annotated[str | None, _feature("NAME", "A transformers model, by name or folder.")] = None,
     layers: Annotated[int | None, _feature("N", "The encoder's layers to run; half by default.")] = None,

@@ -5,7 +5,7 @@ import json
 import logging
 import os
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -44,10 +44,13 @@ def entry_path(key: str) -> Path:
 def cached(path: Path, compute: Callable[[], Entry]) -> Entry:
     """Return the entry in a file, computing and storing it if it is missing or damaged.
 
-    Its tensors are mapped into memory, and read from the disk only where they are used.
+    The tensors are mapped into memory, not copied.
     """
     try:
+        status = path.stat()
+        _verify(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
         tensors = load_file(path)
+        del tensors["checksum"]
         return json.loads(tensors.pop("json").numpy().tobytes()), tensors
     except (OSError, SafetensorError, KeyError, ValueError):
         store(path, entry := compute())
@@ -57,13 +60,37 @@ def cached(path: Path, compute: Callable[[], Entry]) -> Entry:
 def store(path: Path, entry: Entry) -> None:
     """Write an entry whole or not at all, so that processes can share the cache, and can be killed."""
     data, tensors = entry
-    encoded = torch.frombuffer(bytearray(json.dumps(data).encode()), dtype=torch.uint8)
+    tensors = {**tensors, "json": _as_tensor(json.dumps(data).encode())}
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with atomic_file(path) as partial:
-            save_file({**tensors, "json": encoded}, partial)
+            save_file({**tensors, "checksum": _as_tensor(_checksum(path, tensors))}, partial)
     except (DSIError, OSError, SafetensorError) as error:
         _log.warning("The features were not cached, and will be computed again next time: %s", error)
+
+
+@lru_cache(maxsize=4096)
+def _verify(path: Path, file_state: tuple[int, ...]) -> None:
+    """Raise `ValueError` if a file fails its checksum.
+
+    A large fit opens each shard many times, so a file that passed is read again only if `file_state` changes.
+    """
+    tensors = load_file(path)
+    if tensors.pop("checksum").numpy().tobytes() != _checksum(path, tensors):
+        raise ValueError(f"{path} is damaged")
+
+
+def _checksum(path: Path, tensors: dict[str, Tensor]) -> bytes:
+    """Hash the file's name, and each tensor's name, type, shape and content."""
+    checksum = hashlib.sha256(path.name.encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        checksum.update(tensor.numpy().tobytes())
+    return checksum.digest()
+
+
+def _as_tensor(content: bytes) -> Tensor:
+    return torch.frombuffer(bytearray(content), dtype=torch.uint8)
 
 
 @cache

@@ -20,13 +20,14 @@ from dsi_pyro.features.candidates import Kind
 from dsi_pyro.features.embedding import Projection, pool_replies, pool_users
 from dsi_pyro.features.passages import analyse
 from dsi_pyro.features.phrases import Phrasebook
-from dsi_pyro.features.pipeline import make_parts, texts
+from dsi_pyro.features.pipeline import cache_key_text, make_parts
 from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.features.shards import Shard, Spans, index_passages
 from dsi_pyro.features.store import Features, Split
 from dsi_pyro.features.vocabulary import Vocabulary
 from dsi_pyro.text.encoder import Encoder, load_encoder
 from dsi_pyro.text.languages import Language, load_language
+from dsi_pyro.text.languages.identification import check_language, identify_language
 
 MIN_DIALOGUES = 20
 MIN_CANDIDATES = 50
@@ -44,7 +45,7 @@ def featurize(
     device: Device = None,
     scheduler: Scheduler = None,
     **settings: Any,
-) -> Features:
+) -> Features[Featurizer]:
     """Turn a corpus into features to fit on. Gold labels play no part.
 
     Parameters
@@ -62,28 +63,38 @@ def featurize(
         A Dask scheduler, whose workers then encode the shards.
     **settings
         The fields of `FeatureSettings`: ``language``, ``extractor``, ``encoder``, ``layers``, ``dimensions``.
+        With no ``language``, it is the one that most of the users write in.
+
+    Raises
+    ------
+    DSIError
+        If the corpus is too small, or is mostly in another language than the one given.
     """
-    chosen, corpus = FeatureSettings(**settings), Corpus.of(corpus)
+    corpus = Corpus.of(corpus)
     if len(corpus) < MIN_DIALOGUES:
         raise DSIError(f"a fit needs at least {MIN_DIALOGUES} dialogues, and the corpus has {len(corpus)}")
     split = Split.of(len(corpus))
     sample = corpus.sample(PHRASE_TURNS, split.training.tolist())
-    load_language(chosen.language).check([e.user for d in sample.sample(500) for e in d.exchanges()])
+    if settings.get("language") is None:
+        settings["language"] = identify_language(sample)
+    chosen = FeatureSettings(**settings)
+    check_language(sample, load_language(chosen.language))
 
     def learn() -> Entry:
         return Featurizer.learn(sample, chosen, device).to_entry()
 
     with connected(scheduler) as client:  # first, so that a wrong address costs no work
-        key = digest(asdict(chosen), _encoder(chosen, device).fingerprint, texts(sample))
+        key = digest(asdict(chosen), _encoder(chosen, device).fingerprint, cache_key_text(sample))
         entry = cached(entry_path(key), learn) if cache else learn()
         featurizer = replace(Featurizer.from_entry(*entry), device=device)
-        features = featurizer.transform(corpus, cache=cache, progress=progress, scheduler=client)
-    return replace(features, split=split)
+        return Features(
+            featurizer, corpus, list(make_parts(featurizer, corpus, cache, progress, client)), split
+        )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Featurizer:
-    """All that was learned from a corpus's text before any model saw it.
+    """Turns dialogues into features, with the phrases, vocabulary and PCA that it learned from a corpus.
 
     Attributes
     ----------
@@ -155,8 +166,8 @@ class Featurizer:
 
     def transform(
         self, corpus: Corpus, *, cache: bool = True, progress: bool = True, scheduler: Scheduler = None
-    ) -> Features:
-        """Return the features of any corpus. Nothing is learned from it.
+    ) -> Features[Featurizer]:
+        """Return the features of any corpus in this featurizer's language. Nothing is learned from it.
 
         Parameters
         ----------
@@ -165,6 +176,7 @@ class Featurizer:
             As for `featurize`.
         """
         corpus = Corpus.of(corpus)
+        check_language(corpus, self.language, self.phrasebook.spelling.standard)
         with connected(scheduler) as client:
             return Features(self, corpus, list(make_parts(self, corpus, cache, progress, client)))
 
@@ -172,6 +184,7 @@ class Featurizer:
         self, corpus: Corpus, *, cache: bool = True, progress: bool = True, scheduler: Scheduler = None
     ) -> Iterator[tuple[Corpus, Shard]]:
         """Yield the `Features.shards` of `transform`, each as soon as it is made, and keep none."""
+        check_language(corpus, self.language, self.phrasebook.spelling.standard)
         parts = make_parts(self, corpus, cache, progress, scheduler)
         return ((corpus[part.dialogues], part.load()) for part in parts)
 

@@ -9,7 +9,7 @@ from spacy.tokens import Doc, Span
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.features.candidates import Candidate, Kind
 from dsi_pyro.features.phrases import Phrasebook
-from dsi_pyro.text.languages import forgetting
+from dsi_pyro.text.languages import memory_zone
 
 PIPELINE = "en_core_web_sm"
 _ENTITY_KINDS = {"TIME": Kind.TIME, "DATE": Kind.DATE, "CARDINAL": Kind.NUMBER, "MONEY": Kind.NUMBER}
@@ -28,7 +28,7 @@ def pipeline() -> spacy.Language:
 
 def extract(texts: Sequence[str], phrasebook: Phrasebook) -> list[list[Candidate]]:
     """Return each text's candidates, with stop words trimmed and negated ones dropped. They may overlap."""
-    with forgetting(pipeline()):
+    with memory_zone(pipeline()):
         parsed = [
             [(span.start_char, span.end_char, kind) for span, kind in _spans(doc) if not _is_negated(span)]
             for doc in pipeline().pipe(texts)

@@ -6,29 +6,37 @@ import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from tqdm.auto import tqdm
 
 from dsi_pyro.core.cluster import Scheduler, spread
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.features.cache import cached, digest, entry_path, store
+from dsi_pyro.features.cache import Entry, cached, digest, entry_path, store
 from dsi_pyro.features.shards import Shard
 from dsi_pyro.features.store import Part, shard_cuts
 
-if TYPE_CHECKING:
-    from dsi_pyro.features.featurizer import Featurizer
+
+class ShardEncoder(Protocol):
+    """The part of a `Featurizer` that computes shards."""
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of everything but the text that a shard depends on."""
+
+    def encode(self, dialogues: Corpus) -> Entry:
+        """Compute one shard."""
 
 
 def make_parts(
-    featurizer: Featurizer, corpus: Corpus, cache: bool, progress: bool, scheduler: Scheduler
+    featurizer: ShardEncoder, corpus: Corpus, cache: bool, progress: bool, scheduler: Scheduler
 ) -> Iterator[Part]:
     """Yield the corpus's shards in order. One that is in the cache stays there, unless it is the only one.
 
     Only this process reads and writes the cache, so workers need no shared disk.
     """
     cuts, turns = shard_cuts(corpus), sum(corpus.lengths)
-    keys = [digest(featurizer.fingerprint, texts(corpus[cut])) for cut in cuts]
+    keys = [digest(featurizer.fingerprint, cache_key_text(corpus[cut])) for cut in cuts]
     missing = [not (cache and os.path.isfile(entry_path(key))) for key in keys]
     work = (corpus[cut] for cut, needed in zip(cuts, missing, strict=True) if needed)
     fresh = spread(type(featurizer).encode, featurizer, work, scheduler)
@@ -49,11 +57,11 @@ def make_parts(
             bar.update(sum(corpus.lengths[cut]))
 
 
-def texts(dialogues: Corpus) -> list[Any]:
-    """Return all that the dialogues' features depend on, as plain data."""
+def cache_key_text(dialogues: Corpus) -> list[Any]:
+    """Return the text that the dialogues' features depend on, as plain data."""
     return [(dialogue.exchanges(), dialogue.replies()[-1:]) for dialogue in dialogues]
 
 
-def _load(featurizer: Featurizer, corpus: Corpus, cut: slice, path: Path) -> Shard:
+def _load(featurizer: ShardEncoder, corpus: Corpus, cut: slice, path: Path) -> Shard:
     """Read a shard. If the cache was cleared or damaged meanwhile, make it again."""
     return Shard.from_entry(*cached(path, lambda: featurizer.encode(corpus[cut])))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -20,9 +20,6 @@ from dsi_pyro.features.cache import digest
 from dsi_pyro.features.candidates import Candidate
 from dsi_pyro.features.shards import Shard
 
-if TYPE_CHECKING:
-    from dsi_pyro.features.featurizer import Featurizer
-
 HELD_OUT_SHARE = 0.05
 MAX_HELD_OUT = 300
 SHARD_TURNS = 3_000
@@ -31,6 +28,17 @@ HELD_TURNS = 60_000
 """A fit holds this many training turns in memory. If there are more, it fetches its mini-batches."""
 
 Rows = TypeVar("Rows", Batch, Shard)
+
+
+class HasSizes(Protocol):
+    """The part of a `Featurizer` that its features use."""
+
+    @property
+    def sizes(self) -> Sizes:
+        """The sizes to build a model for."""
+
+
+FeaturizerT = TypeVar("FeaturizerT", bound=HasSizes)
 
 
 @dataclass(frozen=True)
@@ -70,7 +78,7 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Features:
+class Features(Generic[FeaturizerT]):
     """A corpus as the models see it. Those of a large corpus stay in the cache, and are read as needed.
 
     Attributes
@@ -82,7 +90,7 @@ class Features:
         Set where the featurizer was learned from this corpus.
     """
 
-    featurizer: Featurizer
+    featurizer: FeaturizerT
     corpus: Corpus
     parts: list[Part]
     split: Split | None = None
@@ -146,7 +154,7 @@ class Features:
             len(training), lambda chosen: self._batch_of(training[chosen]), sample, self.fingerprint
         )
 
-    def select(self, dialogues: Sequence[int]) -> Features:
+    def select(self, dialogues: Sequence[int]) -> Features[FeaturizerT]:
         """Return the features of some dialogues, as a corpus of their own."""
         places = range(len(self.corpus))
         chosen = [places[i] for i in dialogues]
@@ -179,7 +187,7 @@ class Features:
         joined = found[0].concatenate(found)
         return joined if ordered.equal(dialogues) else joined.select(places.argsort())
 
-    def __reduce__(self) -> tuple[Any, ...]:  # whoever gets them may not have this machine's cache
+    def __reduce__(self) -> tuple[Any, ...]:  # pickle the shards, since the reader may lack this cache
         parts = [Part.held(part.load(), part.dialogues.start, part.key) for part in self.parts]
         return Features, (self.featurizer, self.corpus, parts, self.split)
 

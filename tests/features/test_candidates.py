@@ -171,19 +171,6 @@ def test_the_linguistic_extractor_trims_stop_words_and_drops_what_is_negated(boo
     assert "expensive" not in {candidate.value for candidate in refused}
 
 
-@pytest.mark.parametrize(
-    ("text", "hint"),
-    [
-        ("Vorrei un posto che non sia troppo caro per la sera", "--language it"),
-        ("Мне нужен билет на завтра", "--language"),
-        ("我想订一张火车票，请问几点出发？", "--language"),
-    ],
-)
-def test_another_language_is_refused(text, hint):
-    with pytest.raises(DSIError, match=hint):
-        ENGLISH.check(30 * [text])
-
-
 def test_an_unknown_language_is_refused():
     with pytest.raises(DSIError, match="--language qq"):
         load_language("qq")

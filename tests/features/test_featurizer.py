@@ -50,6 +50,32 @@ def test_a_damaged_entry_is_made_again(tmp_path, monkeypatch):
     assert cache.cached(cache.entry_path("key"), lambda: ({"n": 3}, {}))[0] == {"n": 3}
 
 
+def test_no_flipped_bit_changes_an_entry(tmp_path, monkeypatch):
+    monkeypatch.setenv("DSI_PYRO_CACHE", str(tmp_path))
+    path, entry = cache.entry_path("key"), ({"user": ["cheap"]}, {"value": torch.arange(6).view(2, 3)})
+    cache.store(path, entry)
+    sound = path.read_bytes()
+    for place in range(len(sound)):
+        damaged = bytearray(sound)
+        damaged[place] ^= 1 << place % 8
+        path.write_bytes(damaged)
+        data, tensors = cache.cached(path, lambda: entry)
+        assert data == entry[0]
+        torch.testing.assert_close(tensors, entry[1])
+        assert path.read_bytes() == sound
+
+
+def test_a_shard_that_is_damaged_after_use_is_made_again(hmm_fit, tmp_path, monkeypatch):
+    monkeypatch.setenv("DSI_PYRO_CACHE", str(tmp_path))
+    logs = dsi.Corpus([dialogue("A ferry to Saltby on Friday")])
+    expected = hmm_fit.predict(logs)
+    (shard,) = cache.cache_folder().iterdir()
+    sound = shard.read_bytes()
+    shard.write_bytes(sound[:-1] + bytes([sound[-1] ^ 16]))
+    assert hmm_fit.predict(logs) == expected
+    assert shard.read_bytes() == sound
+
+
 def test_nothing_is_learned_from_held_out_dialogues():
     corpus, split = list(dsi.sample(24)), Split.of(24)
     before = dsi.featurize(dsi.Corpus(corpus), dimensions=32).featurizer

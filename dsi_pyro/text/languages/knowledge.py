@@ -15,7 +15,9 @@ def pattern(*alternatives: str) -> re.Pattern[str]:
     With none, nothing matches.
     """
     spaced = re.sub(r" (?![?*])", " +", "|".join(alternatives) or "(?!)")
-    return re.compile(f"(?<!{_LETTER})(?:{spaced})(?!{_LETTER})", re.IGNORECASE)
+    # In Chinese a match may start at any character, and an unbounded word would take quadratic time.
+    bounded = spaced.replace(r"\w+", r"\w{1,30}")
+    return re.compile(f"(?<!{_LETTER})(?:{bounded})(?!{_LETTER})", re.IGNORECASE)
 
 
 def ending(expression: str) -> re.Pattern[str]:
