@@ -3,16 +3,19 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.settings import Natural, Spec, must_be
 
 ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-EXTRACTORS = ("phrases", "linguistic")
 
 
 @dataclass(frozen=True)
-class FeatureSettings:
+class FeatureSettings(Spec, stored_as="FeatureSettings"):
     """How text becomes features.
 
     Attributes
@@ -30,27 +33,23 @@ class FeatureSettings:
     """
 
     language: str = "en"
-    extractor: str = "phrases"
+    extractor: Literal["phrases", "linguistic"] = "phrases"
     encoder: str | None = None
-    layers: int | None = None
-    dimensions: int = 128
+    layers: Natural | None = None
+    dimensions: Annotated[int, Field(gt=0, multiple_of=4), must_be("a positive multiple of 4")] = 128
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "language", self.language.lower().replace("_", "-").partition("-")[0])
-        default = ENGLISH_ENCODER if self.language == "en" else MULTILINGUAL_ENCODER
-        encoder = Path(self.encoder or default).expanduser()
-        # A run must find its encoder's folder from any working directory.
-        object.__setattr__(
-            self, "encoder", str(encoder.resolve() if encoder.is_dir() else self.encoder or default)
-        )
-        if self.extractor not in EXTRACTORS:
-            raise DSIError(f"unknown extractor {self.extractor!r}: choose {' or '.join(EXTRACTORS)}")
-        if self.extractor == "linguistic" and self.language != "en":
+        if isinstance(self.encoder, os.PathLike):
+            object.__setattr__(self, "encoder", os.fspath(self.encoder))
+        super().__post_init__()
+        language = self.language.lower().replace("_", "-").partition("-")[0]  # "en-GB" is "en"
+        if self.extractor == "linguistic" and language != "en":
             raise DSIError("the linguistic extractor reads English only: use the phrases extractor")
-        if self.layers is not None and self.layers < 1:
-            raise DSIError(f"layers must be 1 or more, not {self.layers}")
-        if self.dimensions < 4 or self.dimensions % 4:
-            raise DSIError(f"dimensions must be a positive multiple of 4, not {self.dimensions}")
+        encoder = self.encoder or (ENGLISH_ENCODER if language == "en" else MULTILINGUAL_ENCODER)
+        if (folder := Path(encoder).expanduser()).is_dir():
+            encoder = str(folder.resolve())  # a run must find it from any working directory
+        object.__setattr__(self, "language", language)
+        object.__setattr__(self, "encoder", encoder)
 
 
 def require_encoder_folder(name: str) -> None:

@@ -116,6 +116,18 @@ def test_the_language_picks_the_encoder():
     assert FeatureSettings(language="it").encoder == MULTILINGUAL_ENCODER
 
 
+@pytest.mark.parametrize(
+    "wrong", [{"dimensions": 30}, {"dimensions": "64"}, {"layers": 0}, {"extractor": "tags"}, {"language": 1}]
+)
+def test_a_wrong_setting_is_named(wrong):
+    with pytest.raises(dsi.DSIError, match=f"{next(iter(wrong))} must be"):
+        FeatureSettings(**wrong)
+
+
+def test_an_encoder_folder_may_be_a_path(tmp_path):
+    assert FeatureSettings(encoder=tmp_path).encoder == str(tmp_path.resolve())
+
+
 def test_a_tiny_corpus_is_told_how_many_dialogues_it_needs():
     with pytest.raises(dsi.DSIError, match="at least 20 dialogues, and the corpus has 5"):
         dsi.featurize(dsi.sample(5))
