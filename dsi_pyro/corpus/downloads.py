@@ -1,12 +1,14 @@
 """Fetching the public corpora from their publishers."""
 
 import json
+import logging
 import os
 import zipfile
 from pathlib import Path
+from typing import Any
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.core.files import atomic_file
+from dsi_pyro.core.files import writing
 
 _GITHUB = "https://raw.githubusercontent.com"
 _SGD_FILES = {"train": 127, "dev": 20, "test": 34}
@@ -51,8 +53,6 @@ def download(
     pathlib.Path
         The corpus's folder. Read one split of it with ``read(path, split="train")``.
     """
-    from tqdm.auto import tqdm
-
     if name not in CORPORA:
         raise DSIError(f"unknown corpus {name!r}: choose from {', '.join(CORPORA)}")
     publisher, files = CORPORA[name]
@@ -62,28 +62,41 @@ def download(
             raise DSIError(f"{target} exists but lacks {missing[0]}: remove it, or choose another folder")
         return target
     partial = target.with_name(f".partial-{name}")
-    for file in tqdm(files, desc=f"Downloading {name}", unit="file", disable=None if progress else True):
-        if not (partial / file).is_file():
-            _fetch(f"{(base_url or publisher).rstrip('/')}/{file}", partial / file)
-    try:
+    with writing(target):
+        _fetch(name, base_url or publisher, files, partial, progress)
         partial.rename(target)
-    except OSError as error:
-        raise DSIError(f"cannot write {target}: {error.strerror}") from error
     return target
 
 
-def _fetch(url: str, path: Path) -> None:
-    import requests
+def _fetch(name: str, base_url: str, files: list[str], folder: Path, progress: bool) -> None:
+    """Fetch the files that the folder lacks."""
+    import pooch
+    from tqdm.auto import tqdm
+
+    store = pooch.Pooch(folder, f"{base_url.rstrip('/')}/", registry=dict.fromkeys(files))
+    log = pooch.get_logger()
+    level = log.level
+    log.setLevel(logging.WARNING)  # It would print a line for each file.
+    try:
+        for file in tqdm(files, desc=f"Downloading {name}", unit="file", disable=None if progress else True):
+            store.fetch(file, downloader=_download_whole)
+    finally:
+        log.setLevel(level)
+
+
+def _download_whole(url: str, temporary: str, store: Any) -> None:
+    """Download a file, and refuse one that is cut short or is a page of something else."""
+    from pooch import HTTPDownloader
+    from requests import HTTPError, RequestException
 
     try:
-        response = requests.get(url, timeout=60)
-    except requests.RequestException as error:
+        HTTPDownloader(timeout=60, chunk_size=2**16)(url, temporary, store)
+    except HTTPError as error:
+        raise DSIError(f"cannot download {url}: the server answered {error.response.status_code}") from error
+    except RequestException as error:
         raise DSIError(f"cannot download {url} ({type(error).__name__}): run again to carry on") from error
-    if not response.ok:
-        raise DSIError(f"cannot download {url}: the server answered {response.status_code}")
-    with atomic_file(path) as partial:
-        partial.write_bytes(response.content)
-        try:
-            zipfile.ZipFile(partial).close() if path.suffix == ".zip" else json.loads(response.content)
-        except (ValueError, zipfile.BadZipFile):
-            raise DSIError(f"cannot download {url}: the answer is not a whole {path.suffix} file") from None
+    kind = url.rpartition(".")[2]
+    try:
+        zipfile.ZipFile(temporary).close() if kind == "zip" else json.loads(Path(temporary).read_bytes())
+    except (ValueError, zipfile.BadZipFile):
+        raise DSIError(f"cannot download {url}: the answer is not a whole .{kind} file") from None
