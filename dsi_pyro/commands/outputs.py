@@ -37,9 +37,14 @@ def reserve_file(out: PathLike, overwrite: bool, inputs: Inputs = ()) -> None:
     Raises
     ------
     DSIError
-        If the file can't be written, exists unasked, is being written, or would change an input.
+        If the file can't be written, exists unasked, is being written, or would change an input or a run.
     """
+    from dsi_pyro.runs.store import run_files
+
     _refuse_inputs(out, inputs)
+    with writing(out):
+        if (target := real_path(out)).is_file() and target in run_files(target.parent):
+            raise DSIError(f"--out {out} is a file of a run: choose another name")
     check_file(out, overwrite)
     _reservations.get().enter_context(reserved(out))
     check_file(out, overwrite)  # again, since the last holder may have just written it
@@ -56,7 +61,7 @@ def reserve_run(out: PathLike, kind: Kind, overwrite: bool, inputs: Inputs = ())
 
 def _refuse_inputs(out: PathLike, inputs: Inputs) -> None:
     """Refuse to replace an input, or to add to a folder what its next reading would take for dialogues."""
-    from dsi_pyro.runs.store import is_run, run_files
+    from dsi_pyro.runs.store import is_run
 
     target = real_path(out)
     with writing(out):
@@ -64,11 +69,7 @@ def _refuse_inputs(out: PathLike, inputs: Inputs) -> None:
             source = real_path(given if real_path(given).exists() else given.rpartition(":")[0] or given)
             if _same(source, target):
                 raise DSIError(f"--out {out} is the input {given}: choose another name")
-            if is_run(source):
-                inside = any(_same(file, target) for file in run_files(source))
-            else:
-                inside = _is_read_with(source, target)
-            if inside:
+            if not is_run(source) and _is_read_with(source, target):
                 raise DSIError(f"--out {out} is in the input {given}: choose a place outside it")
 
 
@@ -77,7 +78,8 @@ def _is_read_with(folder: Path, target: Path) -> bool:
         if _same(folder, parent):
             hidden = any(name.startswith(".") for name in target.relative_to(parent).parts)
             return not hidden and not target.name.lower().endswith(_NEVER_DIALOGUES)
-    return False
+    links = filter(Path.is_symlink, folder.rglob("*"))
+    return any(real_path(link) in (target, *target.parents) for link in links)
 
 
 def _same(one: Path, other: Path) -> bool:

@@ -50,5 +50,14 @@ def convert(arrays: NamedArrays) -> Any:
 
 def write_netcdf(converted: Any, path: str | os.PathLike[str]) -> None:
     """Write what `convert` returned to a file that either version's ``az.from_netcdf`` reads."""
+    tree = converted if isinstance(converted, xr.DataTree) else converted.to_datatree()
+    compression = {
+        group.path: {
+            name: {"zlib": True} for name, array in group.data_vars.items() if array.dtype.kind in "bif"
+        }
+        for group in tree.children.values()
+    }
+    # In memory first, since HDF5 crashes the process if the disk fills up under it.
+    content = tree.to_netcdf(engine="h5netcdf", encoding=compression)
     with atomic_file(path) as partial:
-        converted.to_netcdf(str(partial), engine="h5netcdf")
+        partial.write_bytes(content)

@@ -50,22 +50,27 @@ def write_csv(rows: Iterable[Sequence[Any]], path: PathLike) -> None:
 
 def write_xlsx(rows: Sequence[Sequence[Any]], path: PathLike) -> None:
     """Write a header and its rows as a workbook in which text stays text, also when it is edited."""
-    from openpyxl import Workbook
-    from openpyxl.styles import Font
+    # Not openpyxl, which passes each sheet through a temporary file, and fails obscurely if the disk is full.
+    from xlsxwriter import Workbook
 
-    book = Workbook()
-    sheet = book.active
-    sheet.title, sheet.freeze_panes = "slots", "C2"
-    for row in rows:
-        sheet.append(row)
-    for heading, *cells in sheet.columns:
-        heading.font = Font(bold=True)
-        sheet.column_dimensions[heading.column_letter].width = _WIDTHS.get(heading.value, 11)
-        for cell in cells:
-            if isinstance(cell.value, str):
-                cell.data_type, cell.number_format = "s", "@"
-    sheet.auto_filter.ref = sheet.dimensions
-    book.save(content := io.BytesIO())
+    header, *body = rows
+    with Workbook(content := io.BytesIO(), {"in_memory": True}) as book:
+        sheet, as_text = book.add_worksheet("slots"), book.add_format({"num_format": "@"})
+        sheet.write_row(0, 0, header, book.add_format({"bold": True}))
+        for column, heading in enumerate(header):
+            sheet.set_column(column, column, _WIDTHS.get(heading, 11))
+        for row, cells in enumerate(body, start=1):
+            for column, cell in enumerate(cells):
+                if not isinstance(cell, str):
+                    sheet.write(row, column, cell)
+                elif cell.startswith("<r>"):  # in one piece, XlsxWriter would take it for its own markup
+                    sheet.write_rich_string(row, column, *cell[:2], cell[2:], as_text)
+                elif cell:
+                    sheet.write_string(row, column, cell, as_text)
+                else:
+                    sheet.write_blank(row, column, None, as_text)
+        sheet.freeze_panes("C2")
+        sheet.autofilter(0, 0, len(body), len(header) - 1)
     with atomic_file(path) as partial:
         partial.write_bytes(content.getvalue())
 

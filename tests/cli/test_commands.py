@@ -186,7 +186,7 @@ def test_the_guide_takes_a_csv_to_named_states(cli):
         ("predict new.jsonl run --out a.jsonl", "new.jsonl is not a run: it is a file"),
         ("slots damaged", "damaged is damaged"),
         ("slots run --out a.txt", ".csv, .xlsx, .json"),
-        ("slots run --out run/run.json --overwrite", "is the input"),
+        ("slots run --out run/run.json --overwrite", "is a file of a run"),
         ("review run", "give one of"),
         ("review run absent.csv", "cannot read absent.csv"),
         ("evaluate run --name-on new.jsonl --score new.jsonl --json", "also naming dialogues"),

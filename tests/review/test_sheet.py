@@ -7,6 +7,7 @@ import pytest
 from dsi_pyro import Decision, DSIError
 from dsi_pyro.states.export import write_slots
 from dsi_pyro.states.review import accept_suggestions, review
+from dsi_pyro.states.sheet import write_xlsx
 
 EDITS = {
     "d0s1": {"name": "day"},
@@ -107,6 +108,13 @@ def test_users_text_is_no_formula(schema, tmp_path):
         for cell in row
     }
     assert (cells["=1+1; café"], cells["#N/A"], cells["007"]) == ("s", "s", "s")
+
+
+@pytest.mark.parametrize("text", ["<r><t>a & b</t></r>", "<r>", "{=SUM(A1)}", "https://example.org"])
+def test_text_that_looks_like_markup_stays_text(tmp_path, text):
+    write_xlsx([["example"], [text]], tmp_path / "slots.xlsx")
+    cell = openpyxl.load_workbook(tmp_path / "slots.xlsx").active["A2"]
+    assert (cell.value, cell.data_type, cell.hyperlink) == (text, "s", None)
 
 
 def test_naming_junk_keeps_it_unless_the_person_says_otherwise(schema, edited, saved):
