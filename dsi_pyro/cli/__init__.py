@@ -10,8 +10,9 @@ from typing import Annotated
 
 import typer
 
-from dsi_pyro.cli import data, demo, fit, responses, results, slots, tracker
+from dsi_pyro.cli import data, demo, fit, results, slots
 from dsi_pyro.commands.console import reported
+from dsi_pyro.downstream.systems import SYSTEMS
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -27,13 +28,7 @@ for command in (
     results.predict,
     results.evaluate,
     results.report,
-    tracker.train_tracker,
-    tracker.attention,
-    tracker.label_curve,
-    responses.train_acts,
-    responses.train_responses,
-    responses.respond,
-    responses.compare_states,
+    *(command for system in SYSTEMS for command in system.commands),
     data.convert,
     data.download,
     data.cache,

@@ -1,11 +1,12 @@
 """The commands that apply a run to dialogues."""
 
+import inspect
 import json
-from typing import Annotated
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from dsi_pyro.cli.tracker import read_run, tracker_in
 from dsi_pyro.commands.console import plain, say
 from dsi_pyro.commands.options import (
     Inputs,
@@ -16,18 +17,29 @@ from dsi_pyro.commands.options import (
     Overwrite,
     Reading,
     RunPath,
-    load_for_text,
     reads_dialogues,
     require_ending,
+    with_its_encoder,
 )
 from dsi_pyro.commands.outputs import reserve_file
+from dsi_pyro.commands.system import Scores, System
+from dsi_pyro.commands.training import given
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.corpus import read
+from dsi_pyro.corpus import Corpus, read
+from dsi_pyro.downstream.systems import SYSTEMS
+from dsi_pyro.runs.kinds import load_run
+from dsi_pyro.runs.run import Run
+
+if TYPE_CHECKING:
+    from dsi_pyro.fitting.fit import Fit
+    from dsi_pyro.states.predictions import DialoguePrediction
+
+TrainedRun = Annotated[str, typer.Argument(metavar="RUN", help="The folder of a fit or a trained system.")]
 
 
 @reads_dialogues
 def predict(
-    run: RunPath,
+    run: TrainedRun,
     inputs: Inputs,
     *,
     out: Annotated[str, typer.Option(metavar="FILE.jsonl", help="Or .jsonl.gz, .csv or .parquet.")],
@@ -45,23 +57,20 @@ def predict(
     """Write each user turn's update and state."""
     from dsi_pyro.states.export import state_writer
 
-    stored = read_run(run)
+    stored, predict_with = _read_for("predict", run)
+    further = given(draw=draw, scheduler=scheduler)
+    if refused := sorted(further.keys() - inspect.signature(predict_with).parameters.keys()):
+        raise DSIError(f"--{refused[0]} does not apply to the {stored.kind} in {run}")
     reserve_file(out, overwrite, [*inputs, run])
     write = state_writer(out)
     corpus = read(*inputs, **reading)
-    if tracker := tracker_in(stored, encoder, device):
-        if draw is not None or scheduler is not None:
-            raise DSIError(f"--draw and --scheduler are for a fit's run, and {run} holds a tracker")
-        write(tracker.stream(corpus), out)
-    else:
-        fit = load_for_text(run, encoder, device)
-        write(fit.stream(corpus, draw=draw, cache=cache, scheduler=scheduler), out)
+    write(predict_with(stored, corpus, encoder=encoder, device=device, cache=cache, **further), out)
     say(f"Wrote {out}.")
 
 
 @reads_dialogues
 def evaluate(
-    run: RunPath,
+    run: TrainedRun,
     *,
     name_on: NameOn = None,
     score: Annotated[list[str], typer.Option(metavar="INPUT", help="Other labelled dialogues, to score.")],
@@ -71,16 +80,9 @@ def evaluate(
     reading: Reading,
 ) -> None:
     """Score a run against gold states: a fit beside four baselines, or a tracker alone."""
+    stored, evaluate_with = _read_for("evaluate", run)
     naming, scored = read(*name_on, **reading) if name_on else None, read(*score, **reading)
-    from dsi_pyro import evaluation
-
-    if tracker := tracker_in(read_run(run), encoder, device):
-        result = tracker.evaluate(scored, naming)
-    elif naming is None:
-        raise typer.BadParameter("a fit needs labelled dialogues that name its slots", param_hint="--name-on")
-    else:
-        fit = load_for_text(run, encoder, device)
-        result = evaluation.evaluate(fit, name_on=naming, score=scored, baselines=not as_json)
+    result = evaluate_with(stored, scored, naming, encoder=encoder, device=device, summary_only=as_json)
     if as_json:
         print(json.dumps(result.summary(), indent=1))
     else:  # the tables quote the gold slots' names
@@ -103,15 +105,59 @@ def report(
 ) -> None:
     """Write a run's slots, checks and plots as one HTML page."""
     from dsi_pyro.fitting.run_format import FIT
-    from dsi_pyro.runs import store
+    from dsi_pyro.runs.store import read_run
 
-    store.read_run(run, FIT)
+    stored = read_run(run, FIT)
     reserve_file(out, overwrite, [*(inputs or ()), *(name_on or ()), run])
     require_ending(out, ".html", ".htm")
-    data, naming = (read(*given, **reading) if given else None for given in (inputs, name_on))
+    data, naming = (read(*paths, **reading) if paths else None for paths in (inputs, name_on))
     from dsi_pyro.diagnostics.report import write_report
-    from dsi_pyro.fitting.loading import load
 
-    fit = load_for_text(run, encoder, device) if data or naming else load(run)
+    fit = _fit_for_text(stored, encoder, device) if data or naming else load_run(stored)
     write_report(fit, out, data=data, name_on=naming)
     say(f"Wrote {out}.")
+
+
+def _read_for(command: Literal["predict", "evaluate"], path: str) -> tuple[Run, Callable[..., Any]]:
+    """Read a run of any kind that serves this command. Return it, and its system's function for that."""
+    from dsi_pyro.fitting.run_format import FIT
+    from dsi_pyro.runs.store import read_run
+
+    fit = System(FIT, predict=_predict_with_fit, evaluate=_evaluate_fit)
+    able = {system.kind.name: system for system in (fit, *SYSTEMS) if getattr(system, command)}
+    run = read_run(path, *(system.kind for system in able.values()))
+    return run, getattr(able[run.kind], command)
+
+
+def _predict_with_fit(
+    run: Run,
+    corpus: Corpus,
+    *,
+    encoder: str | None,
+    device: str | None,
+    cache: bool,
+    draw: int | None = None,
+    scheduler: str | None = None,
+) -> Iterator["DialoguePrediction"]:
+    return _fit_for_text(run, encoder, device).stream(corpus, draw=draw, cache=cache, scheduler=scheduler)
+
+
+def _evaluate_fit(
+    run: Run,
+    scored: Corpus,
+    naming: Corpus | None,
+    *,
+    encoder: str | None,
+    device: str | None,
+    summary_only: bool,
+) -> Scores:
+    if naming is None:
+        raise typer.BadParameter("a fit needs labelled dialogues that name its slots", param_hint="--name-on")
+    from dsi_pyro import evaluation
+
+    fit = _fit_for_text(run, encoder, device)
+    return evaluation.evaluate(fit, name_on=naming, score=scored, baselines=not summary_only)
+
+
+def _fit_for_text(run: Run, encoder: str | None, device: str | None) -> "Fit":
+    return with_its_encoder(load_run(run, encoder=encoder, device=device), encoder)

@@ -5,14 +5,19 @@ from __future__ import annotations
 import hashlib
 import logging
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
 from dsi_pyro.core.files import atomic_file
+
+UNFINISHED, FINISHED = ".checkpoint", ".finished"
+"""The endings of checkpoints' names."""
 
 _log = logging.getLogger("dsi_pyro")
 
@@ -76,14 +81,24 @@ class TrainingState:
 
 
 def digest(parts: Iterable[object]) -> str:
-    """Hash tensors by their content, and anything else by its `repr`."""
+    """Hash tensors and arrays by their content, lists and tuples by their items, and the rest by `repr`."""
     hashed = hashlib.sha256()
     for part in parts:
         if isinstance(part, Tensor):
-            hashed.update(part.detach().cpu().contiguous().numpy().tobytes())
+            part = part.numpy(force=True)
+        if isinstance(part, np.ndarray):
+            hashed.update(ascii(part.shape).encode() + part.tobytes())
         else:
-            hashed.update(ascii(part).encode())
+            hashed.update((digest(part) if isinstance(part, list | tuple) else f"{part!a},").encode())
     return hashed.hexdigest()
+
+
+def remove_finished(folder: Path) -> None:
+    """Delete the checkpoints of finished trainings, and then the folder, unless a stopped one needs it."""
+    with suppress(OSError):
+        for file in folder.glob(f"*{FINISHED}"):
+            file.unlink()
+        folder.rmdir()
 
 
 def _read(file: Path) -> dict[str, Tensor] | None:

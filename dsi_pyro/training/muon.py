@@ -1,6 +1,7 @@
 """Muon (Jordan et al. 2024): momentum whose singular values are evened out before each step.
 
-torch has it only in recent versions, and there in bfloat16, which is slow on most CPUs.
+`torch.optim.Muon` computes in bfloat16, which is many times slower on a CPU that has no instructions for it.
+This one computes in float32. ``docs/sumbt.md`` has the measurements.
 """
 
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ from torch import Tensor
 MOMENTUM = 0.9
 ITERATIONS = 4
 POLYNOMIAL = (3.4445, -4.775, 2.0315)
-"""Of the odd quintic that is applied to the singular values. Repeated, it takes them all to about 1."""
+"""The coefficients of x, x³ and x⁵ in a Newton-Schulz step. A few take every singular value to about 1."""
 
 
 class Muon(torch.optim.Optimizer):

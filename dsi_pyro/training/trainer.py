@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 from dsi_pyro.core.descent import descend
 from dsi_pyro.core.devices import gpu_failures_named
 from dsi_pyro.core.files import PathLike, real_path
-from dsi_pyro.training.checkpoints import TrainingState, digest
+from dsi_pyro.training.checkpoints import FINISHED, UNFINISHED, TrainingState, digest
 
 CHECKPOINT_SECONDS = 15.0
 """The most training that a stop can lose."""
@@ -74,8 +74,9 @@ def train(
         With their rates at the peak. They may also hold parameters from outside `network`.
     schedule : Schedule
     inputs : iterable
-        The data and settings that `loss` and `epoch` read: tensors, or values that `repr` shows in full.
-        With the first weights, the seed and the optimisers, they decide which checkpoint is this training's.
+        The data and settings that `loss` and `epoch` read: tensors, arrays, values that `repr` shows in full,
+        and lists of these. With the first weights, the generator's state and the optimisers' settings, they
+        decide which checkpoint is this training's.
     max_norm : float, optional
         Clip the gradient to this length.
     checkpoints : path-like, optional
@@ -95,10 +96,10 @@ def train(
 
     file = None
     if checkpoints is not None:
-        name = digest(chain(inputs, state.weights, optimizers, [schedule, max_norm, torch.get_rng_state()]))
-        file = real_path(checkpoints) / f"{name[:16]}.checkpoint"
-        if file.exists():
-            state.restore(file)
+        name = digest([*inputs, *state.weights, *optimizers, schedule, max_norm, torch.get_rng_state()])
+        file = real_path(checkpoints) / f"{name[:16]}{UNFINISHED}"
+        if stored := [found for found in (file, file.with_suffix(FINISHED)) if found.exists()]:
+            state.restore(stored[0])
         if state.step:
             _log.info("Carrying on from step %d of %d.", state.step, schedule.steps)
     saved_at = monotonic()
@@ -114,7 +115,10 @@ def train(
         state.step += 1
         bar.set_postfix(loss=float(value), refresh=False)
         bar.update()
-        if file and (state.step == schedule.steps or monotonic() - saved_at >= CHECKPOINT_SECONDS):
+        if file and state.step == schedule.steps:
+            state.save(file)
+            file.replace(file.with_suffix(FINISHED))
+        elif file and monotonic() - saved_at >= CHECKPOINT_SECONDS:
             state.save(file)
             saved_at = monotonic()
 

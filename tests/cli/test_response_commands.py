@@ -50,6 +50,6 @@ def test_what_is_missing_is_named_and_nothing_is_written(refusal, files):
     assert "no acts" in refusal("train-acts no-acts.jsonl --states none --out model")
     assert "gold states" in refusal("train-acts no-state.jsonl --states gold --out model")
     assert "no spans" in refusal("train-responses no-spans.jsonl --out model")
-    assert "gives the states" in refusal("train-acts new.jsonl --states run --out run --overwrite")
+    assert "is the input run" in refusal("train-acts new.jsonl --states run --out run --overwrite")
     assert "--acts" in refusal("respond new.jsonl --out replies.jsonl")
     assert not Path("model").exists()

@@ -1,1 +1,1 @@
-"""What the system does and says next: an act predictor and a response generator, after Chen et al. (2019)."""
+"""The response generator: what the system says for given acts, after Chen et al. (ACL 2019)."""

@@ -19,16 +19,17 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike, atomic_file, real_path
 from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.downstream.seen import require_unseen, signatures
-from dsi_pyro.downstream.sumbt.encoder import Encoder
-from dsi_pyro.downstream.sumbt.labels import Labelled, gold_labels, values_in
-from dsi_pyro.downstream.sumbt.training import default_steps, learn, untrained, whitened_encoder
+from dsi_pyro.downstream.common.seen import require_unseen, signatures
+from dsi_pyro.downstream.sumbt.data import Labelled, gold_labels, values_in
+from dsi_pyro.downstream.sumbt.token_space import TokenSpace
+from dsi_pyro.downstream.sumbt.training import default_steps, learn, untrained
 from dsi_pyro.evaluation import name_slots, score
 from dsi_pyro.evaluation.alignment import require_gold
 from dsi_pyro.evaluation.naming import apply_names
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.states import predictions
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
+from dsi_pyro.text.encoder import load_encoder
 
 ALONE, NAMED, BOTH = LINES = ("SUMBT alone", "induced and named", "SUMBT on induced, then labelled")
 SIZES = (50, 200, 1000)
@@ -86,8 +87,10 @@ def label_curve(
     DSIError
         If a corpus has no gold states, or a dialogue is in both.
     """
-    for name, count in [("seeds", seeds), ("steps", steps), *(("a size", size) for size in sizes)]:
-        check(Natural | None if name == "steps" else Natural, **{name: count})
+    check(Natural, seeds=seeds)
+    check(Natural | None, steps=steps)
+    for size in sizes:
+        check(Natural, size=size)
     require_gold(train, "training")
     require_gold(score, "scored")
     require_unseen(signatures(train), score)
@@ -155,17 +158,13 @@ class _Experiment:
         progress: bool | None,
     ) -> None:
         self.fit = fit.unreviewed()
-        self.train, self.scored, self.steps, self.device, self.progress = (
-            train,
-            scored,
-            steps,
-            device,
-            progress,
-        )
+        self.train, self.scored, self.steps = train, scored, steps
+        self.device, self.progress = device, progress
         self.labelled = [row for row, dialogue in enumerate(train) if dialogue.has_states()]
 
     @cached_property
     def identity(self) -> str:
+        """A hash of all that the points depend on, which tells whether a checkpoint is this experiment's."""
         fit, digest = self.fit, hashlib.sha256()
         weights = [x.sum().item() for x in fit.model.state_dict().values()]
         for part in (
@@ -181,13 +180,13 @@ class _Experiment:
         return digest.hexdigest()
 
     @cached_property
-    def encoder(self) -> Encoder:
+    def space(self) -> TokenSpace:
         settings = self.fit.featurizer.settings
         exchanges = [exchange for dialogue in self.train for exchange in dialogue.exchanges()]
-        encoder = whitened_encoder(str(settings.encoder), settings.layers, exchanges, self.device)
-        encoder.keep(exchanges, self.progress)
-        encoder.keep((each for dialogue in self.scored for each in dialogue.exchanges()), self.progress)
-        return encoder
+        space = TokenSpace.learn(load_encoder(str(settings.encoder), settings.layers, self.device), exchanges)
+        space.cache(exchanges, self.progress)
+        space.cache((each for dialogue in self.scored for each in dialogue.exchanges()), self.progress)
+        return space
 
     @cached_property
     def induced_train(self) -> list[DialoguePrediction]:
@@ -209,7 +208,7 @@ class _Experiment:
         elif line == NAMED:
             scores = score(self.scored, self.induced_scored, (gold, self.induced_train))
         else:
-            tracker = untrained(self.encoder, seed)
+            tracker = untrained(self.space, seed)
             if line == BOTH and values_in(induced := self._named_states(gold)):
                 steps = self.steps or math.ceil(INDUCED_SHARE * default_steps(len(induced)))
                 tracker = learn(tracker, induced, steps, seed, self.progress)

@@ -24,8 +24,8 @@ from dsi_pyro.diagnostics.plots.style import (
 )
 from dsi_pyro.diagnostics.plots.text import shorten, shorten_name
 from dsi_pyro.downstream.sumbt.curve import mean_accuracy
+from dsi_pyro.downstream.sumbt.model import BeliefTracker
 from dsi_pyro.downstream.sumbt.network import COPYING_HEADS, HEADS
-from dsi_pyro.downstream.sumbt.tracker import BeliefTracker
 
 SHOWN_SLOTS, SHOWN_TOKENS = 4, 60
 

@@ -2,37 +2,39 @@
 
 from __future__ import annotations
 
-import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
-from tqdm.auto import tqdm
 
 from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import PathLike
+from dsi_pyro.core.randomness import seeded
 from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
-from dsi_pyro.downstream.seen import signatures
-from dsi_pyro.downstream.sumbt.encoder import Encoder
-from dsi_pyro.downstream.sumbt.labels import (
+from dsi_pyro.downstream.common.seen import signatures
+from dsi_pyro.downstream.sumbt.data import (
+    UNLABELLED,
     Labelled,
-    Ontology,
     gold_labels,
-    induced_labels,
+    reviewed_labels,
+    targets_of,
     values_in,
 )
+from dsi_pyro.downstream.sumbt.model import BeliefTracker
 from dsi_pyro.downstream.sumbt.network import SUMBT
-from dsi_pyro.downstream.sumbt.tracker import BeliefTracker
+from dsi_pyro.downstream.sumbt.token_space import TokenSpace
 from dsi_pyro.features.settings import FeatureSettings
-from dsi_pyro.models import seeded
-from dsi_pyro.training.muon import Muon
+from dsi_pyro.text.encoder import load_encoder
+from dsi_pyro.training import Muon, Schedule, train
 
 if TYPE_CHECKING:
     from dsi_pyro.fitting.fit import Fit
@@ -42,9 +44,6 @@ UNUSED_SLOTS = 3
 """The fewest slots that a dialogue is asked about and never sets."""
 MATRIX_RATE, OTHER_RATE, ENCODER_RATE = 6e-3, 4e-3, 1e-4
 WEIGHT_DECAY, DROPOUT = 0.05, 0.15
-UNLABELLED = -100
-
-_log = logging.getLogger("dsi_pyro")
 
 
 def train_tracker(
@@ -59,6 +58,7 @@ def train_tracker(
     layers: int | None = None,
     tune_encoder: bool = False,
     device: Device = None,
+    checkpoints: PathLike | None = None,
     progress: bool | None = None,
 ) -> BeliefTracker:
     """Train SUMBT. Its ontology is the slots and values of the states that it is trained on.
@@ -82,9 +82,11 @@ def train_tracker(
     layers : int, optional
         How many of its layers to run. The default is the lower half.
     tune_encoder : bool
-        Also train a copy of those layers to read the turns, which can then not be encoded once for all.
+        Also train a copy of those layers. It is slower, since each step encodes its turns again.
     device : str or torch.device, optional
         By default, a GPU if there is one.
+    checkpoints : path-like, optional
+        A folder for checkpoints, from which the same call carries on if it is stopped.
     progress : bool, optional
         Whether to show bars. By default they appear in a terminal or a notebook.
 
@@ -93,8 +95,7 @@ def train_tracker(
     DSIError
         If no state has a value, or a setting is wrong.
     """
-    for name, count in {"steps": steps, "layers": layers}.items():
-        check(Natural | None, **{name: count})
+    check(Natural | None, steps=steps, layers=layers)
     if start is not None and any((language, encoder, layers, device)):
         raise DSIError("a tracker to start from brings its own language, encoder, layers and device")
     place = choose_device(device)
@@ -106,21 +107,21 @@ def train_tracker(
                 "from a fit with --states-from (states_from=)"
             )
     else:
-        labelled, learned = _reviewed_states(states_from, dialogues), frozenset()
+        labelled, learned = reviewed_labels(states_from, dialogues), frozenset()
         if language is None:
             encoder = encoder or states_from.featurizer.settings.encoder
     exchanges = [exchange for dialogue in labelled for exchange in dialogue.exchanges]
     if start is None:
         name = str(FeatureSettings(language or "en", encoder=encoder).encoder)
-        start = untrained(whitened_encoder(name, layers, exchanges, place), seed)
+        start = untrained(TokenSpace.learn(load_encoder(name, layers, place), exchanges), seed)
     if tune_encoder and start.tuned is None:
-        start = replace(start, tuned=start.encoder.tunable())
+        start = replace(start, tuned=start.space.encoder.tunable())
     try:
         if start.tuned is None:
-            start.encoder.keep(exchanges, progress)
-        tracker = learn(start, labelled, steps, seed, progress)
+            start.space.cache(exchanges, progress)
+        tracker = learn(start, labelled, steps, seed, progress, checkpoints)
     finally:
-        start.encoder.forget()
+        start.space.clear_cache()
     return replace(tracker, learned=tracker.learned | learned)
 
 
@@ -129,68 +130,57 @@ def default_steps(dialogues: int) -> int:
     return math.ceil(30 * dialogues**0.5)
 
 
-def whitened_encoder(
-    name: str, layers: int | None, exchanges: Sequence[Exchange], device: torch.device
-) -> Encoder:
-    """Return an encoder that is whitened on this text."""
-    encoder = Encoder(name, layers, device)
-    encoder.whiten(exchanges)
-    return encoder
-
-
-def untrained(encoder: Encoder, seed: int) -> BeliefTracker:
+def untrained(space: TokenSpace, seed: int) -> BeliefTracker:
     """Return a tracker with random weights and no slots."""
     with seeded(seed):
-        return BeliefTracker(encoder, SUMBT(encoder.axes.shape[1]).to(encoder.device))
+        return BeliefTracker(space, SUMBT(space.axes.shape[1]).to(space.device))
 
 
 def learn(
-    start: BeliefTracker, labelled: Sequence[Labelled], steps: int | None, seed: int, progress: bool | None
+    start: BeliefTracker,
+    labelled: Sequence[Labelled],
+    steps: int | None,
+    seed: int,
+    progress: bool | None,
+    checkpoints: PathLike | None = None,
 ) -> BeliefTracker:
     """Return a copy of a tracker that has these states' values too, and is trained on them."""
     tracker = replace(start, network=deepcopy(start.network), tuned=deepcopy(start.tuned))
     tracker = tracker.with_values(values_in(labelled))
-    targets, steps = _targets(labelled, tracker.ontology), steps or default_steps(len(labelled))
-    optimizers = _optimizers(tracker)
-    # The rates rise over the first 5% of the steps, and fall to 0 over the last 70%.
-    schedules = [
-        torch.optim.lr_scheduler.LambdaLR(
-            one, lambda t: min((t + 1) / (0.05 * steps), 1, (1 - t / steps) / 0.7)
+    space, targets = tracker.space, targets_of(labelled, tracker.ontology)
+
+    def loss(rows: list[int]) -> Tensor:
+        return batch_loss(tracker, [labelled[row].exchanges for row in rows], [targets[row] for row in rows])
+
+    # A tuned encoder is outside the network, so it stays in evaluation mode, with its own dropout off.
+    with seeded(seed):
+        train(
+            tracker.network,
+            loss,
+            partial(_epoch, torch.tensor([len(target) for target in targets])),
+            _optimizers(tracker),
+            Schedule(steps or default_steps(len(labelled)), warmup=0.05, decay=0.7),
+            inputs=[labelled, tracker.ontology, space.encoder.fingerprint, space.mean, space.axes],
+            max_norm=1.0,
+            checkpoints=checkpoints,
+            progress=progress,
         )
-        for one in optimizers
-    ]
-    parts, hidden = tracker.trained_parts(), None if progress is None else not progress
-    with seeded(seed), torch.enable_grad():
-        batches = _batches([len(target) for target in targets])
-        for step in tqdm(range(steps), desc="Training", disable=hidden, leave=False):
-            rows = next(batches)
-            loss = batch_loss(
-                tracker, [labelled[row].exchanges for row in rows], [targets[row] for row in rows]
-            )
-            if not loss.isfinite():
-                raise DSIError(f"the tracker's loss is not finite (step {step}): try another seed or encoder")
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(parts.parameters(), 1.0)
-            for optimizer, schedule in zip(optimizers, schedules, strict=True):
-                optimizer.step()
-                schedule.step()
-            parts.zero_grad()
     return tracker
 
 
 def batch_loss(tracker: BeliefTracker, dialogues: list[list[Exchange]], targets: list[Tensor]) -> Tensor:
     """Return an unbiased estimate of the mean cross-entropy over all slots and the batch's labelled turns.
 
-    Each of `targets` has shape (T, S), and holds 0 for an unset slot and ``1 + i`` for its value i.
+    `targets` are from `targets_of`.
     """
-    device = tracker.encoder.device
+    device = tracker.space.device
     truth = pad_sequence(targets, batch_first=True, padding_value=UNLABELLED).transpose(1, 2)
     slots, weights = sample_slots((truth > 0).any(2))
-    batch = tracker.encoder.batch(dialogues, tracker.tuned)
+    batch = tracker.space.batch(dialogues, tracker.tuned)
     # One mask for each exchange costs far less to draw than one for each token.
-    noise = functional.dropout(torch.ones(len(batch.lengths), batch.vectors.shape[1]), DROPOUT).to(device)
+    dropout = functional.dropout(torch.ones(len(batch.lengths), batch.vectors.shape[1]), DROPOUT).to(device)
     outputs = tracker.network(
-        batch, tracker.name_vectors[slots], noise.repeat_interleave(batch.lengths, dim=0)
+        batch, tracker.name_vectors[slots], dropout.repeat_interleave(batch.lengths, dim=0)
     )
     asked, order = slots.flatten().sort(stable=True)
     present, counts = (x.tolist() for x in asked.unique_consecutive(return_counts=True))
@@ -228,44 +218,17 @@ def sample_slots(used: Tensor) -> tuple[Tensor, Tensor]:
     return slots, torch.where(used.gather(1, slots), 1.0, (every - counts) / (asked - counts))
 
 
-def _reviewed_states(fit: Fit, dialogues: Corpus) -> list[Labelled]:
-    names = [fit.schema.decision(slot).name for slot in fit.schema.slots if fit.schema.keeps(slot)]
-    if not any(names):
-        raise DSIError(
-            "SUMBT finds a slot by its name, and the fit's slots have none: review it first, "
-            "if only with: dsi-pyro review RUN --suggested"
-        )
-    if unnamed := sum(not name for name in names):
-        _log.info("%d of the fit's kept slots have no name, and are left out.", unnamed)
-    labelled = induced_labels(dialogues, fit.stream(dialogues), set(filter(None, names)))
-    if not values_in(labelled):
-        raise DSIError("the fit finds no value of a named slot in these dialogues")
-    return labelled
-
-
-def _targets(labelled: Sequence[Labelled], ontology: Ontology) -> list[Tensor]:
-    numbers = {slot: {value: 1 + i for i, value in enumerate(values)} for slot, values in ontology.items()}
-
-    def row(state: dict[str, str] | None) -> list[int]:
-        if state is None:
-            return [UNLABELLED] * len(numbers)
-        return [number[state[slot]] if slot in state else 0 for slot, number in numbers.items()]
-
-    return [torch.tensor([row(state) for state in dialogue.states]) for dialogue in labelled]
-
-
-def _batches(turns: list[int]) -> Iterator[list[int]]:
-    """Yield batches of dialogues of about one length, in a new order at each pass."""
-    while True:
-        batches = (torch.tensor(turns) + 1.5 * torch.rand(len(turns))).argsort().split(DIALOGUES_PER_BATCH)
-        yield from (batches[number].tolist() for number in torch.randperm(len(batches)))
+def _epoch(turns: Tensor) -> list[list[int]]:
+    """Draw batches of dialogues of about one length. `turns`, shape (dialogues,), has their lengths."""
+    batches = (turns + 1.5 * torch.rand(len(turns))).argsort().split(DIALOGUES_PER_BATCH)
+    return [batches[number].tolist() for number in torch.randperm(len(batches))]
 
 
 def _optimizers(tracker: BeliefTracker) -> list[torch.optim.Optimizer]:
     matrices: list[Tensor] = []
     others: list[Tensor] = []
     for weights in tracker.network.parameters():
-        # The gates' few rows are unrelated, so there is nothing to even out between them.
+        # Muon is for the large matrices. The gates' few rows are unrelated, and gain nothing from it.
         (matrices if weights.ndim == 2 and min(weights.shape) >= 32 else others).append(weights)
     groups: list[dict[str, object]] = [{"params": others}]
     if tracker.tuned is not None:

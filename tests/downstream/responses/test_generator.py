@@ -6,7 +6,7 @@ import torch
 import dsi_pyro as dsi
 from dsi_pyro import downstream
 from dsi_pyro.downstream import Acts, Reply
-from dsi_pyro.downstream.responses.decoder import END, UNKNOWN, Decoder
+from dsi_pyro.downstream.responses.network import END, UNKNOWN, Decoder
 from dsi_pyro.models import seeded
 
 HELLO = dsi.Corpus([dsi.Dialogue("new", (dsi.Turn("user", "And one more question."),))])

@@ -4,8 +4,8 @@ import torch
 import dsi_pyro as dsi
 from dsi_pyro import Corpus, Dialogue, Turn
 from dsi_pyro.downstream import Acts, Reply
-from dsi_pyro.downstream.responses.replies import delexicalize, gold_replies
-from dsi_pyro.downstream.responses.state_vectors import FADING, state_vectors, with_states, with_typed_states
+from dsi_pyro.downstream.acts.data import FADING, state_vectors, with_states, with_typed_states
+from dsi_pyro.downstream.common.replies import delexicalize, gold_replies
 
 
 def one(*turns):

@@ -4,8 +4,8 @@ import sacrebleu
 
 from dsi_pyro import Corpus, Dialogue, Turn
 from dsi_pyro.downstream import Acts, Reply, score_replies
-from dsi_pyro.downstream.responses import experiment
-from dsi_pyro.downstream.responses.replies import tokenize
+from dsi_pyro.downstream.common.replies import tokenize
+from dsi_pyro.downstream.responses import state_comparison
 
 ASKED = Turn("user", "Well?")
 FARE = Turn(
@@ -41,7 +41,11 @@ def test_acts_alone_get_no_bleu():
 
 def test_the_share_is_paired_and_needs_a_gap():
     none = np.random.default_rng(0).normal(60, 5, (200, 1)).repeat(5, 1)
-    share = experiment._tables({"none": none, "fit": none + 1, "gold": none + 4})["fit"].loc[experiment.SHARE]
+    share = state_comparison._tables({"none": none, "fit": none + 1, "gold": none + 4})["fit"].loc[
+        state_comparison.SHARE
+    ]
     assert share.tolist() == pytest.approx([25, 25, 25])
-    unsure = experiment._tables({"none": none, "fit": none + 1, "gold": none[::-1] + 4})["fit"]
-    assert unsure.loc[experiment.SHARE].isna().all() and unsure.low[experiment.GAIN] == pytest.approx(1)
+    unsure = state_comparison._tables({"none": none, "fit": none + 1, "gold": none[::-1] + 4})["fit"]
+    assert unsure.loc[state_comparison.SHARE].isna().all() and unsure.low[
+        state_comparison.GAIN
+    ] == pytest.approx(1)

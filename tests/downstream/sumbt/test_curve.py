@@ -39,7 +39,7 @@ def test_a_point_sees_only_its_own_labels_and_is_not_redone(hmm_fit, tracker, un
 
     for name, spy in {"learn": spy_learn, "name_slots": spy_naming, "score": spy_score}.items():
         monkeypatch.setattr(curve, name, spy)
-    monkeypatch.setattr(curve, "whitened_encoder", lambda *_: tracker.encoder)
+    monkeypatch.setattr(curve.TokenSpace, "learn", lambda *_: tracker.space)
     options = {"sizes": [15, 500], "steps": 1, "checkpoint": tmp_path / "points"}
     table = downstream.label_curve(hmm_fit, train, scored, **options)
 
@@ -54,7 +54,7 @@ def test_a_point_sees_only_its_own_labels_and_is_not_redone(hmm_fit, tracker, un
     empty = [not turn.state for dialogue in scored for turn in dialogue.user_turns]
     assert table.joint_accuracy[:3].tolist() == pytest.approx([100 * sum(empty) / len(empty)] * 3)
 
-    tracker.encoder.forget()
+    tracker.space.clear_cache()
     seen.clear()
     assert downstream.label_curve(hmm_fit, train, scored, **options).equals(table) and not seen
     with pytest.raises(DSIError, match="not this experiment's checkpoint"):

@@ -5,15 +5,18 @@ import torch
 
 import dsi_pyro as dsi
 from dsi_pyro import Corpus, Dialogue, DSIError, Turn, downstream
+from dsi_pyro.core.randomness import seeded
 from dsi_pyro.corpus.dialogue import Exchange
-from dsi_pyro.downstream.storage import TRACKER, model_parts, model_run
+from dsi_pyro.downstream.common.storage import stored_data
 from dsi_pyro.downstream.sumbt import training
+from dsi_pyro.downstream.sumbt.run_format import TRACKER
 from dsi_pyro.runs.store import read_run, write_run
 from dsi_pyro.states.predictions import accumulate
 
 
 def weights(tracker):
-    return torch.cat([x.flatten() for x in tracker.trained_parts().state_dict().values()])
+    parts = filter(None, [tracker.network, tracker.tuned])
+    return torch.cat([x.flatten() for part in parts for x in part.state_dict().values()])
 
 
 def relabelled(dialogue, change):
@@ -24,11 +27,11 @@ def relabelled(dialogue, change):
 def outputs(tracker, *dialogues):
     names = tracker.name_vectors.expand(len(dialogues), -1, -1)
     with torch.no_grad():
-        return tracker.network(tracker.encoder.batch(dialogues), names)
+        return tracker.network(tracker.space.batch(dialogues), names)
 
 
 def test_it_learns_the_synthetic_sample(tracker, unseen):
-    blank = training.untrained(tracker.encoder, 0).with_values(tracker.ontology)
+    blank = training.untrained(tracker.space, 0).with_values(tracker.ontology)
     before, after = (each.evaluate(unseen).summary()["strict"] for each in (blank, tracker))
     assert before["joint_f1"] < 20
     assert after["joint_f1"] > 75 and after["joint_accuracy"] > 35
@@ -81,8 +84,8 @@ def test_an_unlabelled_turn_is_not_read_as_empty(tracker, unseen):
         return training.gold_labels(corpus)
 
     def loss(labelled):
-        with dsi.models.seeded(0):
-            targets = training._targets(labelled, known.ontology)
+        with seeded(0):
+            targets = training.targets_of(labelled, known.ontology)
             return training.batch_loss(known, [labelled[0].exchanges], targets).item()
 
     known = tracker.with_values(training.values_in(trained(last)))
@@ -96,7 +99,7 @@ def test_an_unlabelled_turn_is_not_read_as_empty(tracker, unseen):
 
 def test_sampled_slots_give_an_unbiased_loss():
     used = torch.arange(20) < torch.tensor([[0], [2], [6]])
-    with dsi.models.seeded(0):
+    with seeded(0):
         slots, weights = training.sample_slots(used.repeat(3000, 1))
     assert slots.shape[1] == 6 + training.UNUSED_SLOTS
     expected = torch.zeros(9000, 20).scatter(1, slots, weights).view(3000, 3, 20).mean(0)
@@ -114,7 +117,7 @@ def test_training_repeats_and_changes_nothing_else(tracker, unseen):
 
 
 def test_induced_states_stand_in_for_gold(tracker, hmm_fit, unseen):
-    blank = training.untrained(tracker.encoder, 0)
+    blank = training.untrained(tracker.space, 0)
     with pytest.raises(DSIError, match="review it first"):
         downstream.train_tracker(unseen, states_from=hmm_fit, start=blank)
     slot = max(filter(hmm_fit.schema.keeps, hmm_fit.schema.slots), key=lambda slot: slot.count)
@@ -130,7 +133,7 @@ def test_induced_states_stand_in_for_gold(tracker, hmm_fit, unseen):
 
 
 def test_a_gold_name_takes_over_the_slot_that_reads_like_it(tracker):
-    suggested = training.untrained(tracker.encoder, 0).with_values(
+    suggested = training.untrained(tracker.space, 0).with_values(
         {"Ferry time": "9:00", "ferry day": "monday"}
     )
     assert suggested.with_values({"ferry-time": "14:15"}).ontology == {
@@ -170,7 +173,7 @@ def test_bad_input_is_refused(unseen, state, options, cause):
 def test_a_tuned_encoder_is_trained_and_saved(tracker, unseen, tmp_path):
     tuned = downstream.train_tracker(unseen[:1], start=tracker, steps=2, tune_encoder=True)
     exchanges = unseen[0].exchanges()
-    frozen, trained = (tuned.encoder.batch([exchanges], layers).vectors for layers in (None, tuned.tuned))
+    frozen, trained = (tuned.space.batch([exchanges], layers).vectors for layers in (None, tuned.tuned))
     assert not torch.allclose(frozen, trained, atol=0.01) and tracker.tuned is None
     tuned.save(tmp_path / "run")
     loaded = downstream.load_tracker(tmp_path / "run")
@@ -181,13 +184,24 @@ def test_a_tuned_encoder_is_trained_and_saved(tracker, unseen, tmp_path):
 
 
 def test_a_run_that_does_not_fit_is_refused(tracker_run, tmp_path):
-    data, tensors = model_parts(read_run(tracker_run, TRACKER))
-    for changed, kept, cause in [
-        ({"encoder": data["encoder"] | {"fingerprint": "0"}}, tensors, "has other weights"),
-        ({"encoder": data["encoder"] | {"name": str(tmp_path / "gone")}}, tensors, "with --encoder"),
-        ({}, tensors | {"network.norm.bias": torch.zeros(1)}, "don't fit the tracker"),
+    run = read_run(tracker_run, TRACKER)
+
+    def with_encoder(**changes):
+        data = stored_data(run)
+        return run.with_documents(model={"data": data | {"encoder": data["encoder"] | changes}})
+
+    weights = dict(run.tensors["model"])
+    del weights["output_norm.bias"]
+    for changed, cause in [
+        (with_encoder(fingerprint="0"), "has other weights"),
+        (with_encoder(name=str(tmp_path / "gone")), "with --encoder"),
+        (run.with_tensors(model=weights), "don't fit the tracker"),
+        (
+            run.with_tensors(model=weights | {"output_norm.bias": weights["speaker"][:1]}),
+            "don't fit the tracker",
+        ),
     ]:
-        write_run(model_run(TRACKER, data | changed, kept), tmp_path / "run", overwrite=True)
+        write_run(changed, tmp_path / "run", overwrite=True)
         with pytest.raises(DSIError, match=cause):
             downstream.load_tracker(tmp_path / "run")
 

@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from dsi_pyro.corpus.dialogue import Dialogue, Exchange
+import torch
+from torch import Tensor
+
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
 from dsi_pyro.states.predictions import DialoguePrediction
+
+if TYPE_CHECKING:
+    from dsi_pyro.fitting.fit import Fit
+
+UNLABELLED = -100
+"""The target of a turn that has no state."""
 
 Ontology = Mapping[str, tuple[str, ...]]
 """Each slot's possible values."""
+
+_log = logging.getLogger("dsi_pyro")
 
 
 class Labelled(NamedTuple):
@@ -47,6 +60,22 @@ def induced_labels(
     ]
 
 
+def reviewed_labels(fit: Fit, dialogues: Corpus) -> list[Labelled]:
+    """Return the dialogues with what a fit predicts for the slots that its review has named."""
+    names = [fit.schema.decision(slot).name for slot in fit.schema.slots if fit.schema.keeps(slot)]
+    if not any(names):
+        raise DSIError(
+            "SUMBT finds a slot by its name, and the fit's slots have none: review it first, "
+            "if only with: dsi-pyro review RUN --suggested"
+        )
+    if unnamed := sum(not name for name in names):
+        _log.info("%d of the fit's kept slots have no name, and are left out.", unnamed)
+    labelled = induced_labels(dialogues, fit.stream(dialogues), set(filter(None, names)))
+    if not values_in(labelled):
+        raise DSIError("the fit finds no value of a named slot in these dialogues")
+    return labelled
+
+
 def values_in(labelled: Iterable[Labelled]) -> Ontology:
     """Return the values that each slot takes, in the order of their first use."""
     found: dict[str, dict[str, None]] = {}
@@ -55,3 +84,15 @@ def values_in(labelled: Iterable[Labelled]) -> Ontology:
             for slot, value in state.items():
                 found.setdefault(slot, {})[value] = None
     return {slot: tuple(values) for slot, values in found.items()}
+
+
+def targets_of(labelled: Sequence[Labelled], ontology: Ontology) -> list[Tensor]:
+    """Return each dialogue's states, shape (T, S): 0 for an unset slot, and ``1 + i`` for its value i."""
+    numbers = {slot: {value: 1 + i for i, value in enumerate(values)} for slot, values in ontology.items()}
+
+    def row(state: dict[str, str] | None) -> list[int]:
+        if state is None:
+            return [UNLABELLED] * len(numbers)
+        return [number[state[slot]] if slot in state else 0 for slot, number in numbers.items()]
+
+    return [torch.tensor([row(state) for state in dialogue.states]) for dialogue in labelled]

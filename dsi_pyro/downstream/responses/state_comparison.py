@@ -13,12 +13,13 @@ import pandas as pd
 
 from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics.printing import Printable
-from dsi_pyro.downstream.responses.generator import ResponseGenerator
-from dsi_pyro.downstream.responses.predictor import train_acts
-from dsi_pyro.downstream.responses.replies import by_dialogue, gold_replies, require_acts, require_spans
-from dsi_pyro.downstream.responses.scores import (
+from dsi_pyro.downstream.acts.data import with_states, with_typed_states
+from dsi_pyro.downstream.acts.training import train_acts
+from dsi_pyro.downstream.common.replies import by_dialogue, gold_replies, require_acts, require_spans
+from dsi_pyro.downstream.common.reply_scores import (
     ACT_METRICS,
     METRICS,
     Scorer,
@@ -26,8 +27,8 @@ from dsi_pyro.downstream.responses.scores import (
     summarize,
     with_intervals,
 )
-from dsi_pyro.downstream.responses.state_vectors import with_states, with_typed_states
-from dsi_pyro.downstream.seen import require_unseen, signatures
+from dsi_pyro.downstream.common.seen import require_unseen, signatures
+from dsi_pyro.downstream.responses.model import ResponseGenerator
 from dsi_pyro.evaluation.ratios import Array
 from dsi_pyro.fitting.fit import Fit
 
@@ -71,8 +72,7 @@ def compare_states(
     DSIError
         If a corpus lacks the labels, or a dialogue is in both.
     """
-    if seeds < 1:
-        raise DSIError(f"seeds must be 1 or more, not {seeds}")
+    check(Natural, seeds=seeds)
     if taken := fits.keys() & {NONE, TYPED, GOLD, GOLD_ACTS}:
         raise DSIError(f"{min(taken)!r} is the name of another row: call the fit something else")
     device = choose_device(device)
@@ -98,11 +98,11 @@ def compare_states(
         _log.info("Writing the responses.")
         replies = generator.respond_to_each(scored, [*replies, by_dialogue(scored, scorer.gold)])
 
-    marked = map(scorer.counts, replies)
-    counts = {name: np.array(list(islice(marked, seeds))) for name in rows}  # each (seeds, D, 9, 2)
+    counted = map(scorer.counts, replies)
+    counts = {name: np.array(list(islice(counted, seeds))) for name in rows}  # each (seeds, D, 9, 2)
     tables = _tables({name: scorer.resampled(own.sum(0)) for name, own in counts.items()})
     if generator:
-        tables[GOLD_ACTS] = summarize(scorer.resampled(next(marked)), METRICS).drop(list(ACT_METRICS))
+        tables[GOLD_ACTS] = summarize(scorer.resampled(next(counted)), METRICS).drop(list(ACT_METRICS))
     table = pd.concat(tables, names=["states", "metric"])
     by_seed = {name: [metrics(one.sum(0))[_F1] for one in own] for name, own in counts.items()}
     return StateComparison(
@@ -148,7 +148,7 @@ def _tables(resampled: Mapping[str, Array]) -> dict[str, pd.DataFrame]:
     """Summarise each row's metrics (1 + R, 5), its gain over no states, and that as a share of gold's."""
     floor = resampled[NONE][:, _F1]
     gap = resampled[GOLD][:, _F1] - floor
-    if (gap <= 0).any():  # a share of what may be nothing has no bounds
+    if (gap <= 0).any():  # a share of a gap that may be zero is unbounded
         gap = np.full_like(gap, np.nan)
     tables = {}
     for name, own in resampled.items():

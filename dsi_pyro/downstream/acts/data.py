@@ -1,4 +1,4 @@
-"""States as vectors. Induced and gold states take the same path, on which no slot's name or value is read."""
+"""States as vectors. Induced and gold ones are treated alike: a vector holds no slot's name or value."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ StateSource = Fit | Literal["gold"] | None
 """Where states come from: a fit induces them, the dialogues have them, or there are none."""
 
 FADING = 0.7
-BLOCKS = 3
+NUMBERS_PER_SLOT = 3
 
 _log = logging.getLogger("dsi_pyro")
 
@@ -32,11 +32,13 @@ def with_states(corpus: Corpus, source: StateSource, cache: bool = True) -> Corp
     Unlabelled is not empty, so with gold states a dialogue that has none is left out.
     """
     if source is None:
-        return Corpus(_restated(dialogue, repeat({})) for dialogue in corpus)
+        return Corpus(_replace_states(dialogue, repeat({})) for dialogue in corpus)
     if isinstance(source, Fit):
         predictions = source.stream(corpus, cache=cache)
         return Corpus(
-            _restated(dialogue, ({slot: (value,) for slot, value in t.state.items()} for t in tracked.turns))
+            _replace_states(
+                dialogue, ({slot: (value,) for slot, value in t.state.items()} for t in tracked.turns)
+            )
             for dialogue, tracked in zip(corpus, predictions, strict=True)
         )
     if source != "gold":
@@ -51,7 +53,7 @@ def with_states(corpus: Corpus, source: StateSource, cache: bool = True) -> Corp
 
 def with_typed_states(corpus: Corpus) -> Corpus:
     """Keep only the gold values that users have typed word for word, each from the turn that has it."""
-    return Corpus(_restated(dialogue, _typed(dialogue)) for dialogue in corpus)
+    return Corpus(_replace_states(dialogue, _typed(dialogue)) for dialogue in corpus)
 
 
 def slots_of(corpus: Corpus) -> list[str]:
@@ -69,7 +71,7 @@ def state_vectors(corpus: Corpus, slots: Sequence[str]) -> Tensor:
         turns since it was set. A turn with no state keeps the last one.
     """
     column = {slot: k for k, slot in enumerate(slots)}
-    vectors = np.zeros((sum(len(d.user_turns) for d in corpus), BLOCKS, len(slots)), np.float32)
+    vectors = np.zeros((sum(len(d.user_turns) for d in corpus), NUMBERS_PER_SLOT, len(slots)), np.float32)
     for vector, ages in zip(vectors, (ages for d in corpus for ages in _ages(d)), strict=True):
         for slot in ages.keys() & column.keys():
             vector[:, column[slot]] = 1, ages[slot] == 0, FADING ** ages[slot]
@@ -109,6 +111,6 @@ def _words(text: str) -> str:
     return " ".join(["", *re.findall(r"\w+", text.lower()), ""])
 
 
-def _restated(dialogue: Dialogue, states: Iterator[GoldState]) -> Dialogue:
+def _replace_states(dialogue: Dialogue, states: Iterator[GoldState]) -> Dialogue:
     turns = (replace(turn, state=next(states)) if turn.speaker == "user" else turn for turn in dialogue.turns)
     return Dialogue(dialogue.id, tuple(turns))

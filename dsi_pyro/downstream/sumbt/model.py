@@ -1,4 +1,4 @@
-"""`BeliefTracker`: a trained SUMBT, with its encoder and its ontology."""
+"""`BeliefTracker`: a trained SUMBT, with its encoder and its ontology, and its run."""
 
 from __future__ import annotations
 
@@ -18,18 +18,26 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
 from dsi_pyro.corpus.report import listing
-from dsi_pyro.downstream.seen import require_unseen
-from dsi_pyro.downstream.storage import TRACKER, model_parts, model_run
-from dsi_pyro.downstream.sumbt.encoder import Encoder, text_of
-from dsi_pyro.downstream.sumbt.labels import Ontology
+from dsi_pyro.downstream.common.seen import require_unseen
+from dsi_pyro.downstream.common.storage import (
+    restore_network,
+    restore_weights,
+    stored_data,
+    system_run,
+    trained_weights,
+)
+from dsi_pyro.downstream.sumbt.data import Ontology
 from dsi_pyro.downstream.sumbt.network import HEADS, SUMBT
+from dsi_pyro.downstream.sumbt.run_format import TRACKER
+from dsi_pyro.downstream.sumbt.token_space import TokenSpace, text_of
 from dsi_pyro.evaluation import Evaluation, score
 from dsi_pyro.evaluation.alignment import require_gold
 from dsi_pyro.features.settings import FeatureSettings, require_encoder_folder
-from dsi_pyro.models import seeded
 from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.store import read_run, write_run
+from dsi_pyro.runs.tensors import to_tensors
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction, Update
+from dsi_pyro.text.encoder import load_encoder
 
 DIALOGUES_PER_CHUNK, TURNS_PER_BATCH = 256, 200
 
@@ -40,8 +48,8 @@ class BeliefTracker:
 
     Attributes
     ----------
-    encoder : Encoder
-        The frozen encoder.
+    space : TokenSpace
+        The frozen encoder and its whitening.
     network : SUMBT
     tuned : torch.nn.Module or None
         The trained copy of the encoder's layers that reads the turns, if there is one.
@@ -51,7 +59,7 @@ class BeliefTracker:
         A hash of each dialogue whose gold states it was trained on.
     """
 
-    encoder: Encoder
+    space: TokenSpace
     network: SUMBT
     tuned: nn.Module | None = None
     ontology: Ontology = field(default_factory=dict)
@@ -77,12 +85,12 @@ class BeliefTracker:
     @cached_property
     def name_vectors(self) -> Tensor:
         """The vectors of the slots' names, shape (S, D)."""
-        return self.encoder.phrases(list(map(_query, self.ontology)))
+        return self.space.phrases(list(map(_query, self.ontology)))
 
     @cached_property
     def value_vectors(self) -> Sequence[Tensor]:
         """For each slot, the vectors of its V values, shape (V, D)."""
-        vectors = self.encoder.phrases([value for values in self.ontology.values() for value in values])
+        vectors = self.space.phrases([value for values in self.ontology.values() for value in values])
         return vectors.split([len(values) for values in self.ontology.values()])
 
     def predict(self, dialogues: Iterable[Dialogue]) -> list[DialoguePrediction]:
@@ -124,9 +132,8 @@ class BeliefTracker:
         slots = {slot for dialogue in gold for turn in dialogue.user_turns for slot in turn.state or ()}
         foreign = [slot for slot in self.ontology if slot not in slots]
         # Slots that were learned from gold states have gold names, even if few of them occur here.
-        if name_on is None and len(foreign) > (
-            len(self.ontology) - 1 if self.learned else len(self.ontology) / 2
-        ):
+        tolerated = len(self.ontology) - 1 if self.learned else len(self.ontology) / 2
+        if name_on is None and len(foreign) > tolerated:
             raise DSIError(
                 f"the gold states lack {len(foreign):,} of the tracker's slots ({listing(foreign)}): "
                 "match them on other labelled dialogues, with --name-on (name_on=)"
@@ -137,9 +144,9 @@ class BeliefTracker:
     @torch.no_grad()
     def attention(self, exchange: Exchange) -> pd.DataFrame:
         """Return the weights: a row for each slot and head, and a column for each speaker's token."""
-        batch = self.encoder.batch([[exchange]], self.tuned)
+        batch = self.space.batch([[exchange]], self.tuned)
         weights = self.network.attention(batch, self.name_vectors).flatten(0, 1).cpu().numpy()
-        text, offsets = text_of(exchange), self.encoder.tokens([exchange])[0].offsets
+        text, offsets = text_of(exchange), self.space.tokens([exchange])[0].offsets
         tokens = [text[start:end] for start, end in offsets.tolist()]
         speakers = ["user" if speaker else "system" for speaker in batch.speakers.tolist()]
         rows = pd.MultiIndex.from_product([list(self.ontology), range(HEADS)], names=["slot", "head"])
@@ -147,21 +154,22 @@ class BeliefTracker:
             weights, rows, pd.MultiIndex.from_arrays([speakers, tokens], names=["speaker", "token"])
         )
 
-    def trained_parts(self) -> nn.ModuleDict:
-        """Return the modules that training changes."""
-        return nn.ModuleDict({"network": self.network} | ({"tuned": self.tuned} if self.tuned else {}))
-
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write a run, which `load_tracker` reads. The arguments are those of `Fit.save`."""
-        encoder = self.encoder
+        encoder = self.space.encoder
         data = {
             "encoder": {"name": encoder.name, "layers": encoder.layers, "fingerprint": encoder.fingerprint},
             "tuned": self.tuned is not None,
             "ontology": self.ontology,
             "learned": sorted(self.learned),
         }
-        tensors = _own_tensors(self.trained_parts()) | {"mean": encoder.mean, "axes": encoder.axes}
-        write_run(model_run(TRACKER, data, tensors), path, overwrite)
+        weights = {
+            "model": self.network.stored_weights(),
+            "whitening": {"mean": self.space.mean, "axes": self.space.axes},
+        }
+        if self.tuned is not None:
+            weights["tuned_encoder"] = trained_weights(self.tuned)
+        write_run(system_run(TRACKER, data, None, **weights), path, overwrite)
 
     def __repr__(self) -> str:
         return (
@@ -171,7 +179,7 @@ class BeliefTracker:
     @torch.no_grad()
     def _track(self, dialogues: list[list[Exchange]]) -> list[list[TurnPrediction]]:
         names = self.name_vectors.expand(len(dialogues), -1, -1)
-        outputs = self.network(self.encoder.batch(dialogues, self.tuned), names).unbind(1)
+        outputs = self.network(self.space.batch(dialogues, self.tuned), names).unbind(1)
         best = [
             self.network.logits(*pair).argmax(-1) for pair in zip(outputs, self.value_vectors, strict=True)
         ]
@@ -209,35 +217,27 @@ def load_tracker(path: PathLike, *, encoder: PathLike | None = None, device: Dev
 def from_run(run: Run, *, encoder: PathLike | None = None, device: Device = None) -> BeliefTracker:
     """Build the tracker that a run holds. The options are those of `load_tracker`."""
     place, path = choose_device(device), run.source
-    data, tensors = model_parts(run)
+    data = stored_data(run)
     recorded = data["encoder"]
     if encoder is None:
         require_encoder_folder(recorded["name"])
     name = FeatureSettings(encoder=os.fspath(encoder or recorded["name"])).encoder
-    frozen = Encoder(str(name), recorded["layers"], place)
+    frozen = load_encoder(str(name), recorded["layers"], place)
     if frozen.fingerprint != recorded["fingerprint"]:
         raise DSIError(f"the encoder {name!r} has other weights than those that {path} was trained with")
-    frozen.mean, frozen.axes = tensors.pop("mean").to(place), tensors.pop("axes").to(place)
-    with seeded(0):
-        network = SUMBT(frozen.axes.shape[1]).to(place)
-    ontology = {slot: tuple(values) for slot, values in data["ontology"].items()}
+    whitening = to_tensors(run.tensors["whitening"])
+    space = TokenSpace(frozen, whitening["mean"].to(place), whitening["axes"].to(place))
+    network = restore_network(run, lambda: SUMBT(space.axes.shape[1]), place)
     tuned = frozen.tunable() if data["tuned"] else None
-    tracker = BeliefTracker(frozen, network, tuned, ontology, frozenset(data["learned"]))
-    parts = tracker.trained_parts()
-    if {name: x.shape for name, x in _own_tensors(parts).items()} != {n: x.shape for n, x in tensors.items()}:
-        raise DSIError(f"the weights in {path} don't fit the tracker as it is now defined")
-    parts.load_state_dict(tensors, strict=False)
-    return tracker
+    if tuned is not None:
+        restore_weights(run, "tuned_encoder", trained_weights(tuned))
+    ontology = {slot: tuple(values) for slot, values in data["ontology"].items()}
+    return BeliefTracker(space, network, tuned, ontology, frozenset(data["learned"]))
 
 
 def _query(slot: str) -> str:
+    """Return the words that the encoder reads for a slot's name."""
     return " ".join(re.sub("[-_]", " ", slot).split())
-
-
-def _own_tensors(parts: nn.Module) -> dict[str, Tensor]:
-    """Return a module's state without its frozen weights, which the pretrained encoder has."""
-    frozen = {name for name, weights in parts.named_parameters() if not weights.requires_grad}
-    return {name: tensor for name, tensor in parts.state_dict().items() if name not in frozen}
 
 
 def _changes(before: dict[str, str], after: dict[str, str]) -> Update:

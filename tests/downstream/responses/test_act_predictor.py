@@ -5,7 +5,7 @@ import torch
 
 import dsi_pyro as dsi
 from dsi_pyro import downstream
-from dsi_pyro.downstream.responses import experiment
+from dsi_pyro.downstream.responses import state_comparison
 
 QUICK = {"epochs": 1, "width": 32}
 
@@ -94,8 +94,10 @@ def test_states_pay_off_on_the_synthetic_sample(training, scored, hmm_fit, gener
     )
     estimates = result.table.estimate.unstack()
     none, induced, gold = estimates["act F1"][["none", "induced", "gold"]]
-    assert estimates[experiment.GAIN]["induced"] == pytest.approx(induced - none) and induced > none
-    assert estimates[experiment.SHARE]["induced"] == pytest.approx(100 * (induced - none) / (gold - none))
+    assert estimates[state_comparison.GAIN]["induced"] == pytest.approx(induced - none) and induced > none
+    assert estimates[state_comparison.SHARE]["induced"] == pytest.approx(
+        100 * (induced - none) / (gold - none)
+    )
     assert result.seeds["induced"][0] == pytest.approx(induced)
     assert estimates["entity F1"]["gold acts"] > estimates["entity F1"]["none"]
     assert f"{induced:.1f} (" in str(result) and "tok:13a" in str(result)

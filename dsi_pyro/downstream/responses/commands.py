@@ -1,6 +1,6 @@
-"""The commands that predict the system's acts and write its responses."""
+"""The commands that train the response generator, reply with it, and compare sources of states."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -18,40 +18,13 @@ from dsi_pyro.commands.options import (
     with_its_encoder,
 )
 from dsi_pyro.commands.outputs import reserve_file, reserve_run
+from dsi_pyro.commands.system import System
+from dsi_pyro.commands.training import Epochs, NewRun, checkpoints_for, given
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import read
+from dsi_pyro.downstream.responses.run_format import RESPONSE_GENERATOR
 
-NewRun = Annotated[str, typer.Option(metavar="RUN", help="A new folder for the run.")]
-Epochs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Passes over the dialogues.")]
 Generator = Annotated[str | None, typer.Option(metavar="RUN", help="The folder that train-responses wrote.")]
-
-
-@reads_dialogues
-def train_acts(
-    inputs: Inputs,
-    *,
-    out: NewRun,
-    states: Annotated[str, typer.Option(metavar="RUN|gold|none", help="Where its states come from.")],
-    seed: Seed = 0,
-    epochs: Epochs = None,
-    device: OnDevice = None,
-    overwrite: Overwrite = False,
-    encoder: MovedEncoder = None,
-    reading: Reading,
-) -> None:
-    """Train a predictor of the system's next acts, on dialogues that have acts."""
-    from dsi_pyro.downstream.storage import ACT_PREDICTOR
-
-    reserve_run(out, ACT_PREDICTOR, overwrite, [*inputs, None if states in ("gold", "none") else states])
-    corpus = read(*inputs, **reading)
-    from dsi_pyro.downstream.responses import predictor
-    from dsi_pyro.downstream.responses.state_vectors import StateSource
-
-    named: dict[str, StateSource] = {"gold": "gold", "none": None}
-    source = named[states] if states in named else load_for_text(states, encoder, device)
-    trained = predictor.train_acts(corpus, source, seed=seed, device=device, **_settings(epochs))
-    trained.save(out, overwrite)
-    say(f"Saved {out}. Use it with: dsi-pyro respond INPUT --acts {out} --out replies.jsonl")
 
 
 @reads_dialogues
@@ -66,13 +39,15 @@ def train_responses(
     reading: Reading,
 ) -> None:
     """Train a generator of delexicalised responses, on dialogues that have acts and spans."""
-    from dsi_pyro.downstream.storage import RESPONSE_GENERATOR
-
     reserve_run(out, RESPONSE_GENERATOR, overwrite, inputs)
     corpus = read(*inputs, **reading)
-    from dsi_pyro.downstream.responses import generator
+    from dsi_pyro import downstream
 
-    generator.train_responses(corpus, seed=seed, device=device, **_settings(epochs)).save(out, overwrite)
+    with checkpoints_for(out) as checkpoints:
+        generator = downstream.train_responses(
+            corpus, seed=seed, device=device, checkpoints=checkpoints, **given(epochs=epochs)
+        )
+        generator.save(out, overwrite)
     say(f"Saved {out}. Use it with: dsi-pyro respond INPUT --responses {out} --out replies.jsonl")
 
 
@@ -100,9 +75,9 @@ def respond(
         require_ending(out, ".jsonl", ".jsonl.gz")
     corpus = read(*inputs, **reading)
     from dsi_pyro import downstream
-    from dsi_pyro.downstream.responses.replies import gold_replies, require_acts, require_spans
-    from dsi_pyro.downstream.responses.scores import ACT_METRICS, with_intervals
-    from dsi_pyro.downstream.seen import require_unseen
+    from dsi_pyro.downstream.common.replies import gold_replies, require_acts, require_spans
+    from dsi_pyro.downstream.common.reply_scores import ACT_METRICS, with_intervals
+    from dsi_pyro.downstream.common.seen import require_unseen
     from dsi_pyro.fitting.fit import Fit
 
     if score:
@@ -150,10 +125,9 @@ def compare_states(
     generator = downstream.load_response_generator(responses, device=device) if responses else None
     print(
         downstream.compare_states(
-            training, scored, fits, generator=generator, seeds=seeds, device=device, **_settings(epochs)
+            training, scored, fits, generator=generator, seeds=seeds, device=device, **given(epochs=epochs)
         )
     )
 
 
-def _settings(epochs: int | None) -> dict[str, Any]:
-    return {"epochs": epochs} if epochs else {}
+SYSTEM = System(RESPONSE_GENERATOR, [train_responses, respond, compare_states])

@@ -11,7 +11,7 @@ from sacrebleu import BLEU
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.downstream.responses.replies import (
+from dsi_pyro.downstream.common.replies import (
     Replies,
     Reply,
     Tokens,
@@ -56,14 +56,14 @@ def score_replies(corpus: Corpus, replies: Replies) -> pd.DataFrame:
 
 
 class Scorer:
-    """Marks replies to one corpus of D dialogues. All are resampled alike, so differences are paired."""
+    """Scores replies to one corpus of D dialogues. All are resampled alike, so differences are paired."""
 
     def __init__(self, corpus: Corpus) -> None:
         self.corpus, self.gold = corpus, gold_replies(corpus)
         require_acts(self.gold, "scored")
         self._dialogue = [i for i, dialogue in enumerate(corpus) for _ in dialogue.user_turns]
         self._bleu = BLEU(lowercase=True)
-        self._mark = cache(self._marks)
+        self._counts_of = cache(self._count)
 
     @property
     def signature(self) -> str:
@@ -73,8 +73,8 @@ class Scorer:
     def counts(self, replies: Replies) -> Array:
         """Return each dialogue's numerators and denominators, shape (D, 9, 2): four ratios, then BLEU's."""
         counts = np.zeros((len(self.corpus), _RATIOS + ORDERS + 1, 2))
-        marks = map(self._mark, by_turn(self.corpus, replies), self.gold)
-        np.add.at(counts, self._dialogue, np.array(list(marks)))
+        by_reply = map(self._counts_of, by_turn(self.corpus, replies), self.gold)
+        np.add.at(counts, self._dialogue, np.array(list(by_reply)))
         return counts
 
     def resampled(self, counts: Array) -> Array:
@@ -85,15 +85,15 @@ class Scorer:
         weights = np.vstack([np.ones(size), generator.multinomial(size, np.full(size, 1 / size), RESAMPLES)])
         return np.array([metrics(sums) for sums in np.tensordot(weights, counts[scored], axes=1)])
 
-    def _marks(self, reply: Reply, gold: Reply) -> Array:
-        marks = np.zeros((_RATIOS + ORDERS + 1, 2))
+    def _count(self, reply: Reply, gold: Reply) -> Array:
+        counts = np.zeros((_RATIOS + ORDERS + 1, 2))
         if gold.acts is not None and reply.acts is not None:  # no acts at all is a turn that was left out
-            marks[:3] = _overlap(reply.acts.nodes, gold.acts.nodes)
+            counts[:3] = _overlap(reply.acts.nodes, gold.acts.nodes)
         if gold.tokens is not None and reply.tokens is not None:
-            marks[3] = _overlap(reply.placeholders, gold.placeholders)[-1]
+            counts[3] = _overlap(reply.placeholders, gold.placeholders)[-1]
             bleu = self._bleu.corpus_score([_for_bleu(reply.tokens)], [[_for_bleu(gold.tokens)]])
-            marks[_RATIOS:] = [*zip(bleu.counts, bleu.totals, strict=True), (bleu.sys_len, bleu.ref_len)]
-        return marks
+            counts[_RATIOS:] = [*zip(bleu.counts, bleu.totals, strict=True), (bleu.sys_len, bleu.ref_len)]
+        return counts
 
 
 def metrics(sums: Array) -> Array:

@@ -12,7 +12,7 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.dialogue import Corpus, Turn
 from dsi_pyro.corpus.jsonl import write_lines
-from dsi_pyro.downstream.responses.acts import Acts
+from dsi_pyro.downstream.common.act_graph import Acts
 
 T = TypeVar("T")
 Tokens = tuple[str, ...]
@@ -102,7 +102,7 @@ def by_dialogue(corpus: Corpus, items: Iterable[T]) -> list[list[T]]:
 
 
 def by_turn(corpus: Corpus, replies: Replies) -> list[Reply]:
-    """Undo `by_dialogue`, and check that these are replies to this corpus."""
+    """Return the replies as one list, after checking that each of the corpus's user turns has one."""
     if [len(own) for own in replies] != [len(dialogue.user_turns) for dialogue in corpus]:
         raise DSIError("these are not replies to this corpus: give one for each user turn of each dialogue")
     return [reply for own in replies for reply in own]

@@ -1,4 +1,4 @@
-"""How both models read the last exchange: as a bag of words and word pairs for each speaker."""
+"""The last exchange as a bag of words and word pairs for each speaker, and its embedding."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.downstream.responses.replies import tokenize
+from dsi_pyro.downstream.common.replies import tokenize
 
 MIN_COUNT = 5
 MAX_TERMS = 10_000
 
 
-class ExchangeEncoder(nn.Module):
+class BagEmbedding(nn.Module):
     """Sums an embedding for each term of the system's last turn, and another for each term of the user's.
 
     Parameters
@@ -59,7 +59,7 @@ class ExchangeEncoder(nn.Module):
 
 
 def common_terms(corpus: Corpus) -> list[str]:
-    """Return the words and word pairs that are worth an embedding. There is always one: that of any turn."""
+    """Return the frequent words and word pairs. The term ``user``, which every exchange has, always stays."""
     counts = Counter(term for text in _texts(corpus) for term in _terms(text))
     return [term for term, count in counts.most_common(MAX_TERMS) if count >= MIN_COUNT or term == "user"]
 

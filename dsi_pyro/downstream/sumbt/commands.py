@@ -1,6 +1,6 @@
-"""The commands that train SUMBT, and that measure what labels buy."""
+"""SUMBT's commands, and what ``predict`` and ``evaluate`` do with its run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,15 +20,19 @@ from dsi_pyro.commands.options import (
     require_ending,
 )
 from dsi_pyro.commands.outputs import reserve_file, reserve_run
+from dsi_pyro.commands.system import Scores, System
+from dsi_pyro.commands.training import NewRun, checkpoints_for
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import atomic_file, real_path
-from dsi_pyro.corpus import read
+from dsi_pyro.corpus import Corpus, read
+from dsi_pyro.downstream.sumbt.run_format import TRACKER
+from dsi_pyro.runs.kinds import load_run
+from dsi_pyro.runs.run import Run
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from dsi_pyro.downstream.sumbt.tracker import BeliefTracker
-    from dsi_pyro.runs.run import Run
+    from dsi_pyro.states.predictions import DialoguePrediction
 
 Steps = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Gradient steps.", show_default="30 √dialogues")
@@ -39,7 +43,7 @@ Steps = Annotated[
 def train_tracker(
     inputs: Inputs,
     *,
-    out: Annotated[str, typer.Option(metavar="RUN", help="A new folder for the tracker.")],
+    out: NewRun,
     states_from: Annotated[
         str | None, typer.Option(metavar="RUN", help="Train on a reviewed fit's states, not on gold ones.")
     ] = None,
@@ -63,8 +67,6 @@ def train_tracker(
     reading: Reading,
 ) -> None:
     """Train a SUMBT tracker on gold or induced states. predict and evaluate take its run."""
-    from dsi_pyro.downstream.storage import TRACKER
-
     reserve_run(out, TRACKER, overwrite, [*inputs, states_from, start_from])
     corpus = read(*inputs, **reading)
 
@@ -72,18 +74,20 @@ def train_tracker(
 
     # A run that is given brings its encoder, and --encoder then says where that has moved.
     placement: dict[str, Any] = {"encoder": encoder, "device": device}
-    tracker = downstream.train_tracker(
-        corpus,
-        states_from=load_for_text(states_from, encoder, device) if states_from else None,
-        start=downstream.load_tracker(start_from, **placement) if start_from else None,
-        steps=steps,
-        seed=seed,
-        language=language,
-        layers=layers,
-        tune_encoder=tune_encoder,
-        **({} if start_from else placement),
-    )
-    tracker.save(out, overwrite)
+    with checkpoints_for(out) as checkpoints:
+        tracker = downstream.train_tracker(
+            corpus,
+            states_from=load_for_text(states_from, encoder, device) if states_from else None,
+            start=downstream.load_tracker(start_from, **placement) if start_from else None,
+            steps=steps,
+            seed=seed,
+            language=language,
+            layers=layers,
+            tune_encoder=tune_encoder,
+            checkpoints=checkpoints,
+            **({} if start_from else placement),
+        )
+        tracker.save(out, overwrite)
     values = sum(map(len, tracker.ontology.values()))
     say(f"Saved {out}, a tracker of {len(tracker.ontology):,} slots and {values:,} values.")
 
@@ -175,21 +179,24 @@ def label_curve(
     say(f"Wrote {table} and {picture}.")
 
 
-def tracker_in(run: "Run", encoder: str | None, device: str | None) -> "BeliefTracker | None":
-    """Load the tracker that a run holds, or return None if it holds a fit."""
-    from dsi_pyro.downstream.storage import TRACKER
-    from dsi_pyro.runs.kinds import load_run
+def _predict(
+    run: Run, corpus: Corpus, *, encoder: str | None, device: str | None, cache: bool
+) -> Iterator["DialoguePrediction"]:
+    """Track the dialogues. A tracker keeps nothing on disk, whatever `cache` is."""
+    return load_run(run, encoder=encoder, device=device).stream(corpus)
 
-    return load_run(run, encoder=encoder, device=device) if run.kind == TRACKER.name else None
 
-
-def read_run(run: str) -> "Run":
-    """Read a run that can predict states: a fit's or a tracker's."""
-    from dsi_pyro.downstream.storage import TRACKER
-    from dsi_pyro.fitting.run_format import FIT
-    from dsi_pyro.runs import store
-
-    return store.read_run(run, FIT, TRACKER)
+def _evaluate(
+    run: Run,
+    scored: Corpus,
+    naming: Corpus | None,
+    *,
+    encoder: str | None,
+    device: str | None,
+    summary_only: bool,
+) -> Scores:
+    """Score the tracker. It has no baselines for `summary_only` to leave out."""
+    return load_run(run, encoder=encoder, device=device).evaluate(scored, naming)
 
 
 def _draw(plot: Callable[[], "Axes"], out: str | Path) -> None:
@@ -200,3 +207,6 @@ def _draw(plot: Callable[[], "Axes"], out: str | Path) -> None:
     with atomic_file(out) as partial:
         figure.savefig(partial, dpi=150)
     pyplot.close(figure)
+
+
+SYSTEM = System(TRACKER, [train_tracker, attention, label_curve], _predict, _evaluate)

@@ -53,7 +53,7 @@ class Acts(NamedTuple):
         return switches
 
     def switched_on(self, switches: Tensor) -> list[Acts]:
-        """Undo `switches`."""
+        """Return the acts of T replies, from booleans of shape (T, N) as `switches` gives them."""
         nodes = self.nodes
         replies: list[list[list[str]]] = [[[] for _ in self] for _ in range(len(switches))]
         for t, column in switches.nonzero().tolist():

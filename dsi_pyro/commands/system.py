@@ -1,0 +1,43 @@
+"""What a system gives to the command line."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+from dsi_pyro.runs.kinds import Kind
+
+if TYPE_CHECKING:
+    from dsi_pyro.states.predictions import DialoguePrediction
+
+
+class Scores(Protocol):
+    """What ``evaluate`` prints: the object as text, or with ``--json`` its summary."""
+
+    def summary(self) -> Any:
+        """Return the scores as data that JSON holds."""
+
+
+@dataclass(frozen=True)
+class System:
+    """A kind of run, its own commands, and what ``predict`` and ``evaluate`` do with it.
+
+    Attributes
+    ----------
+    kind : Kind
+    commands : sequence of callable
+        Functions for typer. Each imports torch, and all else that is slow, only when it runs.
+    predict : callable, optional
+        Called as ``predict(run, corpus, encoder=, device=, cache=)``, with a `Run` that has been read. It
+        also gets each further option that the user gave, such as ``draw``. The command refuses one that is
+        not among the function's parameters. Without the function, it refuses the run.
+    evaluate : callable, optional
+        Called as ``evaluate(run, scored, naming, encoder=, device=, summary_only=)``. ``naming`` is None
+        without ``--name-on``.
+    """
+
+    kind: Kind
+    commands: Sequence[Callable[..., None]] = ()
+    predict: Callable[..., Iterable[DialoguePrediction]] | None = None
+    evaluate: Callable[..., Scores] | None = None

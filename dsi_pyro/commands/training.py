@@ -1,0 +1,35 @@
+"""What the ``train-*`` commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from dsi_pyro.commands.console import INTERRUPTED, stop
+
+NewRun = Annotated[str, typer.Option(metavar="RUN", help="A new folder for the run.")]
+Epochs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Passes over the dialogues.")]
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """Return the options that the user gave, so that the library's defaults hold for the others."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+@contextmanager
+def checkpoints_for(out: str) -> Iterator[Path]:
+    """Yield the folder for the checkpoints of a block that trains a system and saves it at `out`.
+
+    They are deleted only once the block has succeeded, so even a failure to save loses no training.
+    """
+    from dsi_pyro.runs.store import checkpoint_folder
+    from dsi_pyro.training.checkpoints import remove_finished
+
+    folder = checkpoint_folder(out)
+    try:
+        yield folder
+    except KeyboardInterrupt:
+        stop("Interrupted. The same command carries on from the last checkpoint.", INTERRUPTED)
+    remove_finished(folder)

@@ -1,0 +1,1 @@
+"""The act predictor: what the system does next, after Chen et al. (ACL 2019)."""

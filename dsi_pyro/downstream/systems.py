@@ -1,0 +1,7 @@
+"""The systems that the command line knows, in the order of its help. Importing this registers their kinds."""
+
+from dsi_pyro.downstream.acts import commands as acts
+from dsi_pyro.downstream.responses import commands as responses
+from dsi_pyro.downstream.sumbt import commands as sumbt
+
+SYSTEMS = (sumbt.SYSTEM, acts.SYSTEM, responses.SYSTEM)

@@ -1,0 +1,62 @@
+"""A ``train-*`` command that is stopped carries on to the run that an unbroken one saves."""
+
+from pathlib import Path
+
+import pytest
+
+import dsi_pyro as dsi
+from dsi_pyro.training import Schedule, trainer
+
+COMMANDS = [
+    "train-tracker few.jsonl --layers 1 --steps 6",
+    "train-tracker few.jsonl --layers 1 --steps 4 --tune-encoder",
+    "train-acts few.jsonl --states gold --epochs 2",
+    "train-responses few.jsonl --epochs 2",
+]
+
+
+class Steps:
+    """Records the steps that are taken, and presses Ctrl-C in the middle of one."""
+
+    def __init__(self):
+        self.taken, self.stop_at = set(), None
+
+    def __call__(self, step):
+        if step == self.stop_at:
+            self.stop_at, self.taken = None, set()
+            raise KeyboardInterrupt
+        self.taken.add(step)
+
+
+@pytest.fixture
+def steps(cli, monkeypatch):
+    dsi.write(dsi.sample(4), "few.jsonl")
+    steps, factor = Steps(), Schedule.factor
+    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(Schedule, "factor", lambda self, step: steps(step) or factor(self, step))
+    return steps
+
+
+def contents(run):
+    return {file.name: file.read_bytes() for file in Path(run).iterdir()}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_stopped_command_carries_on_to_the_same_run(cli, steps, command):
+    cli(f"{command} --out unbroken")
+    every, steps.stop_at = set(steps.taken), 3
+    assert "carries on" in cli(f"{command} --out resumed", status=130).stderr
+    assert not Path("resumed").exists()
+    assert "Carrying on from step 3" in cli(f"{command} --out resumed").stderr
+    assert steps.taken == every - {0, 1, 2}
+    assert contents("resumed") == contents("unbroken")
+    assert sorted(path.name for path in Path().iterdir()) == ["few.jsonl", "resumed", "unbroken"]
+
+
+@pytest.mark.parametrize("command", [COMMANDS[0], *COMMANDS[2:]])
+def test_other_dialogues_start_afresh_and_the_stopped_command_can_still_carry_on(cli, steps, command):
+    steps.stop_at = 3
+    cli(f"{command} --out run", status=130)
+    dsi.write(dsi.sample(4)[::-1], "reversed.jsonl")
+    assert "Carrying on" not in cli(f"{command.replace('few', 'reversed')} --out run").stderr
+    assert "Carrying on" in cli(f"{command} --out run --overwrite").stderr
