@@ -74,6 +74,9 @@ def evaluate(
     *,
     name_on: NameOn = None,
     score: Annotated[list[str], typer.Option(metavar="INPUT", help="Other labelled dialogues, to score.")],
+    one_to_one: Annotated[
+        bool, typer.Option("--one-to-one", help="Give each gold name to one slot only, in every figure.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print only the model's scores, as JSON.")] = False,
     encoder: MovedEncoder = None,
     device: OnDevice = None,
@@ -83,6 +86,7 @@ def evaluate(
     stored, evaluate_with = _read_for("evaluate", run)
     naming, scored = read(*name_on, **reading) if name_on else None, read(*score, **reading)
     result = evaluate_with(stored, scored, naming, encoder=encoder, device=device, summary_only=as_json)
+    result = result.one_to_one if one_to_one else result
     if as_json:
         print(json.dumps(result.summary(), indent=1))
     else:  # the tables quote the gold slots' names

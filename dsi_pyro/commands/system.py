@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 class Scores(Protocol):
     """What ``evaluate`` prints: the object as text, or with ``--json`` its summary."""
 
+    @property
+    def one_to_one(self) -> Scores:
+        """The scores when each gold name goes to one predicted slot only."""
+
     def summary(self) -> Any:
         """Return the scores as data that JSON holds."""
 

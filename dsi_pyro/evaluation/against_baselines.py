@@ -32,6 +32,7 @@ def evaluate(
     *,
     name_on: Corpus,
     score: Corpus,
+    one_to_one: bool = False,
     baselines: bool = True,
     slots: int | None = None,
     seed: int = 0,
@@ -46,6 +47,9 @@ def evaluate(
         Labelled dialogues on which each induced slot gets a gold name or is dropped.
     score : Corpus
         Other labelled dialogues, to score.
+    one_to_one : bool
+        Give each gold name to one induced slot only, in every figure. By default, slots that earn one name
+        are merged, and the printed result has both.
     baselines : bool
         Whether to run the baselines.
     slots : int, optional
@@ -66,7 +70,7 @@ def evaluate(
     naming, scored = fit.featurizer.transform(name_on), fit.featurizer.transform(score)
 
     def measure(predict: Baseline) -> Scores:
-        return scores.score(score, predict(scored), name_on=(name_on, predict(naming)))
+        return scores.score(score, predict(scored), name_on=(name_on, predict(naming)), one_to_one=one_to_one)
 
     model = measure(fit.predict)
     if not baselines:
@@ -97,6 +101,11 @@ class Evaluation:
     model: Scores
     baselines: dict[str, Scores]
 
+    @property
+    def one_to_one(self) -> Evaluation:
+        """The same evaluation, when each gold name goes to one induced slot only."""
+        return Evaluation(self.model.one_to_one, {name: x.one_to_one for name, x in self.baselines.items()})
+
     def summary(self) -> dict[str, Any]:
         """Return the model's `Scores.summary`."""
         return self.model.summary()
@@ -116,27 +125,33 @@ class Evaluation:
         )
 
     def _sections(self) -> dict[str, pd.DataFrame]:
-        table = self.table()
-
-        def columns(protocol: str) -> pd.DataFrame:
-            headings = {f"{protocol}_{metric}": heading for metric, heading in _HEADINGS.items()}
-            return table[list(headings)].rename(columns=headings)
-
-        counts = table[list(_COUNTS)].dropna(axis=1, how="all")  # slots with gold names need no naming
-        sections = {
-            "Strict protocol, %": columns("strict").join(counts.rename(columns=_COUNTS)),
-            "The paper's protocol, % (lenient: compare with predicting nothing)": columns("paper"),
-        }
+        first = "Strict protocol, %" if self.model.names is None else "Strict protocol, one-to-one, %"
+        sections = {first: self.one_to_one._strict_table()}
+        if self.model.is_merged:
+            sections["Strict protocol, with slots of one name merged, %"] = self._strict_table()
+        paper = _metrics(self.table(), "paper")
+        sections["The paper's protocol, % (lenient: compare with predicting nothing)"] = paper
         parts = {"all": self.model.intervals()}
         domains = self.model.by_domain()
         parts |= {f"{domain}-*": domains.loc[domain] for domain in domains.index.unique("domain")}
         rows = {name: _with_interval(part.loc["strict"]) for name, part in parts.items()}
         strict = pd.DataFrame(rows).T[list(_HEADINGS)].rename(columns=_HEADINGS).rename_axis(columns=None)
-        sections["The model by gold domain: strict protocol, % (95% interval)"] = strict
+        naming = "" if self.model.names is None else ", merged" if self.model.is_merged else ", one-to-one"
+        sections[f"The model by gold domain: strict protocol{naming}, % (95% interval)"] = strict
         if (requests := self.model.requests()) is not None:
             row = _with_interval(requests).rename({"f1": "F1"}).rename_axis(None)
             sections["Requests, % (95% interval)"] = row.to_frame("model").T
         return sections
+
+    def _strict_table(self) -> pd.DataFrame:
+        table = self.table()
+        counts = table[list(_COUNTS)].dropna(axis=1, how="all")  # slots with gold names need no naming
+        return _metrics(table, "strict").join(counts.rename(columns=_COUNTS))
+
+
+def _metrics(table: pd.DataFrame, protocol: str) -> pd.DataFrame:
+    headings = {f"{protocol}_{metric}": heading for metric, heading in _HEADINGS.items()}
+    return table[list(headings)].rename(columns=headings)
 
 
 def _with_interval(table: pd.DataFrame) -> pd.Series:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def name_from_gold(fit: Fit, gold: Corpus) -> Fit:
-    """Return the fit with each slot given a gold name or dropped, by the rule of the strict protocol.
+    """Return the fit with each slot given a gold name or dropped, as `name_slots` decides.
 
     This takes the place of any earlier review. Where one turn sets two slots that have one name, the one
     that was more often right in the gold dialogues wins.

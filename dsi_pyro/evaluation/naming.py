@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple, TypeVar
 
@@ -14,10 +14,12 @@ from dsi_pyro.states.predictions import DialoguePrediction, Update
 
 LEAST_VOTES = 5
 LEAST_PRECISION = 0.3
-REPEAT_VOTE = 0.5
-"""What a right value earns when the gold state already held it."""
+NEW_VOTE, REPEAT_VOTE = 1.0, 0.5
+"""What a right value earns when it is new in the gold state, and when that already held it."""
 
 Choice = TypeVar("Choice", bound=Hashable)
+Ballot = dict[tuple[str, str | None], float]
+"""The votes of one predicted value, by gold slot and constant."""
 
 
 class SlotName(NamedTuple):
@@ -44,7 +46,9 @@ class SlotName(NamedTuple):
         return self.constant
 
 
-def name_slots(gold: Corpus, predicted: Sequence[DialoguePrediction]) -> dict[str, SlotName]:
+def name_slots(
+    gold: Corpus, predicted: Sequence[DialoguePrediction], *, one_to_one: bool = False
+) -> dict[str, SlotName]:
     """Give each induced slot one gold name, or drop it.
 
     Parameters
@@ -52,25 +56,23 @@ def name_slots(gold: Corpus, predicted: Sequence[DialoguePrediction]) -> dict[st
     gold : Corpus
         The naming dialogues, with gold states.
     predicted : sequence of DialoguePrediction
+    one_to_one : bool
+        Give each gold name only to the induced slot that most often sets its new value. By default, any
+        number of induced slots may share a name.
 
     Returns
     -------
     dict of str to SlotName
         The induced slots that earned a name, from the least precise to the most.
     """
-    return name_aligned(align(gold, predicted, "naming"))
+    return name_aligned(align(gold, predicted, "naming"), one_to_one)
 
 
-def name_aligned(dialogues: Aligned) -> dict[str, SlotName]:
-    """Do `name_slots` on dialogues that are already aligned."""
-    ballots = (
-        (induced, _ballot(value, labels))
-        for predicted, labels, _ in chain.from_iterable(dialogues)
-        if labels is not None
-        for induced, value in predicted.update.items()
-        if value is not None
-    )
-    return {induced: SlotName(*name, precision) for precision, induced, name in elect(ballots)}
+def name_aligned(dialogues: Aligned, one_to_one: bool = False) -> dict[str, SlotName]:
+    """Name the induced slots of aligned dialogues, as `name_slots` does."""
+    elected = elect(_ballots(dialogues))
+    names = {induced: SlotName(*name, precision) for precision, induced, name in elected}
+    return _one_slot_per_name(names, dialogues) if one_to_one else names
 
 
 def elect(ballots: Iterable[tuple[str, Mapping[Choice, float]]]) -> list[tuple[float, str, Choice]]:
@@ -103,14 +105,36 @@ def apply_names(update: Update, names: Mapping[str, SlotName]) -> Update:
     return {names[induced].slot: names[induced].translate(update[induced]) for induced in present}
 
 
-def _ballot(value: str, labels: Labels) -> dict[tuple[str, str | None], float]:
-    ballot: dict[tuple[str, str | None], float] = {
-        (slot, None): 1 if slot in labels.update else REPEAT_VOTE
+def _ballots(dialogues: Aligned) -> Iterator[tuple[str, Ballot]]:
+    """Yield the induced slot and the votes of each value that is set in a labelled turn."""
+    for predicted, labels, _ in chain.from_iterable(dialogues):
+        for induced, value in predicted.update.items():
+            if labels is not None and value is not None:
+                yield induced, _ballot(value, labels)
+
+
+def _one_slot_per_name(names: dict[str, SlotName], dialogues: Aligned) -> dict[str, SlotName]:
+    """Of the slots that share a gold name, keep the one with the most new values, then the most precise."""
+    new_values = Counter(
+        induced
+        for induced, ballot in _ballots(dialogues)
+        if (name := names.get(induced)) and ballot.get((name.slot, name.constant)) == NEW_VOTE
+    )
+    rivals = defaultdict(list)
+    for induced, name in names.items():
+        rivals[name.slot].append((new_values[induced], name.precision, induced))
+    winners = {max(standings)[-1] for standings in rivals.values()}
+    return {induced: name for induced, name in names.items() if induced in winners}
+
+
+def _ballot(value: str, labels: Labels) -> Ballot:
+    ballot: Ballot = {
+        (slot, None): NEW_VOTE if slot in labels.update else REPEAT_VOTE
         for slot, spellings in labels.state.items()
         if matches(value, spellings)
     }
     if not is_constant(value):
         for slot, spellings in labels.update.items():
             if is_constant(spellings[0]) and (slot, None) not in ballot:
-                ballot[slot, spellings[0]] = 1
+                ballot[slot, spellings[0]] = NEW_VOTE
     return ballot

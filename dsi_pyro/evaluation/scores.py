@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -26,6 +27,8 @@ def score(
     gold: Corpus,
     predicted: Sequence[DialoguePrediction],
     name_on: tuple[Corpus, Sequence[DialoguePrediction]] | None = None,
+    *,
+    one_to_one: bool = False,
 ) -> Scores:
     """Score predicted states against gold ones.
 
@@ -38,6 +41,8 @@ def score(
     name_on : (Corpus, sequence of DialoguePrediction), optional
         Other labelled dialogues and their predictions, on which the induced slots are named. Leave it out
         only if the predictions already carry gold names.
+    one_to_one : bool
+        Give each gold name to one induced slot only, and drop the others. By default they are merged.
 
     Raises
     ------
@@ -48,7 +53,7 @@ def score(
     if name_on is None:
         return Scores(scored, None)
     require_separate(name_on[0], gold)
-    return Scores(scored, align(*name_on, "naming"))
+    return Scores(scored, align(*name_on, "naming"), one_to_one)
 
 
 class Scores:
@@ -61,10 +66,14 @@ class Scores:
     ----------
     names : dict of str to SlotName, or None
         The induced slots that earned a gold name. None if there were no naming dialogues.
+    is_merged : bool
+        Whether several induced slots may share a gold name.
     """
 
-    def __init__(self, scored: Aligned, naming: Aligned | None) -> None:
-        self.names = None if naming is None else name_aligned(naming)
+    def __init__(self, scored: Aligned, naming: Aligned | None, one_to_one: bool = False) -> None:
+        self.names = None if naming is None else name_aligned(naming, one_to_one)
+        self.is_merged = naming is not None and not one_to_one
+        self._scored, self._naming = scored, naming
         self._uses = _slot_uses(scored)
         self._induced = len(self._uses.keys() | _slot_uses(naming or []).keys())
         self._requests = request_terms(scored, naming)
@@ -77,6 +86,11 @@ class Scores:
             name: [PROTOCOLS[name].terms(dialogue) for dialogue in dialogues]
             for name, dialogues in self._compared.items()
         }
+
+    @cached_property
+    def one_to_one(self) -> Scores:
+        """The scores of the same predictions, when each gold name goes to one induced slot only."""
+        return Scores(self._scored, self._naming, one_to_one=True) if self.is_merged else self
 
     def summary(self) -> dict[str, Any]:
         """Return the counts of slots and both protocols' metrics, to one decimal, ready for JSON."""
@@ -141,10 +155,13 @@ class Scores:
         return _frame(ratio(self._requests), ends, REQUEST_METRICS)
 
     def __repr__(self) -> str:
-        figures = self.summary()["strict"]
+        figures, merged = self.one_to_one.summary()["strict"], ""
+        if self.is_merged:
+            merged = f"merged turn F1 {self.summary()['strict']['turn_f1']}; "
+        protocol = "strict" if self.names is None else "one-to-one"
         return (
-            f"Scores(strict turn F1 {figures['turn_f1']}, joint F1 {figures['joint_f1']}, "
-            f"joint accuracy {figures['joint_accuracy']}; {self._induced:,} induced slots)"
+            f"Scores({protocol} turn F1 {figures['turn_f1']}, joint F1 {figures['joint_f1']}, "
+            f"joint accuracy {figures['joint_accuracy']}; {merged}{self._induced:,} induced slots)"
         )
 
     def _breakdown(

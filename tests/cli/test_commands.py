@@ -58,6 +58,18 @@ def test_evaluate_prints_tables_or_only_json(cli, files, hmm_fit):
     assert "k-means" in tables and f"{expected['strict']['turn_f1']:.1f}" in tables
 
 
+def test_evaluate_leads_with_one_to_one(cli, files, hmm_fit):
+    for file in Path("naming.jsonl"), Path("new.jsonl"):  # so that several induced slots earn one name
+        file.write_text(re.sub(r'"\w+-(day|time)":', r'"\1":', file.read_text()))
+    parts = {"name_on": dsi.read("naming.jsonl"), "score": dsi.read("new.jsonl"), "baselines": False}
+    merged, single = (dsi.evaluate(hmm_fit, **parts, one_to_one=flag).summary() for flag in (False, True))
+    assert single["named_slots"] == single["gold_slots_found"] < merged["named_slots"]
+    assert single["strict"]["turn_f1"] < merged["strict"]["turn_f1"]
+    command = "evaluate run --name-on naming.jsonl --score new.jsonl"
+    assert cli(command).stdout.splitlines()[2].split()[:2] == ["model", f"{single['strict']['turn_f1']:.1f}"]
+    assert json.loads(cli(f"{command} --json --one-to-one").stdout) == single
+
+
 def test_slots_shows_junk_on_request_and_obeys_no_control_code(cli, hmm_fit):
     first, *_, last = hmm_fit.schema.slots
     hostile = replace(first, values={"[bold]a\x1b[2J": 1}, example="x\x1b]0;title\x07\r\n\x9b\u202ey :smile:")

@@ -45,8 +45,8 @@ def perturb(corpus, rng, induce):
     return Corpus(gold), predicted
 
 
-def reference(folder, **parts):
-    command = [sys.executable, SCORER]
+def reference(folder, *flags, **parts):
+    command = [sys.executable, SCORER, *flags]
     for option, (gold, predicted) in parts.items():
         paths = folder / f"{option}-gold.jsonl", folder / f"{option}-predicted.jsonl"
         write(gold, paths[0])
@@ -68,6 +68,11 @@ def test_figures_equal_the_reference(corpora, tmp_path_factory, name):
     assert 20 < summary["strict"]["turn_f1"] < 90
     expected = reference(tmp_path_factory.mktemp("induced"), score=scored, name_on=name_on)
     assert json.dumps(summary) == json.dumps(expected)
+
+    single = score(*scored, name_on, one_to_one=True).summary()
+    assert single["named_slots"] == single["gold_slots_found"] < summary["named_slots"]
+    expected = reference(tmp_path_factory.mktemp("single"), "--one-to-one", score=scored, name_on=name_on)
+    assert json.dumps(single) == json.dumps(expected)
 
     named = perturb(dialogues[:40], rng, lambda slot: slot)
     assert score(*named).summary() == reference(tmp_path_factory.mktemp("named"), score=named)

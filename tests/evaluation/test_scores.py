@@ -5,7 +5,7 @@ import pytest
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import Corpus, Dialogue, Turn
-from dsi_pyro.evaluation import SlotName, name_slots, score
+from dsi_pyro.evaluation import Evaluation, SlotName, name_slots, score
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
 
 
@@ -184,3 +184,27 @@ def test_naming_dialogues_cannot_be_scored_but_may_share_ids():
     with pytest.raises(DSIError, match="such as 'd0', are also naming dialogues"):
         score(*case(TRIP, TRIP), case(TRIP))
     assert score(*case(TRIP), case(TRIP, text="another file")).names == {}
+
+
+def test_one_to_one_keeps_the_slot_that_sets_the_most_new_values():
+    often = [[({"to": "york"}, {"often": value})] for value in 7 * ["york"] + 3 * ["hi"]]
+    # Always right, and with more votes, but half of its uses repeat what the state holds.
+    repeats = [[({"to": "ely"}, {"precise": "ely"})] * 2] * 6
+    name_on = case(*often, *repeats, prefix="n")
+    assert list(name_slots(*name_on)) == ["often", "precise"]
+    assert list(name_slots(*name_on, one_to_one=True)) == ["often"]
+
+    scored = case([({"to": "bath"}, {"often": "bath"})], [({"to": "hull"}, {"precise": "hull"})])
+    merged, single = score(*scored, name_on), score(*scored, name_on, one_to_one=True)
+    assert merged.one_to_one.summary() == single.summary()
+    assert (merged.summary()["strict"]["turn_f1"], merged.summary()["junk_share"]) == (100.0, 0.0)
+    assert (single.summary()["strict"]["turn_f1"], single.summary()["junk_share"]) == (66.7, 50.0)
+
+    title, _, row = str(Evaluation(merged, {})).splitlines()[:3]
+    assert "one-to-one" in title and row.split()[:2] == ["model", "66.7"]
+    assert "merged" in str(Evaluation(merged, {})) and "merged" not in str(Evaluation(single, {}))
+
+
+def test_one_to_one_breaks_a_tie_by_precision():
+    vague = [({"to": "york"}, {"z": value}) for value in 5 * ["york"] + ["hi"]]
+    assert list(name_slots(*naming(*vague, *5 * [({"to": "ely"}, {"a": "ely"})]), one_to_one=True)) == ["a"]
