@@ -9,21 +9,23 @@ cd "$scratch"
 unset PYTHONPATH
 export VENV=$scratch/venv
 
+quietly() { bash "$root/scripts/quietly.sh" "$@"; }
+
 check() {
     PACKAGE=$2 bash "$root/scripts/setup.sh"
-    "$VENV/bin/python" -m pip check
+    quietly "$VENV/bin/python" -m pip check
     "$VENV/bin/dsi-pyro" demo --out "$1"
     [ -n "$(ls -A "$1")" ]
     # The dependencies stay for the second install, since they take minutes.
-    "$VENV/bin/python" -m pip uninstall --quiet --yes dsi-pyro
+    quietly "$VENV/bin/python" -m pip uninstall --yes dsi-pyro
     echo "The demo ran from the $1."
 }
 
 # A clone holds no untracked file that could hide a gap in the package. The wheel is built from the sdist.
 git clone --quiet "$root" source
 "${PYTHON:-python3}" -m venv builder
-builder/bin/python -m pip install --quiet build
-builder/bin/python -m build --outdir dist source >/dev/null
+quietly builder/bin/python -m pip install build
+quietly builder/bin/python -m build --outdir dist source
 
 check wheel "$scratch"/dist/*.whl
 check repository "git+file://$scratch/source"

@@ -12,16 +12,20 @@ venv=${VENV:-$root/.venv}
 if [ ! -x "$venv/bin/pip" ]; then
     "${PYTHON:-python3}" -c 'import sys; sys.version_info >= (3, 11) or sys.exit(
         "dsi-pyro needs Python 3.11 or newer: name one in the PYTHON variable")'
+    echo "Creating $venv"
     "${PYTHON:-python3}" -m venv "$venv"
 fi
-pip() { "$venv/bin/python" -m pip --disable-pip-version-check "$@"; }
+install() { bash "$root/scripts/quietly.sh" "$venv/bin/python" -m pip install "$@"; }
 
 # The release that the tests and the published figures use. A torch that is already there stays.
-pip show --quiet torch 2>/dev/null || pip install torch==2.13.0
+if ! "$venv/bin/python" -m pip show torch &>/dev/null; then
+    echo "Installing torch, which takes a few minutes"
+    install torch==2.13.0
+fi
 
+echo "Installing dsi-pyro${1:+[$1]} and its dependencies into $venv"
 if [ -n "${PACKAGE:-}" ]; then
-    pip install --quiet "$PACKAGE"
+    install "$PACKAGE"
 else
-    echo "Installing dsi-pyro and its dependencies into $venv"
-    pip install --quiet --editable "$root${1:+[$1]}"
+    install --editable "$root${1:+[$1]}"
 fi
