@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -15,6 +16,7 @@ from scipy import stats
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.corpus.seen import find_seen
 from dsi_pyro.diagnostics.health import late_gain
 from dsi_pyro.diagnostics.held_out import HIGH_K, HeldOut, held_out, observed_sites
 from dsi_pyro.diagnostics.inputs import require_same_features, with_candidates
@@ -27,6 +29,8 @@ from dsi_pyro.models import Batch
 TOLERATED_SHARE = 0.1
 """If more of the turns than this have a high Pareto k, the verdict carries a warning."""
 ERROR_RATE = 0.05
+
+_log = logging.getLogger("dsi_pyro")
 
 
 def compare(
@@ -229,12 +233,11 @@ def _unseen(fits: list[Fit], data: Features | Corpus | None) -> Batch:
     features = with_candidates(holder.transform(data))
     if features.split is not None or data is None:
         return features.reserved
-    if (fitted := holder.features) is not None and fitted.split is not None:
-        reserved = set(fitted.split.reserved.tolist())
-        seen = {(d.id, *d.exchanges()) for i, d in enumerate(fitted.corpus) if i not in reserved}
-        if used := [d.id for d in features.corpus if (d.id, *d.exchanges()) in seen]:
-            raise DSIError(
-                f"{len(used):,} of these dialogues, such as {used[0]!r}, served training or early stopping: "
-                "pass new ones, or leave data out to use those that were reserved"
-            )
+    if not (learned := {signature for fit in fits for signature in fit.learned}):
+        _log.warning("Version 1 runs don't record their dialogues: these are held out only if they are new.")
+    if used := find_seen(learned, features.corpus):
+        raise DSIError(
+            f"{len(used):,} of these dialogues, such as {used[0]!r:.80}, served training or early stopping: "
+            "pass new ones, or the result of featurize on the fitted corpus, to use those that it reserved"
+        )
     return features.batch

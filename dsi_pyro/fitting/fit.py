@@ -18,6 +18,7 @@ from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike, check_file
 from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.corpus.seen import signatures
 from dsi_pyro.features.featurizer import Featurizer, featurize
 from dsi_pyro.features.live import LiveFeaturizer
 from dsi_pyro.features.store import Features
@@ -139,6 +140,8 @@ def fit(
     except KeyboardInterrupt:
         # The training would be lost for want of a few seconds. A second Ctrl-C gets through.
         result = finish()
+    if start is not None:
+        result = replace(result, learned=result.learned | start.learned)
     if history.interrupted:
         _log.warning("Training was interrupted: this is the best fit so far.")
     if not (keep_checkpoint or history.interrupted):
@@ -164,6 +167,8 @@ class Fit:
         What it was fitted on. A fit that was loaded has none.
     earlier_reviews : tuple of mapping of str to Decision
         The decisions that were in force before each review.
+    learned : frozenset of str
+        The `signatures` of the dialogues that served training or early stopping. A version 1 run has none.
     """
 
     featurizer: Featurizer
@@ -174,6 +179,7 @@ class Fit:
     seed: int | None = None
     features: Features | None = None
     earlier_reviews: tuple[Mapping[str, Decision], ...] = ()
+    learned: frozenset[str] = frozenset()
 
     @classmethod
     def from_model(
@@ -188,7 +194,11 @@ class Fit:
         """Make a fit of a model that was trained on these features, such as in a loop of your own."""
         readout = readout or ReadOut()
         schema = induce(model.eval(), features, readout)
-        return cls(features.featurizer, model, history or History(), schema, readout, seed, features)
+        reserved = set(features.split.reserved.tolist()) if features.split else set()
+        learned = signatures(each for place, each in enumerate(features.corpus) if place not in reserved)
+        return cls(
+            features.featurizer, model, history or History(), schema, readout, seed, features, learned=learned
+        )
 
     def transform(self, data: Features | Corpus | None = None) -> Features:
         """Return features that this fit's model can read: by default, those that it was fitted on."""
@@ -335,7 +345,7 @@ class Fit:
     def to_run(self) -> Run:
         """Return the plain data that `save` writes, which another run can also hold."""
         parts = self.featurizer, self.model, self.history, self.schema, self.readout
-        return to_run(*parts, self.seed, self.earlier_reviews)
+        return to_run(*parts, self.seed, self.earlier_reviews, self.learned)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_live"}

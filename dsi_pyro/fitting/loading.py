@@ -69,4 +69,5 @@ def from_run(
         from_dict(settings["readout"]),
         settings["seed"],
         earlier_reviews=tuple(stored_reviews(run)[:-1]),
+        learned=frozenset(run.documents.get("learned", ())),
     )

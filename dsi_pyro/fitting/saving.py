@@ -1,6 +1,6 @@
 """Describing a fit as a run. `loading` goes the other way."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from importlib.metadata import version
 
 from dsi_pyro.core.settings import to_dict
@@ -22,6 +22,7 @@ def to_run(
     readout: ReadOut,
     seed: int | None,
     earlier_reviews: Sequence[Review],
+    learned: Collection[str],
 ) -> Run:
     """Return the plain data that is stored of a `Fit` with these attributes."""
     featurizer_data, featurizer_tensors = featurizer.to_entry()
@@ -34,7 +35,12 @@ def to_run(
     }
     return Run(
         FIT.name,
-        documents={"fit": settings, "featurizer": featurizer_data, "slots": schema.reviewed({}).to_json()},
+        documents={
+            "fit": settings,
+            "featurizer": featurizer_data,
+            "slots": schema.reviewed({}).to_json(),
+            "learned": sorted(learned),
+        },
         tensors={"model": to_arrays(model.state_dict()), "featurizer": to_arrays(featurizer_tensors)},
         reviews=reviews_to_json([*earlier_reviews, schema.decisions]),
     )

@@ -81,6 +81,19 @@ def test_fits_are_scored_on_the_reserved_dialogues(features, gm_fit, base_fit):
         dsi.compare(loaded)
 
 
+def test_a_loaded_fit_is_not_scored_on_what_it_learned(features, hmm_fit, tmp_path):
+    hmm_fit.save(tmp_path)
+    loaded, split, new = dsi.load(tmp_path), features.split, dsi.sample(10, seed=1)
+    training, stopping, reserved = (
+        [features.corpus[place] for place in part[:10].tolist()]
+        for part in (split.training, split.stopping, split.reserved)
+    )
+    for used in training, [replace(each, id=f"x{each.id}") for each in training], [*new, stopping[0]]:
+        with pytest.raises(dsi.DSIError, match="training or early stopping"):
+            dsi.compare([loaded], dsi.Corpus(used))
+    assert dsi.compare([loaded], dsi.Corpus([*new, *reserved])).dialogues == len(new) + len(reserved)
+
+
 def test_an_exact_likelihood_has_no_pareto_k(features, hmm_fit):
     scores = held_out(hmm_fit.model, features.reserved)
     assert scores.log_likelihood.tolist() == hmm_fit.model.log_likelihood(features.reserved).tolist()
