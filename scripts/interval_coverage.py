@@ -21,7 +21,7 @@ from torch import Tensor
 
 from dsi_pyro.inference import Training, elbo_terms, start_model, train
 from dsi_pyro.models import DSIGM, Batch, DSIBase, Simulation, Sizes, SlotModel, priors, seeded
-from dsi_pyro.models.amortized.model import AmortizedSpec
+from dsi_pyro.models.amortized.settings import AmortizedSpec
 
 DOMAINS, SLOTS_EACH = 3, 2
 SIZES = Sizes(values=10, embedding=6)

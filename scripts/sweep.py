@@ -29,9 +29,9 @@ from dsi_pyro.core.files import atomic_file
 from dsi_pyro.diagnostics.held_out import HeldOut, held_out, observed_sites
 from dsi_pyro.evaluation import score
 from dsi_pyro.evaluation.alignment import require_gold, require_separate
+from dsi_pyro.inference import policy_for
 from dsi_pyro.models import ModelSpec, from_dict, to_dict
 from dsi_pyro.models.occupancy import occupancy
-from dsi_pyro.models.schedule import DEFAULT_TRAINING
 
 PRIORS = {
     "Gaussian": dsi.DSIBase(prior=dsi.priors.Gaussian()),
@@ -141,7 +141,7 @@ def _saved(study: Study, spec: ModelSpec, seed: int, run: Path) -> dsi.Fit | Non
     if not run.exists():
         return None
     fit = dsi.load(run)
-    settings = to_dict(study.training.over(fit.model.default_training()).over(DEFAULT_TRAINING))
+    settings = to_dict(policy_for(spec).settings(study.training))
     wanted = study.features.featurizer.fingerprint, spec, seed, settings
     if (fit.featurizer.fingerprint, fit.model.spec, fit.seed, fit.history.settings) != wanted:
         raise dsi.DSIError(f"{run} was fitted on other dialogues or with other settings: use a new --out")

@@ -71,7 +71,7 @@ def fit(
     from dsi_pyro.features.featurizer import featurize
     from dsi_pyro.fitting import fit as fitting
     from dsi_pyro.fitting.loading import load
-    from dsi_pyro.models import Training
+    from dsi_pyro.inference import Training
 
     start = load(start_from, encoder=encoder) if start_from else None
     started = Recipe(start.model.spec, Training(), start.readout) if start else None

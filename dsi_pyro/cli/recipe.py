@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Spec
-from dsi_pyro.models import DSIGM, DSIHMM, DSIBase, ModelSpec, Training, from_dict, to_dict
+from dsi_pyro.inference import Training
+from dsi_pyro.models import DSIGM, DSIHMM, DSIBase, ModelSpec, from_dict, to_dict
 from dsi_pyro.states.settings import ReadOut
 
 MODELS: dict[str, Any] = {"base": DSIBase, "gm": DSIGM, "hmm": DSIHMM}

@@ -6,16 +6,33 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from operator import add
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
+
+from dsi_pyro.core.errors import DSIError
 
 UNSEEN = 0
 """The index of a value or word that the vocabulary lacks."""
 CONTEXT_WORDS = 5
 FORMS, QUANTITIES = 6, (2, 3, 4)
 """The first words stand for forms: a word, a name, a number, a time, a date and a long name."""
+OBSERVED = ("value", "embedding", "context", "word")
+"""The fields of a batch that a model may generate."""
+
+
+class EmbeddingParts(NamedTuple):
+    """The widths of the parts of a user candidate's embedding, in order. A reply's has the span alone."""
+
+    span: int
+    before: int
+    after: int
+
+    @classmethod
+    def of(cls, width: int) -> EmbeddingParts:
+        """Divide an embedding of this width between the span and the tokens on either side of it."""
+        return cls(width // 2, width // 4, width // 4)
 
 
 @dataclass(frozen=True)
@@ -35,6 +52,15 @@ class Sizes:
     values: int
     embedding: int
     words: int = 1
+
+    @property
+    def span(self) -> int:
+        """The width of the span's part, with which every embedding begins."""
+        return EmbeddingParts.of(self.embedding).span
+
+    def of_replies(self) -> Sizes:
+        """Return the sizes of the system's side of a batch."""
+        return replace(self, embedding=self.span)
 
 
 @dataclass(frozen=True)
@@ -64,7 +90,7 @@ class Batch:
     word : Tensor, shape (W,), optional
     reply : Batch, optional
         The system's reply to each of the same T turns. Its candidates are names, numbers, times and dates,
-        and their embeddings have the span's part alone, of width E / 2.
+        and their embeddings have the span's part alone (see `EmbeddingParts`).
     """
 
     dialogues: int
@@ -92,6 +118,28 @@ class Batch:
     def scale(self) -> float:
         """The weight that makes every local term an unbiased estimate of the corpus's."""
         return self.total_dialogues / self.dialogues
+
+    def sides(self) -> list[Batch]:
+        """Return the user's turns, and the system's replies if the batch has any."""
+        return [self] if self.reply is None else [self, self.reply]
+
+    def observations(self) -> tuple[Tensor, Tensor]:
+        """Return the values, shape (C,), and embeddings, shape (C, E), of a batch that must have them."""
+        if self.value is None or self.embedding is None:
+            raise DSIError("this needs a batch with values and embeddings; only the model simulates them")
+        return self.value, self.embedding
+
+    def turn_sums(self, rows: Tensor) -> Tensor:
+        """Add up the candidates' rows, shape (C, ...), within each turn. Returns shape (T, ...)."""
+        return rows.new_zeros(self.turns, *rows.shape[1:]).index_add(0, self.candidate_turn, rows)
+
+    def unanswered(self) -> Batch:
+        """Return these observed turns, each with a reply that says nothing."""
+        _, embedding = self.observations()
+        columns = ("candidate_turn", "value", "context", "word_turn", "word")
+        empty: dict[str, Any] = {name: getattr(self, name)[:0] for name in columns}
+        spans = embedding[:0, : EmbeddingParts.of(embedding.shape[1]).span]
+        return replace(self, reply=replace(self, **empty, embedding=spans, reply=None))
 
     def unobserved(self) -> Batch:
         """Return the counts alone, from which a model simulates."""

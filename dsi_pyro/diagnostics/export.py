@@ -19,7 +19,14 @@ from dsi_pyro.diagnostics.summaries import Summary, likeliest, summarize
 from dsi_pyro.features.store import Features
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.models import Batch, SlotModel, seeded
-from dsi_pyro.models.amortized.model import AmortizedModel
+from dsi_pyro.models.abilities import (
+    HasClusters,
+    HasDomains,
+    HasLatent,
+    HasLikelihood,
+    ImportanceSampled,
+    Simulates,
+)
 from dsi_pyro.states.mentions import CONTEXT
 
 IMPORTANCE_SAMPLES = 50
@@ -82,7 +89,8 @@ def to_arviz(
     -------
     InferenceData under ArviZ 0.23, or DataTree under 1.x
         With the groups ``prior``, ``posterior``, ``prior_predictive``, ``posterior_predictive``,
-        ``observed_data`` and ``log_likelihood``. A point estimate is the same in every draw.
+        ``observed_data`` and ``log_likelihood``. A point estimate is the same in every draw. A model that
+        can't simulate has no prior or predictive groups, and one with no likelihood no ``log_likelihood``.
     """
     check(Natural, draws=draws, limit=1 if limit is None else limit)
     with seeded(seed):
@@ -95,7 +103,9 @@ def to_arviz(
 def named_arrays(fit: Fit, features: Features, draws: int, limit: int | None) -> NamedArrays:
     """Draw all that `to_arviz` exports."""
     model, batch, vocabulary = fit.model, features.batch, fit.featurizer.vocabulary
-    real, kept = summarize(model, batch), _commonest(model, features, limit)
+    kept = _commonest(model, features, limit)
+    real = summarize(model, batch) if isinstance(model, HasClusters) else None
+    predictive = real is not None and isinstance(model, Simulates)
     groups: dict[str, list[dict[str, Variable]]] = {}
 
     def add(group: str, draw: Draw) -> None:
@@ -109,21 +119,24 @@ def named_arrays(fit: Fit, features: Features, draws: int, limit: int | None) ->
             "statistics": torch.tensor(list(summary.statistics.values())),
         }
 
-    for drawn, summary in replicate(model, batch, draws, from_prior=True):
+    for drawn, summary in replicate(model, batch, draws, from_prior=True) if predictive else ():
         add("prior", {name: drawn.sites[name] for name in (*model.globals(), "z") if name in drawn.sites})
         add("prior_predictive", observed(summary))
-    for latent, density, summary in _posterior(model, batch, draws):
+    for latent, density, simulated in _posterior(model, batch, draws, predictive):
         add("posterior", latent)
-        add("log_likelihood", {"log_density": density})
-        add("posterior_predictive", observed(summary))
+        if density is not None:
+            add("log_likelihood", {"log_density": density})
+        if simulated is not None:
+            add("posterior_predictive", observed(summarize(model, simulated)))
     stacked = {group: _stacked(found) for group, found in groups.items()}
-    stacked["observed_data"] = {name: _cut(name, x, kept) for name, x in observed(real).items()}
+    if real is not None:
+        stacked["observed_data"] = {name: _cut(name, x, kept) for name, x in observed(real).items()}
     labels: dict[str, Any] = {axis: indices.tolist() for axis, indices in kept.items()}
     for axis, names in (("entry", vocabulary.values), ("word", vocabulary.words)):
-        labels[axis] = [names[i] for i in labels[axis]]
+        labels[axis] = [names[i] for i in labels.get(axis, range(len(names)))]
     labels |= {
         "dialogue": [dialogue.id for dialogue in features.corpus],
-        "statistic": list(real.statistics),
+        "statistic": list(real.statistics) if real else [],
         "position": [*CONTEXT, "form"],
         "part": ["taken", "left"],
     }
@@ -137,47 +150,57 @@ def named_arrays(fit: Fit, features: Features, draws: int, limit: int | None) ->
     return NamedArrays(stacked, labels, attributes)
 
 
-def _posterior(model: SlotModel, batch: Batch, draws: int) -> Iterator[tuple[Draw, Tensor, Summary]]:
+def _posterior(
+    model: SlotModel, batch: Batch, draws: int, simulate: bool
+) -> Iterator[tuple[Draw, Tensor | None, Batch | None]]:
     """For each draw of the globals, yield the latent variables, the log densities and a simulation."""
     varies = any(site.mode == "variational" for site in model.globals().values())
-    density = None
+    density = simulated = None
     for _ in range(draws):
         latent = {name: drawn[0] for name, drawn in model.sample_globals(1).items()}
         with model.globals_at(latent):
             if varies or density is None:
                 density = _log_density(model, batch)
-            simulated = model.simulate(batch).batch
+            if simulate and isinstance(model, Simulates):
+                simulated = model.simulate(batch).batch
             latent |= _locals(model, batch)
-        yield latent, density, summarize(model, simulated)
+        yield latent, density, simulated
 
 
-def _log_density(model: SlotModel, batch: Batch) -> Tensor:
-    if isinstance(model, AmortizedModel):
+def _log_density(model: SlotModel, batch: Batch) -> Tensor | None:
+    if isinstance(model, ImportanceSampled):
         return model.log_likelihood(batch, IMPORTANCE_SAMPLES)
-    return model.log_likelihood(batch)
+    return model.log_likelihood(batch) if isinstance(model, HasLikelihood) else None
 
 
 def _locals(model: SlotModel, batch: Batch) -> Draw:
-    """Draw z if there is one, and the shares of the candidates that fall in each cluster and each domain."""
+    """Draw what the model has of these: z, and the shares of the candidates in each cluster and domain."""
     drawn = {}
-    if isinstance(model, AmortizedModel):
+    if isinstance(model, HasLatent):
         with torch.random.fork_rng(devices=[]):  # so that the evidence below is that of this z
             drawn["z"] = model.latent_posterior(batch).sample()
-    evidence = model.sample_evidence(batch)
-    probs = evidence.logits().softmax(-1)
-    sizes = {"cluster": probs.shape[1], "domain": model.domain_posterior(batch).shape[1]}
-    for axis, label in (("cluster", torch.multinomial(probs, 1)[:, 0]), ("domain", evidence.domain)):
-        if label is not None:
-            drawn[f"{axis}_share"] = torch.bincount(label, minlength=sizes[axis]) / len(label)
+    if isinstance(model, HasClusters):
+        evidence = model.sample_evidence(batch)
+        probs = evidence.logits().softmax(-1)
+        drawn["cluster_share"] = _shares(torch.multinomial(probs, 1)[:, 0], probs.shape[1])
+        if evidence.domain is not None and isinstance(model, HasDomains):
+            drawn["domain_share"] = _shares(evidence.domain, model.domain_posterior(batch).shape[1])
     return drawn
+
+
+def _shares(label: Tensor, groups: int) -> Tensor:
+    return torch.bincount(label, minlength=groups) / len(label)
 
 
 def _commonest(model: SlotModel, features: Features, limit: int | None) -> dict[str, Tensor]:
     """Choose the indices to export along each long axis."""
     batch, sizes = features.batch, features.sizes
     uses = {"entry": (batch.value, sizes.values), "word": (batch.word, sizes.words)}
-    sides = {"cluster": model.slot_evidence(batch), "reply_cluster": model.reply_evidence(batch)}
-    uses |= {axis: (likeliest(found)[1], found.logits().shape[1]) for axis, found in sides.items() if found}
+    if isinstance(model, HasClusters):
+        sides = {"cluster": model.slot_evidence(batch), "reply_cluster": model.reply_evidence(batch)}
+        uses |= {
+            axis: (likeliest(found)[1], found.logits().shape[1]) for axis, found in sides.items() if found
+        }
     return {
         axis: torch.bincount(used, minlength=size).argsort(descending=True, stable=True)[:limit]
         for axis, (used, size) in uses.items()

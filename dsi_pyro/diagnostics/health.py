@@ -15,9 +15,8 @@ from dsi_pyro.features.store import Features
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.inference import History
 from dsi_pyro.models import Batch, SlotModel
-from dsi_pyro.models.amortized.model import AmortizedModel
+from dsi_pyro.models.abilities import HasDomains, HasLatent
 from dsi_pyro.models.occupancy import occupancy
-from dsi_pyro.models.priors import StickBreaking
 
 DIALOGUES = 1000
 LEAST_INFORMATION = 0.05
@@ -99,7 +98,7 @@ def diagnose(fit: Fit, data: Features | Corpus | None = None) -> Diagnosis:
     return found
 
 
-def information(model: AmortizedModel, batch: Batch) -> float:
+def information(model: HasLatent, batch: Batch) -> float:
     """Return the nats that z holds about its turn, treating the aggregate posterior as Gaussian.
 
     That is ½ log det(I + the covariance of the guide's means, in units of its spread). Unlike the KL term, it
@@ -125,7 +124,7 @@ def _curve(history: History) -> list[float]:
 
 
 def _check_collapse(model: SlotModel, batch: Batch, found: Diagnosis) -> None:
-    if not isinstance(model, AmortizedModel):
+    if not isinstance(model, HasLatent):
         return
     nats = information(model, batch)
     if nats >= LEAST_INFORMATION:
@@ -143,6 +142,9 @@ def _check_collapse(model: SlotModel, batch: Batch, found: Diagnosis) -> None:
 
 
 def _check_components(model: SlotModel, batch: Batch, found: Diagnosis) -> None:
+    if not isinstance(model, HasDomains):
+        found.skipped.append("The domains, for this model has none.")
+        return
     shares = occupancy(model, batch).shares
     if len(shares) == 1:
         return
@@ -156,7 +158,8 @@ def _check_components(model: SlotModel, batch: Batch, found: Diagnosis) -> None:
             "(`restarts=`), or a larger concentration on the domains' weights."
         )
         found.findings.append(Finding("dominant", message, advice))
-    if isinstance(getattr(model.spec, "prior", None), StickBreaking):  # where empty components are the aim
+    prior = getattr(model.spec, "prior", None)
+    if getattr(prior, "is_truncated", False):  # empty components are then the aim
         if not dead:
             message = (
                 f"All {len(shares)} components are in use, so the truncation may be setting their number."

@@ -16,8 +16,9 @@ from torch import Tensor
 
 from dsi_pyro.core.settings import check, must_be
 from dsi_pyro.models import Batch, SlotModel, seeded
+from dsi_pyro.models.abilities import HasLikelihood, ImportanceSampled, require
+from dsi_pyro.models.importance import CHUNK_DIALOGUES, estimated_log_likelihood
 
-CHUNK_DIALOGUES = 64
 HIGH_K = 0.7
 Samples = Annotated[int, Field(ge=25), must_be("a whole number of 25 or more")]
 """With fewer, the tail of the weights has under five points."""
@@ -50,16 +51,18 @@ def held_out(model: SlotModel, batch: Batch, samples: int = 500) -> HeldOut:
     Where there is a z, each turn's density is the plain mean of `samples` importance weights from the guide.
     """
     check(Samples, samples=samples)
+    scorer = require(
+        model, HasLikelihood, "has no log_likelihood, so it can't be scored on held-out dialogues"
+    )
     totals = []
     shapes: list[float] = []
     for chunk in batch.chunks(CHUNK_DIALOGUES):
-        weights = model.log_importance_weights(chunk, samples)
-        if weights is None:
-            totals.append(model.log_likelihood(chunk).double())
-            continue
-        turns = weights.double().logsumexp(0) - math.log(samples)
-        totals.append(turns.new_zeros(chunk.dialogues).index_add(0, chunk.turn_dialogue, turns))
-        shapes += map(pareto_k, weights.T[chunk.candidate_turn.unique()])
+        if isinstance(scorer, ImportanceSampled):
+            weights = scorer.log_importance_weights(chunk, samples)
+            totals.append(estimated_log_likelihood(weights.double(), chunk))
+            shapes += map(pareto_k, weights.T[chunk.candidate_turn.unique()])
+        else:
+            totals.append(scorer.log_likelihood(chunk).detach().double())
     lengths = torch.bincount(batch.turn_dialogue, minlength=batch.dialogues)
     return HeldOut(torch.cat(totals).numpy(), lengths.numpy(), np.array(shapes))
 

@@ -16,6 +16,7 @@ from dsi_pyro.diagnostics.summaries import Summary, summarize
 from dsi_pyro.features.store import Features
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.models import Batch, Simulation, SlotModel, seeded
+from dsi_pyro.models.abilities import Simulates, require
 from dsi_pyro.states.schema import Schema
 
 QUANTILES = {"low": 0.025, "median": 0.5, "high": 0.975}
@@ -75,9 +76,10 @@ def replicate(
     A posterior simulation is assigned to slots as the real dialogues are, by the globals' central values. A
     prior simulation is assigned by the globals that made it.
     """
+    simulator = require(model, Simulates, "can't simulate dialogues, which a predictive check needs")
     for _ in range(draws):
         with model.globals_at({}) if from_prior else model.drawn_globals():
-            drawn = model.simulate(counts, from_prior=from_prior)
+            drawn = simulator.simulate(counts, from_prior=from_prior)
         with model.globals_at(drawn.sites if from_prior else {}):
             summary = summarize(model, drawn.batch)
         yield drawn, summary

@@ -16,20 +16,26 @@ from matplotlib.axes import Axes
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import atomic_file
+from dsi_pyro.core.randomness import seeded
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.diagnostics import Calibration, diagnose, plots, predictive_check
+from dsi_pyro.diagnostics import plots
+from dsi_pyro.diagnostics.health import diagnose
 from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, corpus_of, selected
 from dsi_pyro.diagnostics.plots.slots import SHOWN_SLOTS
+from dsi_pyro.diagnostics.predictive import predictive_check
+from dsi_pyro.diagnostics.reliability import Calibration
 from dsi_pyro.evaluation import Evaluation, score
 from dsi_pyro.evaluation.alignment import require_gold, require_separate
 from dsi_pyro.evaluation.baselines import nothing
 from dsi_pyro.evaluation.domains import gold_domains
 from dsi_pyro.features.store import Features
 from dsi_pyro.fitting.fit import Fit
-from dsi_pyro.models.amortized.model import AmortizedModel
-from dsi_pyro.models.hmm.model import HMMModel
-from dsi_pyro.states.display import TEMPLATES, dialogue_html, model_name, summary_html
+from dsi_pyro.models.abilities import HasChain, HasClusters, HasComponents, HasLatent, Simulates
+from dsi_pyro.models.interface import model_name
+from dsi_pyro.states.display import summary_html
+from dsi_pyro.states.predictions import dialogue_html
+from dsi_pyro.states.templates import TEMPLATES
 
 PLOTTED_SLOTS, SHOWN_DIALOGUES, MAPPED_TURNS = 30, 3, 800
 SIMULATIONS, SIMULATED_DIALOGUES = 40, 50
@@ -142,16 +148,17 @@ def _values(fit: Fit) -> Section:
 
 def _domains(fit: Fit, sample: Features | None) -> Section:
     section, model = Section("Domains"), fit.model
-    if len(fit.schema.domains) > 1 or (isinstance(model, AmortizedModel) and model.prior.components > 1):
-        section.draw(plots.weights, fit, sample)
-        if isinstance(model, HMMModel):
-            section.draw(plots.transitions, fit)
+    with seeded(0):  # a user's mixture may estimate its weights
+        if isinstance(model, HasComponents) and len(model.component_weights()) > 1:
+            section.draw(plots.weights, fit, sample)
+    if isinstance(model, HasChain) and len(fit.schema.domains) > 1:
+        section.draw(plots.transitions, fit)
     return section
 
 
 def _latent(fit: Fit, sample: Features) -> Section:
     section = Section("Latent space", "t-SNE keeps neighbours together. Its distances and sizes mean little.")
-    if isinstance(fit.model, AmortizedModel):
+    if isinstance(fit.model, HasLatent):
         section.draw(plots.latent, fit, sample, turns=MAPPED_TURNS)
         if _labelled(sample.corpus) and any(gold_domains(sample)):
             section.draw(plots.latent, fit, sample, color="gold", turns=MAPPED_TURNS)
@@ -163,7 +170,7 @@ def _latent(fit: Fit, sample: Features) -> Section:
 def _predictive(fit: Fit, sample: Features) -> Section:
     note = f"Real dialogues beside {SIMULATIONS} simulations with the same numbers of turns and candidates."
     section = Section("Predictive checks", note)
-    for kind in ("posterior", "prior"):
+    for kind in ("posterior", "prior") if isinstance(fit.model, Simulates) else ():
         with section.if_possible():
             check = predictive_check(fit, sample, kind=kind, draws=SIMULATIONS, dialogues=SIMULATED_DIALOGUES)
             section.draw(plots.predictive, check)
@@ -207,7 +214,8 @@ def _examples(fit: Fit, sample: Features) -> Section:
         section.blocks.append(dialogue_html(prediction, names))
         if len(fit.schema.domains) > 1:
             section.draw(plots.domain_path, fit, position, examples)
-        section.draw(plots.candidate, fit, position, data=examples)
+        if isinstance(fit.model, HasClusters):
+            section.draw(plots.candidate, fit, position, data=examples)
     return section
 
 

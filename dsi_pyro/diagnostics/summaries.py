@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from dsi_pyro.models import Batch, SlotEvidence, SlotModel
-from dsi_pyro.models.amortized.networks import observations
+from dsi_pyro.models.abilities import HasClusters, require
 
 COMMONEST = 10
 
@@ -37,8 +37,8 @@ def likeliest(evidence: SlotEvidence) -> tuple[Tensor, Tensor]:
 
 def summarize(model: SlotModel, batch: Batch) -> Summary:
     """Measure some dialogues. The model only assigns their candidates to domains and clusters."""
-    value, embedding = observations(batch)
-    evidence = model.slot_evidence(batch)
+    value, embedding = batch.observations()
+    evidence = require(model, HasClusters, "has no clusters of candidates to measure").slot_evidence(batch)
     domain, cluster = likeliest(evidence)
     turn = batch.candidate_turn
     columns = {"dialogue": batch.turn_dialogue[turn], "turn": turn, "value": value}

@@ -13,16 +13,12 @@ from numpy.typing import NDArray
 from sklearn.decomposition import PCA
 from torch import Tensor
 
+from dsi_pyro.core.batch import EmbeddingParts
 from dsi_pyro.features.passages import Passage
 from dsi_pyro.text.encoder import Encoder, Span
 
 PART_WEIGHTS = (1.0, 1.0, 0.5)
 _DIGIT = re.compile(r"\d")
-
-
-def part_sizes(dimensions: int) -> tuple[int, int, int]:
-    """Return the widths of the span, the token before it and the token after it."""
-    return dimensions // 2, dimensions // 4, dimensions // 4
 
 
 def pool_users(passages: Sequence[Passage], encoder: Encoder) -> NDArray[np.float32]:
@@ -72,7 +68,7 @@ class Projection:
     def learn(cls, pooled: NDArray[np.float32], dimensions: int) -> Projection:
         """Fit to vectors of shape (C, 3, H). Axes beyond what the sample spans are zero."""
         axes = []
-        for part, size in enumerate(part_sizes(dimensions)):
+        for part, size in enumerate(EmbeddingParts.of(dimensions)):
             pca = PCA(min(size, *pooled[:, part].shape), svd_solver="covariance_eigh")
             with np.errstate(invalid="ignore"):  # a part may be constant, as where every turn is one word
                 found = pca.fit(pooled[:, part].astype(np.float64)).components_
@@ -82,7 +78,7 @@ class Projection:
         )
 
     def __call__(self, pooled: NDArray[np.float32]) -> Tensor:
-        """Map shape (C, 3, H) to (C, E), or the spans alone, (C, 1, H), to (C, E / 2).
+        """Map shape (C, 3, H) to (C, E), or the spans alone, (C, 1, H), to the span's part of that.
 
         Each part is scaled to a fixed length.
         """
@@ -95,5 +91,8 @@ class Projection:
     @cached_property
     def _parts(self) -> list[tuple[NDArray[np.float32], NDArray[np.float32], float]]:
         # NumPy's calls cost a fraction of torch's, which counts when there is one turn to project.
-        axes = (x.contiguous().numpy() for x in self.axes.split(list(part_sizes(self.axes.shape[1])), dim=1))
+        axes = (
+            x.contiguous().numpy()
+            for x in self.axes.split(list(EmbeddingParts.of(self.axes.shape[1])), dim=1)
+        )
         return list(zip(self.mean.numpy(), axes, PART_WEIGHTS, strict=True))

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import torch
 
 from dsi_pyro.core.cluster import Scheduler, connected
 from dsi_pyro.core.devices import Device, choose_device
@@ -20,20 +19,17 @@ from dsi_pyro.core.files import PathLike, check_file
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.corpus.seen import signatures
 from dsi_pyro.features.featurizer import Featurizer, featurize
-from dsi_pyro.features.live import LiveFeaturizer
 from dsi_pyro.features.store import Features
 from dsi_pyro.fitting.saving import to_run
 from dsi_pyro.inference import History, Training, elbo_terms, start_model, train
 from dsi_pyro.models import DSIHMM, ModelSpec, SlotModel
-from dsi_pyro.models.scoring import Follower
 from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.store import write_run
-from dsi_pyro.states.assignment import Assigner
 from dsi_pyro.states.display import summary_html
 from dsi_pyro.states.export import write_slots
-from dsi_pyro.states.induction import induce
 from dsi_pyro.states.predictions import DialoguePrediction
-from dsi_pyro.states.predictor import Predictor
+from dsi_pyro.states.reader import Reader
+from dsi_pyro.states.readers import reader_for
 from dsi_pyro.states.review import Changes, review
 from dsi_pyro.states.schema import Decision, Schema
 from dsi_pyro.states.settings import ReadOut
@@ -66,7 +62,7 @@ def fit(
     data : Features or Corpus
         From `featurize`. A corpus is featurised with the default settings.
     model : ModelSpec, optional
-        `DSIHMM` (the default), `DSIGM` or `DSIBase`, with its priors.
+        `DSIHMM` (the default), `DSIGM`, `DSIBase` or a model of your own, with its priors.
     seed : int
         One seed gives one result.
     training : Training, optional
@@ -109,6 +105,7 @@ def fit(
         files.append(path)
         try:
             module = start_model(spec, features.sizes, fitted, number, seed_values=seed_values, start=origin)
+            reader_for(module)  # a model that has no reader is refused before it is trained
             history = train(
                 module,
                 fitted,
@@ -193,7 +190,7 @@ class Fit:
     ) -> Fit:
         """Make a fit of a model that was trained on these features, such as in a loop of your own."""
         readout = readout or ReadOut()
-        schema = induce(model.eval(), features, readout)
+        schema = reader_for(model).induce(model.eval(), features, readout)
         reserved = set(features.split.reserved.tolist()) if features.split else set()
         learned = signatures(each for place, each in enumerate(features.corpus) if place not in reserved)
         return cls(
@@ -237,8 +234,7 @@ class Fit:
         scheduler : str or distributed.Client, optional
             A Dask scheduler, whose workers then featurise and predict.
         """
-        given = self._usable(data)
-        predictor = Predictor(self.model, self.schema, self.readout, self.featurizer.language.knowledge, draw)
+        given, reader = self._usable(data), self._reader()
 
         def predictions() -> Iterator[DialoguePrediction]:
             with connected(scheduler) as client:
@@ -246,17 +242,23 @@ class Fit:
                     shards = given.shards()
                 else:
                     shards = self.featurizer.stream(given, cache=cache, scheduler=client)
-                yield from predictor.track(shards, client)
+                yield from reader.predict(shards, draw, client)
 
         return predictions()
 
     def tracker(self) -> Tracker:
         """Return a tracker for one new dialogue. All of a fit's trackers share the first one's tables."""
-        return Tracker(*self._live, self.featurizer.language.knowledge)
+        return self._new_tracker()
 
     @cached_property
-    def _live(self) -> tuple[LiveFeaturizer, Follower, Assigner]:
-        return LiveFeaturizer(self.featurizer), self.model.follower(), Assigner(self.schema, self.readout)
+    def _new_tracker(self) -> Callable[[], Tracker]:
+        return self._reader().trackers(self.featurizer)
+
+    def _reader(self) -> Reader:
+        """Return all that knows what the model's posteriors mean."""
+        return reader_for(self.model)(
+            self.model, self.schema, self.readout, self.featurizer.language.knowledge
+        )
 
     def _usable(self, data: Features | Corpus | None) -> Features | Corpus:
         """Return features that the model can read, or else the dialogues to make them from."""
@@ -276,12 +278,7 @@ class Fit:
 
         ``model.slot_evidence(features.batch)`` has the log terms that it is made of.
         """
-        batch, spans, _ = self.transform(data).whole
-        with torch.no_grad():
-            scores, _ = self.model.scores(batch)
-        values = spans.value.tolist()
-        posterior = Assigner(self.schema, self.readout).posterior(scores, values)
-        return pd.DataFrame(posterior, values, list(self.schema.by_id))
+        return self._reader().slot_posterior(self.transform(data))
 
     def with_readout(self, **changes: Any) -> Fit:
         """Return this fit with other `ReadOut` settings.
@@ -294,7 +291,7 @@ class Fit:
             getattr(readout, part) == getattr(self.readout, part) for part in ("junk", "merging", "offers")
         ):
             return replace(self, readout=readout)
-        schema = induce(self.model, self.transform(), readout)
+        schema = self._reader().induce(self.model, self.transform(), readout)
         return replace(self, readout=readout, schema=schema, earlier_reviews=())
 
     def write_slots(self, path: PathLike, overwrite: bool = False) -> None:
@@ -348,7 +345,7 @@ class Fit:
         return to_run(*parts, self.seed, self.earlier_reviews, self.learned)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_live"}
+        return {name: value for name, value in vars(self).items() if name != "_new_tracker"}
 
     def _repr_html_(self) -> str:
         return summary_html(self.model.spec, self.schema, self.history)

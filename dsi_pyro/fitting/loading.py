@@ -13,6 +13,7 @@ from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.fitting.run_format import FIT, stored_reviews, stored_schema
 from dsi_pyro.inference import History
+from dsi_pyro.models.weights import load_tensors
 from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.store import read_run
 from dsi_pyro.runs.tensors import to_tensors
@@ -55,11 +56,10 @@ def from_run(
     with seeded(0):
         model = from_dict(settings["model"], classes).build(featurizer.sizes)
         try:
-            model.load_state_dict(to_tensors(run.tensors["model"]))
-        except RuntimeError as error:
-            cause = " ".join(str(error).split())
+            load_tensors(model, to_tensors(run.tensors["model"]))
+        except DSIError as error:
             raise DSIError(
-                f"the weights in {run.source} don't fit the model as it is now defined: {cause}"
+                f"the weights in {run.source} don't fit the model as it is now defined: {error}"
             ) from error
     return Fit(
         featurizer,

@@ -8,6 +8,7 @@ from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.fitting.run_format import FIT, Review, reviews_to_json
 from dsi_pyro.inference import History
 from dsi_pyro.models import SlotModel
+from dsi_pyro.models.weights import stored_tensors
 from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.tensors import to_arrays
 from dsi_pyro.states.schema import Schema
@@ -41,6 +42,6 @@ def to_run(
             "slots": schema.reviewed({}).to_json(),
             "learned": sorted(learned),
         },
-        tensors={"model": to_arrays(model.state_dict()), "featurizer": to_arrays(featurizer_tensors)},
+        tensors={"model": to_arrays(stored_tensors(model)), "featurizer": to_arrays(featurizer_tensors)},
         reviews=reviews_to_json([*earlier_reviews, schema.decisions]),
     )

@@ -2,7 +2,8 @@
 
 from dsi_pyro.inference.elbo import elbo_terms
 from dsi_pyro.inference.history import History
+from dsi_pyro.inference.policy import Policy, policy_for
+from dsi_pyro.inference.settings import Training
 from dsi_pyro.inference.svi import start_model, train
-from dsi_pyro.models import Training
 
-__all__ = ["History", "Training", "elbo_terms", "start_model", "train"]
+__all__ = ["History", "Policy", "Training", "elbo_terms", "policy_for", "start_model", "train"]

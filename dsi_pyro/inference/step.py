@@ -5,14 +5,17 @@ from collections.abc import Mapping
 import torch
 from pyro.infer import TraceMeanField_ELBO
 
+from dsi_pyro.inference.policy import policy_for
 from dsi_pyro.models import Batch, SlotModel, Tempered
 
 
 def make_optimizer(model: SlotModel, momentum: float) -> torch.optim.Optimizer:
-    """Return Adam, with a group for each of the model's step scales, which the group keeps as ``scale``."""
+    """Return Adam, with a group for each of the policy's step scales, which the group keeps as ``scale``."""
+    sites, by_site = model.globals(), policy_for(model.spec).step_scales
+    scales = {parameter: scale for name, scale in by_site.items() for parameter in sites[name].parameters()}
     groups: dict[float, list[torch.Tensor]] = {}
-    for name, parameter in model.named_parameters():
-        groups.setdefault(model.step_scale(name), []).append(parameter)
+    for parameter in model.parameters():
+        groups.setdefault(scales.get(parameter, 1.0), []).append(parameter)
     scaled = [{"params": parameters, "scale": scale} for scale, parameters in groups.items()]
     return torch.optim.Adam(scaled, betas=(momentum, 0.999), fused=True)
 

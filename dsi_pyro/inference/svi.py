@@ -14,7 +14,7 @@ import pyro
 import torch
 from tqdm.auto import tqdm
 
-from dsi_pyro.core.batch import StoredBatch
+from dsi_pyro.core.batch import OBSERVED, StoredBatch
 from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.inference.batches import LONGEST_DIALOGUE, held_sample, mini_batches
@@ -22,10 +22,12 @@ from dsi_pyro.inference.checkpoint import Progress, fingerprint
 from dsi_pyro.inference.elbo import elbo_terms, site_terms
 from dsi_pyro.inference.history import History
 from dsi_pyro.inference.placement import making_tensors_on, on_device
+from dsi_pyro.inference.policy import policy_for
+from dsi_pyro.inference.settings import Training
 from dsi_pyro.inference.step import gradient_step, make_optimizer
-from dsi_pyro.models import Batch, ModelSpec, Sizes, SlotModel, Training, seeded, to_dict
-from dsi_pyro.models.interface import OBSERVED
-from dsi_pyro.models.schedule import DEFAULT_TRAINING
+from dsi_pyro.models import Batch, ModelSpec, Sizes, SlotModel, seeded, to_dict
+from dsi_pyro.models.abilities import HasClusters, Moves, StartsFromOthers, TakesSeeds, require
+from dsi_pyro.models.weights import copy_weights
 
 MONITORED_DIALOGUES = 256
 """The size of the sample on which the training curve is measured."""
@@ -57,14 +59,21 @@ def start_model(
     """
     sample = StoredBatch.of(training).sample
     _check_inputs(sample, seed)
+    if start is None and len(seed_values) != len(getattr(spec, "seeds", ())):
+        raise DSIError("seed_values must hold the vocabulary's indices for each of the model's seeds")
+    sample = sample.in_pieces(LONGEST_DIALOGUE)
     with seeded(seed), pyro.get_param_store().scope():
         model = spec.build(sizes)
         if seed_values:
-            model.plant_seeds(seed_values)
-        if start is None:
-            model.initialize(sample.in_pieces(LONGEST_DIALOGUE))
-        else:
-            model.initialize_from(start, sample.in_pieces(LONGEST_DIALOGUE))
+            require(model, TakesSeeds, "takes no seed values").plant_seeds(seed_values)
+        if start is not None and isinstance(model, StartsFromOthers):
+            model.initialize_from(start, sample)
+            return model.eval()
+        if isinstance(model, HasClusters) and not sample.candidates:
+            raise DSIError("the training dialogues hold no candidate values, so there is nothing to fit")
+        model.initialize(sample)
+        if start is not None:
+            copy_weights(start, model)
     return model.eval()
 
 
@@ -111,7 +120,7 @@ def train(
     """
     stored, place = StoredBatch.of(training), choose_device(device)
     _check_inputs(stored.sample, seed)
-    settings = (settings or Training()).over(model.default_training()).over(DEFAULT_TRAINING)
+    settings = policy_for(model.spec).settings(settings)
     stopping = (
         stopping.as_corpus().in_pieces(LONGEST_DIALOGUE) if stopping is not None and stopping.turns else None
     )
@@ -148,7 +157,8 @@ class _Run:
         self.device = device
         self.settings, self.seed, self.weights = settings, seed, model.training_weights()
         self.monitored = training.select(torch.randperm(training.dialogues)[:MONITORED_DIALOGUES])
-        self.warm_up_steps = settings.warm_up * settings.steps if model.warm_up_sites else 0
+        self.warm_up_sites = policy_for(model.spec).warm_up_sites
+        self.warm_up_steps = settings.warm_up * settings.steps if self.warm_up_sites else 0
         optimizer = make_optimizer(model, settings.momentum)
         history = History(weights=self.weights, settings=to_dict(settings))
         self.state = Progress(model, optimizer, history, best=deepcopy(model.state_dict()))
@@ -185,7 +195,7 @@ class _Run:
         decay = 0.55 + 0.45 * math.cos(math.pi * state.step / settings.steps)
         for group in state.optimizer.param_groups:
             group["lr"] = settings.learning_rate * decay * group["scale"]
-        weights = self.weights | dict.fromkeys(self.model.warm_up_sites, warmth)
+        weights = self.weights | dict.fromkeys(self.warm_up_sites, warmth)
         with making_tensors_on(self.device):
             if not gradient_step(self.model, state.optimizer, batch, weights):
                 self._refuse(site_terms(self.model, batch))
@@ -194,8 +204,8 @@ class _Run:
     def _check(self) -> float:
         """Try moves, score the model, keep it if it is the best, and write the checkpoint."""
         state = self.state
-        if state.step < self.settings.steps:
-            self._adapt()
+        if state.step < self.settings.steps and isinstance(self.model, Moves):
+            self._adapt(self.model)
         training = elbo_terms(self.model, self.monitored, self.weights)
         held_out = (
             elbo_terms(self.model, self.stopping, self.weights, with_globals=False) if self.stopping else {}
@@ -214,10 +224,10 @@ class _Run:
             state.save(self.checkpoint, self.fit)
         return score
 
-    def _adapt(self) -> None:
+    def _adapt(self, model: Moves) -> None:
         state = self.state
         before = {parameter: parameter.detach().clone() for parameter in self.model.parameters()}
-        if move := self.model.adapt(self.training):
+        if move := model.adapt(self.training):
             state.history.moves.append(f"step {state.step}: {move}")
             state.best_score = -math.inf  # or early stopping could undo a move that the ELBO accepted
             for parameter, old in before.items():

@@ -6,15 +6,18 @@ from dsi_pyro.core.settings import from_dict, to_dict
 from dsi_pyro.models import priors
 from dsi_pyro.models.amortized.base import DSIBase
 from dsi_pyro.models.amortized.gm import DSIGM
+from dsi_pyro.models.candidates import CandidateModel, CandidatePosterior, SlotEvidence
 from dsi_pyro.models.hmm.model import DSIHMM
-from dsi_pyro.models.interface import ModelSpec, Simulation, SlotEvidence, SlotModel
-from dsi_pyro.models.schedule import Training
+from dsi_pyro.models.interface import ModelSpec, SlotModel
+from dsi_pyro.models.simulation import Simulation, run_forward
 from dsi_pyro.models.tempering import Tempered
 
 __all__ = [
     "DSIGM",
     "DSIHMM",
     "Batch",
+    "CandidateModel",
+    "CandidatePosterior",
     "DSIBase",
     "ModelSpec",
     "Simulation",
@@ -22,9 +25,9 @@ __all__ = [
     "SlotEvidence",
     "SlotModel",
     "Tempered",
-    "Training",
     "from_dict",
     "priors",
+    "run_forward",
     "seeded",
     "to_dict",
 ]

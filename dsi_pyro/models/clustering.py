@@ -20,7 +20,6 @@ from torch.nn.functional import normalize
 
 from dsi_pyro.core.batch import Batch
 from dsi_pyro.core.randomness import draw_seed
-from dsi_pyro.models.amortized.networks import observations, turn_sums
 
 KMEANS_POINTS = 30_000
 SEED_SHARE = 0.2
@@ -76,12 +75,12 @@ def start_slots(batch: Batch, slots: int, seeds: Sequence[Sequence[int]] = ()) -
     """Give each candidate a slot, shape (C,). Slot i is that of the i-th list of seed values."""
     # A small corpus starts fewer slots than the model has, or each would hold too few candidates to name.
     clusters = min(slots - len(seeds), round(2 * batch.candidates**0.5))
-    return with_seeds(batch, cluster(observations(batch)[1], clusters), slots, seeds)
+    return with_seeds(batch, cluster(batch.observations()[1], clusters), slots, seeds)
 
 
 def with_seeds(batch: Batch, label: Tensor, slots: int, seeds: Sequence[Sequence[int]]) -> Tensor:
     """Move a labelling, shape (C,), past the seeded slots, and put the seeds' clusters in those."""
-    value, label = observations(batch)[0], label + len(seeds)
+    value, label = batch.observations()[0], label + len(seeds)
     if not seeds:
         return label
     seeded = torch.stack([torch.isin(value, torch.tensor(values)) for values in seeds], -1).float()
@@ -97,7 +96,7 @@ def with_seeds(batch: Batch, label: Tensor, slots: int, seeds: Sequence[Sequence
 
 def slot_statistics(batch: Batch, label: Tensor, slots: int, values: int) -> SlotStart:
     """Summarise the candidates by their slots, `label`, of shape (C,)."""
-    value, embedding = observations(batch)
+    value, embedding = batch.observations()
     counts = (
         torch.bincount(label * values + value, minlength=slots * values).view(slots, values).to(embedding)
     )
@@ -116,7 +115,7 @@ def start_domains(batch: Batch, values: int, domains: int) -> Tensor:
     and differ in their topics. So the domains come from an NMF of the dialogues' values, and a few rounds of
     EM then place each turn among its own dialogue's topics.
     """
-    value, _ = observations(batch)
+    value, _ = batch.observations()
     dialogue = batch.turn_dialogue[batch.candidate_turn]
     counts = coo_array((torch.ones(len(value)).numpy(), (dialogue, value)), shape=(batch.dialogues, values))
     loadings, components = factorize(counts.tocsr(), domains)
@@ -125,5 +124,5 @@ def start_domains(batch: Batch, values: int, domains: int) -> Tensor:
     log_mix = shares.log()
     for _ in range(DOMAIN_ROUNDS):
         table = shares.new_full((values, domains), 0.1).index_add(0, value, shares[batch.candidate_turn])
-        shares = (log_mix + turn_sums(batch, normalize(table, p=1, dim=0).log()[value])).softmax(-1)
+        shares = (log_mix + batch.turn_sums(normalize(table, p=1, dim=0).log()[value])).softmax(-1)
     return shares

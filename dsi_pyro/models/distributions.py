@@ -34,8 +34,8 @@ def gaussian_terms(x: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, T
     volume : Tensor, shape (K,) or (1,)
         -½ Σ log(2π variance). The two add up to the log density.
     """
-    pull = mean / variance
-    distance = torch.einsum("...e,...ke->...k", x, pull) - 0.5 * (mean * pull).sum(-1)
+    natural_mean = mean / variance
+    distance = torch.einsum("...e,...ke->...k", x, natural_mean) - 0.5 * (mean * natural_mean).sum(-1)
     distance = distance + torch.einsum("...e,...ke->...k", x.square(), -0.5 / variance)
     return distance, -0.5 * (2 * math.pi * variance).log().sum(-1)
 

@@ -1,90 +1,59 @@
-"""What every model offers to inference, states and diagnostics. None of it assumes a z."""
+"""The model contract: a Pyro model, its guide, a start, and one call that gives a batch's posteriors.
+
+All else is optional, and is listed in `abilities`.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field, replace
-from types import MappingProxyType
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import pyro
 import torch
-from pyro import poutine
 from torch import Tensor, nn
 
 from dsi_pyro.core.batch import Batch, Sizes
-from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Spec
 from dsi_pyro.models.priors import Global
-from dsi_pyro.models.schedule import Training
-from dsi_pyro.models.scoring import Follower, SlotScores
-
-OBSERVED = ("value", "embedding", "context", "word")
-"""The fields of a batch that a model may generate."""
 
 
 @dataclass(frozen=True)
-class SlotEvidence:
-    """The parts of each candidate's slot posterior, over the K slots that it could take.
+class ModelSpec(Spec, ABC):
+    """A frozen choice of model, priors and settings, which holds no parameters."""
 
-    Attributes
-    ----------
-    terms : dict of str to Tensor, each of shape (C, K)
-        Untempered log terms, such as ``weight``, ``value``, ``mean`` and ``variance``. Their sum is the log
-        posterior under the model's density, up to a constant for each candidate.
-    domain : Tensor, shape (C,), optional
-        The domain d of each candidate, where an induced slot is a pair (d, k).
-    weights : mapping of str to float
-        The model's `SlotModel.term_weights`.
-    """
+    display_name: ClassVar[str] = ""
 
-    terms: dict[str, Tensor]
-    domain: Tensor | None = None
-    weights: Mapping[str, float] = field(default_factory=dict)
-
-    def logits(self) -> Tensor:
-        """Return the sum of the terms under the training weights, shape (C, K)."""
-        first, *others = (self.weights.get(name, 1.0) * term for name, term in self.terms.items())
-        return sum(others, first)
+    @abstractmethod
+    def build(self, sizes: Sizes) -> SlotModel:
+        """Return a new, untrained model for features of these sizes."""
 
 
-@dataclass(frozen=True)
-class Simulation:
-    """Dialogues drawn from a model.
-
-    Attributes
-    ----------
-    batch : Batch
-    sites : dict of str to Tensor
-        Every site's value. DSI-base and DSI-GM add ``slot``, shape (C,), and ``domain``, shape (T,).
-    """
-
-    batch: Batch
-    sites: dict[str, Tensor]
+def model_name(spec: ModelSpec) -> str:
+    """Return what messages and plots call a model: its ``display_name``, or else its class's name."""
+    return spec.display_name or type(spec).__name__
 
 
 class SlotModel(nn.Module, ABC):
-    """A Pyro model and its guide, with their parameters.
+    """A Pyro model and its guide, with their parameters. A subclass writes the four abstract methods.
 
     Attributes
     ----------
     spec : ModelSpec
         What it was built from.
-    warm_up_sites : tuple of str
-        The latent sites whose KL term is warmed up.
-    term_weights : mapping of str to float
-        The weight of each term of `slot_evidence` in training and in the read-out, where it isn't 1.
+    sizes : Sizes
     """
 
-    spec: Any = None
-    warm_up_sites: tuple[str, ...] = ()
-    term_weights: Mapping[str, float] = MappingProxyType({})
+    def __init__(self, spec: ModelSpec, sizes: Sizes) -> None:
+        super().__init__()
+        self.spec: Any = spec
+        self.sizes = sizes
 
     @abstractmethod
     def model(self, batch: Batch) -> Any:
-        """Run the generative story. Observations that `batch` lacks are simulated."""
+        """Run the generative story, with every local site scaled by ``batch.scale``."""
 
     @abstractmethod
     def guide(self, batch: Batch) -> Any:
@@ -92,71 +61,19 @@ class SlotModel(nn.Module, ABC):
 
     @abstractmethod
     def initialize(self, training: Batch) -> None:
-        """Start the parameters from the training dialogues."""
+        """Start the parameters from a sample of the training dialogues."""
 
     @abstractmethod
-    def slot_evidence(self, batch: Batch) -> SlotEvidence:
-        """Return the log terms of each candidate's slot posterior, using no later turn and no random draw."""
+    def posterior(self, batch: Batch, draw: bool = False) -> Any:
+        """Return the posteriors of a batch's local variables, in the form that the model's reader takes.
 
-    @abstractmethod
-    def domain_posterior(self, batch: Batch) -> Tensor:
-        """Return each turn's domain probabilities, shape (T, D). A model without domains has D = 1."""
-
-    @abstractmethod
-    def log_likelihood(self, batch: Batch) -> Tensor:
-        """Return each dialogue's log density with the globals fixed and no weights, shape (N,)."""
-
-    def log_importance_weights(self, batch: Batch, samples: int = 200) -> Tensor | None:
-        """Return the log weights behind `log_likelihood`, shape (samples, T), or ``None`` if it is exact."""
-        return None
-
-    def reply_evidence(self, batch: Batch) -> SlotEvidence | None:
-        """Return `slot_evidence` for the entities of the system's replies, if the model covers them."""
-        return None
-
-    def sample_evidence(self, batch: Batch) -> SlotEvidence:
-        """Return `slot_evidence` for one posterior draw of any continuous local variables."""
-        return self.slot_evidence(batch)
-
-    def scores(self, batch: Batch, draw: bool = False) -> tuple[SlotScores, SlotScores | None]:
-        """Return what the read-out needs of the users' turns, and of the replies if the model covers them.
-
-        With `draw`, the users' part is that of `sample_evidence`.
+        They use each global's ``value``, and no later turn. Without `draw` nothing is random. With it, any
+        variable on which the slots are conditioned is drawn, and not set to its mode.
         """
-        domain = self.domain_posterior(batch).argmax(-1)
-        user = self.sample_evidence(batch) if draw else self.slot_evidence(batch)
-        reply = self.reply_evidence(batch)
-        replied = SlotScores.of(reply, domain, batch.reply) if reply and batch.reply else None
-        return SlotScores.of(user, domain, batch), replied
-
-    def follower(self) -> Follower:
-        """Return `scores` for one message at a time. A model may override it with a quicker way."""
-        return Follower(self)
-
-    def default_training(self) -> Training:
-        """Return the training settings in which this model differs from the library's defaults."""
-        return Training()
-
-    def step_scale(self, parameter: str) -> float:
-        """Return the multiple of the learning rate that suits the parameter with this name."""
-        return 1.0
 
     def training_weights(self) -> dict[str, float]:
-        """Return the weights by site that training passes to `Tempered`. The model itself applies none."""
+        """Return the powers, by site, that make the fit a generalised posterior. `Tempered` applies them."""
         return {}
-
-    def adapt(self, training: Batch) -> str | None:
-        """Try a move that gradients can't make, such as a merge. Describe it if one was kept."""
-        return None
-
-    def plant_seeds(self, values: Sequence[Sequence[int]]) -> None:
-        """Take the vocabulary's indices for each of ``spec.seeds``. Call it before `initialize`."""
-        raise DSIError(f"{type(self.spec).__name__} takes no seed values")
-
-    def initialize_from(self, other: SlotModel, training: Batch) -> None:
-        """Start from the weights of a model that was fitted on the same features."""
-        self.initialize(training)
-        copy_weights(other, self)
 
     def register(self) -> None:
         """Put the parameters in Pyro's store, in place of any that another model left there."""
@@ -211,54 +128,3 @@ class SlotModel(nn.Module, ABC):
                 yield
         finally:
             self.train(was_training)
-
-    def simulate(self, counts: Batch, *, from_prior: bool = False) -> Simulation:
-        """Draw new dialogues with the turn and candidate counts of `counts`.
-
-        Parameters
-        ----------
-        counts : Batch
-        from_prior : bool
-            Draw the globals from their priors, rather than hold them at their current values.
-        """
-        with self.frozen(), pyro.get_param_store().scope():
-            held = {} if from_prior else {name: site.value for name, site in self.globals().items()}
-            trace = poutine.trace(poutine.condition(self.model, held)).get_trace(counts.unobserved())
-        nodes = poutine.util.prune_subsample_sites(trace).nodes
-        sites: dict[str, Any] = {
-            name: node["value"] for name, node in nodes.items() if node["type"] == "sample"
-        }
-        drawn = {name: sites[name] for name in OBSERVED if name in sites}
-        # A model samples no empty site, so observations with no rows carry over.
-        empty = {name: x for name in OBSERVED if (x := getattr(counts, name)) is not None and not len(x)}
-        return Simulation(replace(counts.unobserved(), **empty | drawn), sites)
-
-
-def copy_weights(source: nn.Module, target: nn.Module) -> None:
-    """Copy the weights that two modules share. The target keeps its priors and its fixed values.
-
-    Raises
-    ------
-    DSIError
-        If they share none, or a shared one differs in shape.
-    """
-    ours, theirs = target.state_dict(), source.state_dict()
-    kept = {f"{path}.concentration" for path, m in target.named_modules() if isinstance(m, Global)}
-    kept |= {f"{path}.loc" for path, m in target.named_modules() if isinstance(m, Global) and m.pinned}
-    if ours and not ours.keys() & theirs.keys():
-        raise DSIError("cannot start from that fit: its model shares no weights with this one")
-    shared = {name: theirs[name] for name in ours if name in theirs and name not in kept}
-    for name, weight in shared.items():
-        if weight.shape != ours[name].shape:
-            shapes = f"{tuple(weight.shape)} there and {tuple(ours[name].shape)} here"
-            raise DSIError(f"cannot start from that fit: {name} has shape {shapes}")
-    target.load_state_dict(shared, strict=False)
-
-
-@dataclass(frozen=True)
-class ModelSpec(Spec, ABC):
-    """A frozen choice of model, priors and settings, which holds no parameters."""
-
-    @abstractmethod
-    def build(self, sizes: Sizes) -> SlotModel:
-        """Return a new, untrained model for features of these sizes."""

@@ -12,7 +12,7 @@ from torch.nn.functional import one_hot
 from dsi_pyro.core.batch import Batch
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.randomness import seeded
-from dsi_pyro.models.amortized.model import AmortizedModel
+from dsi_pyro.models.abilities import HasDomains, HasLatent, require
 from dsi_pyro.models.amortized.start import sample_dialogues
 from dsi_pyro.models.clustering import cluster
 from dsi_pyro.models.interface import SlotModel
@@ -48,8 +48,9 @@ class Occupancy:
 
 
 def occupancy(model: SlotModel, batch: Batch, threshold: float = THRESHOLD) -> Occupancy:
-    """Measure the domains' shares of the turns in `batch`, for any model."""
-    return _summary(torch.cat([model.domain_posterior(chunk) for chunk in batch.chunks()]), threshold)
+    """Measure the domains' shares of the turns in `batch`."""
+    domains = require(model, HasDomains, "has no domains to occupy")
+    return _summary(torch.cat([domains.domain_posterior(chunk) for chunk in batch.chunks()]), threshold)
 
 
 def occupancy_by_concentration(
@@ -64,14 +65,15 @@ def occupancy_by_concentration(
     Each refit starts with every component in use, and merges on the ELBO. The guide and the decoders stay as
     they were trained under the model's own concentration, so full refits may differ by more.
     """
-    if not isinstance(model, AmortizedModel) or not isinstance(spec := model.spec.prior, StickBreaking):
+    spec = getattr(model.spec, "prior", None)
+    if not isinstance(model, HasLatent) or not isinstance(spec, StickBreaking):
         raise DSIError("only a model with a StickBreaking prior has a concentration")
     found = {}
     for concentration in concentrations:
         with seeded(seed), model.frozen():
             sample = sample_dialogues(training.as_corpus())
-            guide = model.encoder(sample)
-            z, prior = guide.sample(), replace(spec, concentration=concentration).build(model.spec.latent)
+            guide = model.latent_posterior(sample)
+            z, prior = guide.sample(), replace(spec, concentration=concentration).build(*guide.event_shape)
             shares = one_hot(cluster(guide.mean, spec.components), spec.components).to(z)
             spec.initialize(prior.sites, z, sample.scale * shares)
             merge_components(prior, z, sample.scale)

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from dsi_pyro.features.candidates import Candidate
-from dsi_pyro.models.scoring import SlotScores
+from dsi_pyro.models.candidates import SlotScores
 from dsi_pyro.states.schema import ROLE_ORDER, Schema, Slot
 from dsi_pyro.states.settings import ReadOut
 

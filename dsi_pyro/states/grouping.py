@@ -38,7 +38,7 @@ def group_clusters(mentions: pd.DataFrame, spans: NDArray[np.float32]) -> pd.Ser
     mentions : DataFrame
         One domain's mentions: ``cluster``, ``speaker``, ``dialogue``, ``message``, ``value``, ``kind``,
         `CONTEXT` and `ECHO`.
-    spans : ndarray, shape (mentions, E / 2)
+    spans : ndarray, shape (mentions, Sizes.span)
         Their embeddings.
 
     Returns

@@ -9,7 +9,7 @@ import pandas as pd
 
 from dsi_pyro.features.candidates import Kind
 from dsi_pyro.features.store import Features
-from dsi_pyro.models import SlotModel
+from dsi_pyro.models import CandidateModel
 from dsi_pyro.states.evidence import judge
 from dsi_pyro.states.grouping import ECHO, group_clusters
 from dsi_pyro.states.mentions import Mentions, overlaps, tally
@@ -37,7 +37,7 @@ SHARED_VALUES = 0.15
 STORED_VALUES, EXAMPLE_LENGTH = 30, 200
 
 
-def induce(model: SlotModel, features: Features, readout: ReadOut) -> Schema:
+def induce(model: CandidateModel, features: Features, readout: ReadOut) -> Schema:
     """Judge, merge and name the clusters that a model finds in the corpus that it was fitted on."""
     if len(chosen := features.corpus.choose(SAMPLE_TURNS)) < len(features.corpus):
         features = features.select(chosen)

@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 
 from dsi_pyro.features.shards import Spans
 from dsi_pyro.features.store import Features
-from dsi_pyro.models import Batch, SlotModel
+from dsi_pyro.models import Batch, CandidateModel
 from dsi_pyro.states.clauses import follows, questions
 
 CONTEXT = ("left", "right", "governor", "verb")
@@ -37,8 +37,8 @@ class Mentions:
     reply : DataFrame
         The candidates of the system's replies. Entities have
         ``k`` and the words of `CONTEXT` too, where the model covers them. Otherwise ``k`` is -1.
-    spans : ndarray, shape (C + C', E / 2)
-        The span's part of the embeddings. A mention's row is in its column ``span``.
+    spans : ndarray, shape (C + C', S)
+        The span's part of the embeddings, of width S. A mention's row is in its column ``span``.
     domains : int
     """
 
@@ -49,13 +49,13 @@ class Mentions:
     domains: int
 
     @classmethod
-    def of(cls, model: SlotModel, features: Features) -> Mentions:
+    def of(cls, model: CandidateModel, features: Features) -> Mentions:
         """Assign every candidate to its likeliest cluster."""
         (batch, said_spans, reply_spans), featurizer = features.whole, features.featurizer
         with torch.no_grad():
             domains = model.domain_posterior(next(batch.chunks(1))).shape[1]
             likeliest = [
-                [(s.turn_domain, s.domain, s.logits.argmax(1)) for s in model.scores(chunk) if s]
+                [(s.turn_domain, s.domain, s.logits.argmax(1)) for s in model.posterior(chunk).scores() if s]
                 for chunk in batch.chunks()
             ]
         found = [list(map(np.concatenate, zip(*side, strict=True))) for side in zip(*likeliest, strict=True)]
@@ -74,7 +74,7 @@ class Mentions:
             follows(request, said[t], i) for t, i in zip(user.turn.tolist(), user.start.tolist(), strict=True)
         ]
         sides = [side.embedding for side in (batch, batch.reply) if side and side.embedding is not None]
-        spans = torch.cat([embedding[:, : features.sizes.embedding // 2] for embedding in sides]).numpy()
+        spans = torch.cat([embedding[:, : features.sizes.span] for embedding in sides]).numpy()
         user["span"], reply["span"] = user.index, len(user) + (reply.kind > 0).cumsum() - 1
         return cls(turns, user, reply, spans, domains)
 
@@ -93,7 +93,7 @@ def overlaps(counts: csr_array) -> NDArray[np.float64]:
 
 
 def meanings(group: NDArray[np.intp], spans: NDArray[np.float32]) -> NDArray[np.float64]:
-    """Add up the spans' embeddings, shape (R, E / 2), in each group."""
+    """Add up the spans' embeddings, shape (R, S), in each group."""
     return tally(group, np.arange(len(group))) @ spans
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from dsi_pyro.corpus.dialogue import Dialogue
+from dsi_pyro.states.templates import TEMPLATES
 
 Update = dict[str, str | None]
 
@@ -88,11 +90,62 @@ class DialoguePrediction:
         return {"id": self.id, "turns": turns}
 
     def _repr_html_(self) -> str:
-        from dsi_pyro.states.display import dialogue_html
-
         return dialogue_html(self)
 
 
 def accumulate(state: dict[str, str], update: Update) -> dict[str, str]:
     """Return the state after an update: the newest value wins, and ``None`` clears a slot."""
     return {slot: value for slot, value in (state | update).items() if value is not None}
+
+
+class Piece(NamedTuple):
+    """A stretch of a user turn, with its mention if it is one, and whether that is in the state."""
+
+    text: str
+    mention: Mention | None = None
+    in_state: bool = False
+
+
+def dialogue_html(prediction: DialoguePrediction, names: Mapping[str, str] | None = None) -> str:
+    """Return a dialogue with its candidates highlighted, and the state beside each user turn.
+
+    Parameters
+    ----------
+    prediction : DialoguePrediction
+        Without its ``dialogue``, the candidates stand in for the text.
+    names : mapping of str to str, optional
+        What to call some of the slots.
+    """
+    rows: list[dict[str, Any]] = []
+    predicted = iter(prediction.turns)
+    for turn in prediction.dialogue.turns if prediction.dialogue else ():
+        heard = next(predicted) if turn.speaker == "user" else None
+        rows.append(
+            {"turn": heard, "pieces": list(_pieces(turn.text, heard)) if heard else [Piece(turn.text)]}
+        )
+    for heard in predicted:
+        pieces = (Piece(f"{m.text} ", m, _in_state(m, heard)) for m in heard.candidates)
+        rows.append({"turn": heard, "pieces": list(pieces)})
+    template = TEMPLATES.get_template("states/dialogue.html.jinja")
+    return template.render(id=prediction.id, rows=rows, names=names or {})
+
+
+def _pieces(text: str, turn: TurnPrediction) -> Iterator[Piece]:
+    """Cut a turn at its candidates. Of two that overlap, one in the state wins, then the more probable."""
+    chosen: list[Mention] = []
+    for mention in sorted(turn.candidates, key=lambda m: (_in_state(m, turn), m.probability), reverse=True):
+        if all(mention.end <= other.start or other.end <= mention.start for other in chosen):
+            chosen.append(mention)
+    done = 0
+    for mention in sorted(chosen, key=lambda m: m.start):
+        yield Piece(text[done : mention.start])
+        yield Piece(text[mention.start : mention.end], mention, _in_state(mention, turn))
+        done = mention.end
+    yield Piece(text[done:])
+
+
+def _in_state(mention: Mention, turn: TurnPrediction) -> bool:
+    """Tell whether a mention gave its slot's value: as said, as a part of it, or as a constant."""
+    value = turn.state.get(mention.slot) or ""
+    givers = [m for m in turn.candidates if m.slot == mention.slot and f" {m.value} " in f" {value} "]
+    return mention in givers if givers else mention.slot in turn.update

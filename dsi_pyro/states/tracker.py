@@ -1,22 +1,20 @@
 """Tracking a dialogue while it happens."""
 
-from __future__ import annotations
-
-from typing import Any
+from collections.abc import Callable
 
 from dsi_pyro.corpus.dialogue import Exchange
-from dsi_pyro.features.live import LiveFeaturizer
-from dsi_pyro.models.scoring import Follower
-from dsi_pyro.states.assignment import Assigner
 from dsi_pyro.states.predictions import TurnPrediction
-from dsi_pyro.states.updates import Listener
-from dsi_pyro.text.languages.knowledge import Knowledge
 
 
 class Tracker:
     """Takes one dialogue's turns as they come. Its states equal those of `Fit.predict`.
 
-    A turn costs the same however long the dialogue is. Nothing is written to disk.
+    Under the library's models, a turn costs the same however long the dialogue is. It writes no file.
+
+    Parameters
+    ----------
+    step : callable
+        Takes each user turn in order, with what the system said before it, and predicts it.
 
     Examples
     --------
@@ -26,19 +24,15 @@ class Tracker:
     >>> tracker.user("Three").state  # doctest: +SKIP
     """
 
-    def __init__(
-        self, featurize: LiveFeaturizer, follower: Follower, assigner: Assigner, knowledge: Knowledge
-    ) -> None:
-        self._featurize, self._follower, self._assigner = featurize, follower, assigner
-        self._listener = Listener(assigner.schema, assigner.readout, knowledge)
+    def __init__(self, step: Callable[[Exchange], TurnPrediction]) -> None:
+        self._step = step
         self._system: list[str] = []
-        self._memory: Any = None
-        self._begun = False
+        self._state: dict[str, str] = {}
 
     @property
     def state(self) -> dict[str, str]:
         """The state so far."""
-        return dict(self._listener.state)
+        return dict(self._state)
 
     def system(self, text: str) -> dict[str, str]:
         """Take a system turn, and return the state, which only the user changes."""
@@ -47,13 +41,6 @@ class Tracker:
 
     def user(self, text: str) -> TurnPrediction:
         """Take a user turn, and return its update and the state so far."""
-        exchange = Exchange("\n".join(self._system), text)
-        reply, turn = self._featurize(exchange)
-        if self._begun:  # what the system says before the user's first turn replies to nothing
-            self._memory, offered = self._follower.reply(self._memory, reply.batch)
-            (offers,) = self._assigner.offers(offered, [reply.candidates])
-            self._listener.hear_system(exchange.system, reply.candidates, offers)
-        self._memory, scores = self._follower.user(self._memory, turn.batch)
-        self._system, self._begun = [], True
-        (assigned,) = self._assigner.user(scores, [turn.candidates])
-        return self._listener.hear_user(exchange, int(scores.turn_domain[0]), assigned)
+        turn = self._step(Exchange("\n".join(self._system), text))
+        self._system, self._state = [], dict(turn.state)
+        return turn

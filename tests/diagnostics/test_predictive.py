@@ -16,6 +16,8 @@ def test_statistics_of_a_batch_counted_by_hand():
         def slot_evidence(self, batch):
             return SlotEvidence({"weight": torch.eye(3)[[0, 0, 1, 0, 2]]}, torch.tensor([0, 0, 0, 1, 1]))
 
+        sample_evidence = reply_evidence = slot_evidence
+
     value, embedding = torch.tensor([5, 6, 7, 5, 7]), torch.tensor([[0.0], [9], [1], [2], [1]])
     batch = Batch(2, 2, torch.tensor([0, 0, 1]), torch.tensor([0, 0, 0, 1, 2]), value, embedding)
     assert summarize(Assigner(), batch).statistics == pytest.approx(

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.inference import History, Training, elbo_terms, start_model, train
-from dsi_pyro.models import DSIGM, Batch, DSIBase, Sizes, SlotModel, priors, seeded
+from dsi_pyro.inference import History, Policy, Training, elbo_terms, policy_for, start_model, train
+from dsi_pyro.models import DSIGM, Batch, DSIBase, ModelSpec, Sizes, SlotModel, priors, seeded
 
 SIZES = Sizes(values=9, embedding=3)
 SPEC = DSIGM(prior=priors.StickBreaking(3), slots=4, latent=2, hidden=4)
@@ -156,11 +156,21 @@ def test_dialogues_without_candidates_or_turns_train_but_a_corpus_without_any_is
         start_model(SPEC, SIZES, sparse.select(torch.tensor([1, 2])))
 
 
+class UnigramSpec(ModelSpec):
+    def build(self, sizes):
+        return Unigram(self, sizes)
+
+
+@policy_for.register
+def unigram_policy(spec: UnigramSpec):
+    return Policy(Training(steps=150, learning_rate=0.1, batch_size=15))
+
+
 class Unigram(SlotModel):
     """A model with no z, and settings of its own."""
 
-    def __init__(self):
-        super().__init__()
+    def __init__(self, spec, sizes):
+        super().__init__(spec, sizes)
         self.table = priors.Dirichlet(2.0).site("table", (SIZES.values,))
 
     def model(self, batch):
@@ -173,14 +183,11 @@ class Unigram(SlotModel):
         self.register()
         self.guide_globals()
 
-    def default_training(self):
-        return Training(steps=150, learning_rate=0.1, batch_size=15)
-
-    initialize = slot_evidence = domain_posterior = log_likelihood = None
+    initialize = posterior = None
 
 
 def test_a_model_without_z_reaches_its_known_optimum_from_mini_batches():
-    model = Unigram()
+    model = UnigramSpec().build(SIZES)
     history = train(model, TRAINING)
     counts = TRAINING.value.bincount(minlength=SIZES.values) + 2
     torch.testing.assert_close(model.table.value, counts / counts.sum(), atol=0.01, rtol=0)

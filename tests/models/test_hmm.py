@@ -2,11 +2,10 @@ import itertools
 from dataclasses import replace
 
 import pyro
-import pyro.distributions as dist
 import pytest
 import torch
 from pyro import poutine
-from pyro.infer import SVI, Predictive, Trace_ELBO, TraceEnum_ELBO
+from pyro.infer import SVI, Predictive, Trace_ELBO
 from sklearn.metrics import adjusted_rand_score
 
 from dsi_pyro.core.errors import DSIError
@@ -14,6 +13,7 @@ from dsi_pyro.inference import Training, start_model, train
 from dsi_pyro.inference.elbo import site_terms
 from dsi_pyro.models import DSIHMM, Batch, Sizes, Tempered, from_dict, seeded, to_dict
 from dsi_pyro.models.hmm.chain import Chain
+from dsi_pyro.models.hmm.enumerated import enumerated_log_likelihood
 from dsi_pyro.models.priors import Count, Dirichlet, Normal, Sticky
 
 SIZES = Sizes(values=4, embedding=4, words=7)
@@ -37,36 +37,9 @@ def tiny():
         return model, model.simulate(counts([2, 3, 1])).batch
 
 
-def enumerated(model, dialogue):
-    """The equations with every discrete variable as a site of its own, for one dialogue."""
-    at = {name: site.value for name, site in model.globals().items()}
-    enumerate_ = {"enumerate": "parallel"}
-    domain = None
-    for t in range(dialogue.turns):
-        probs = at["domain_weights"] if domain is None else at["transitions"][domain]
-        domain = pyro.sample(f"d{t}", dist.Categorical(probs), infer=enumerate_)
-        for p, side in (("", dialogue), ("reply_", dialogue.reply)):
-            act = pyro.sample(f"{p}a{t}", dist.Categorical(at[f"{p}act_weights"]), infer=enumerate_)
-            words = 0.35 * at["domain_words"][domain] + 0.65 * at[f"{p}act_words"][act]
-            for i in (side.word_turn == t).nonzero()[:, 0]:
-                pyro.sample(f"{p}w{i}", dist.Categorical(words), obs=side.word[i])
-            for c in (side.candidate_turn == t).nonzero()[:, 0]:
-                k = pyro.sample(
-                    f"{p}k{c}", dist.Categorical(at[f"{p}slot_weights"][domain]), infer=enumerate_
-                )
-                pyro.sample(f"{p}v{c}", dist.Categorical(at[f"{p}slot_values"][k]), obs=side.value[c])
-                for j, word in enumerate(side.context[c]):
-                    pyro.sample(f"{p}x{c}.{j}", dist.Categorical(at[f"{p}slot_context"][j][k]), obs=word)
-                scale = (at[f"{p}slot_scale"][0] ** 2 + 0.02**2).sqrt()
-                pyro.sample(
-                    f"{p}e{c}", dist.Normal(at[f"{p}slot_mean"][k], scale).to_event(1), obs=side.embedding[c]
-                )
-
-
 def test_summing_out_equals_pyros_enumeration(tiny):
     model, batch = tiny
-    elbo = TraceEnum_ELBO(max_plate_nesting=0)
-    expected = [-elbo.loss(enumerated, lambda *_: None, model, dialogue) for dialogue in batch.chunks(1)]
+    expected = enumerated_log_likelihood(model, batch).tolist()
     assert model.log_likelihood(batch).tolist() == pytest.approx(expected, rel=1e-4)
     terms = site_terms(model, batch)
     assert sum(terms[site] for site in OBSERVED) == pytest.approx(sum(expected), rel=1e-4)
@@ -102,7 +75,7 @@ def test_training_weights_reach_the_sites_as_they_reach_the_read_out(tiny):
     model, batch = tiny
     with Tempered(model.training_weights()):
         terms = site_terms(model, batch)
-    tempered = model._read(batch, model.training_weights()).belief.log_total.sum()
+    tempered = model.forward_pass(batch, model.spec.field_weights()).log_likelihood.sum()
     assert sum(terms[site] for site in OBSERVED) == pytest.approx(float(tempered), rel=1e-4)
     assert abs(tempered - model.log_likelihood(batch).sum()) > 1
 
@@ -111,10 +84,10 @@ def test_planted_domains_and_slots_are_recovered():
     sizes = Sizes(values=30, embedding=16, words=60)
     with seeded(0):
         truth = DSIHMM(domains=Count(3, 3), slots=Count(6, 6), acts=2, domain_share=0.6).build(sizes)
-        truth.domain_words.start_at(100 * torch.eye(4)[:3].repeat_interleave(15, 1))
-        for speaker in truth.speakers:
+        truth.emissions.domain_words.start_at(100 * torch.eye(4)[:3].repeat_interleave(15, 1))
+        for speaker in (truth.emissions.user, truth.emissions.system):
             speaker.act_words.start_at(100 * torch.eye(4)[[3, 3]].repeat_interleave(15, 1))
-            speaker.table.start_at(100 * torch.eye(6).repeat_interleave(5, 1))
+            speaker.values.start_at(100 * torch.eye(6).repeat_interleave(5, 1))
             speaker.context.start_at(1e4 * torch.eye(60)[0].expand(5, 6, 60))
             speaker.mean.start_at(torch.randn_like(speaker.mean.loc) / 2)
         drawn = truth.simulate(counts(300 * [6], words=4))
@@ -133,9 +106,9 @@ def test_it_is_plain_pyro(tiny):
     spec = DSIHMM(values=Dirichlet(1.0, mode="variational"), means=Normal(mode="variational"), acts=2)
     with seeded(0), pyro.get_param_store().scope():
         model = start_model(spec, SIZES, batch)
-        before = model.user.table.loc.clone()
+        before = model.emissions.user.values.loc.clone()
         SVI(model.model, model.guide, pyro.optim.Adam({"lr": 0.1}), Trace_ELBO()).step(batch)
-        assert not model.user.table.loc.equal(before)
+        assert not model.emissions.user.values.loc.equal(before)
         draws = Predictive(model.model, guide=model.guide, num_samples=3)(batch.unobserved())
         assert draws["value"].shape == (3, batch.candidates)
         trace = poutine.trace(poutine.condition(model.model, {"value": batch.value})).get_trace(
@@ -148,7 +121,7 @@ def test_it_is_plain_pyro(tiny):
 def test_its_priors_are_checked_and_stored():
     spec = DSIHMM(domains=Count(2, 9), transitions=Sticky(0.8, 10, "fixed"))
     assert from_dict(to_dict(spec)) == spec
-    torch.testing.assert_close(spec.build(SIZES).transitions.value, torch.tensor([[0.9, 0.1], [0.1, 0.9]]))
+    torch.testing.assert_close(spec.build(SIZES).transition_matrix(), torch.tensor([[0.9, 0.1], [0.1, 0.9]]))
     with pytest.raises(DSIError, match="stay must be"):
         Sticky(1.0)
     with pytest.raises(DSIError, match="must not exceed"):

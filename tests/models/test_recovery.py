@@ -83,7 +83,7 @@ def test_a_seed_takes_its_slot_and_the_values_that_go_with_it(planted):
     assert torch.nonzero(concentration > 1).tolist() == [[0, 21], [0, 22]]
     with pytest.raises(DSIError, match="none of the seed values for 'day'"):
         start_model(spec, sizes, drawn.batch, seed_values=[[]])
-    with pytest.raises(DSIError, match="plant_seeds"):
+    with pytest.raises(DSIError, match="seed_values must hold"):
         start_model(spec, sizes, drawn.batch)
 
 

@@ -188,7 +188,7 @@ def test_the_domain_path_and_the_transitions_are_the_models(hmm_fit, few):
     np.testing.assert_allclose(ax.images[0].get_array(), posterior[1:4], atol=1e-6)
     assert rows(ax)[0].startswith(few.corpus[2].user_turns[1].text[:20])
     matrix = plots.transitions(hmm_fit).images[0].get_array()
-    np.testing.assert_allclose(matrix, hmm_fit.model.transitions.value.detach())
+    np.testing.assert_allclose(matrix, hmm_fit.model.globals()["transitions"].value.detach())
 
 
 def test_each_value_stands_beside_its_own_probability(hmm_fit):
@@ -258,7 +258,7 @@ def test_a_misfit_is_drawn_apart_from_the_replicates(check):
         (lambda f: plots.latents([f["gm"], f["hmm"]], method="pca"), "DSI-HMM has no z"),
         (lambda f: plots.kl(f["hmm"]), "DSI-HMM has no z"),
         (lambda f: plots.prior_posterior(f["hmm"]), "DSI-HMM has no z"),
-        (lambda f: plots.transitions(f["gm"]), "only DSI-HMM"),
+        (lambda f: plots.transitions(f["gm"]), "DSI-GM has no transition matrix"),
         (lambda f: plots.weights(f["base"]), "one component"),
         (lambda f: plots.domain_path(f["base"]), "one domain"),
         (lambda f: plots.domain_path(f["hmm"], "nobody"), "no dialogue 'nobody'"),

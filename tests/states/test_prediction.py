@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 import dsi_pyro as dsi
 from dsi_pyro.features.live import LiveFeaturizer
-from dsi_pyro.models.scoring import Follower
+from dsi_pyro.states.candidate_reader import Rereading
 from dsi_pyro.states.predictions import accumulate
 
 NEW = dsi.sample(12, seed=7)
@@ -68,15 +68,15 @@ def test_the_tracker_equals_predict(fit):
 
 
 def test_the_forward_recursion_equals_reading_the_dialogue_again(hmm_fit):
-    """The second is what a model with no follower of its own gets."""
-    featurize, followers = (
+    """The second is what a model with no filter of its own gets."""
+    featurize, filters = (
         LiveFeaturizer(hmm_fit.featurizer),
-        (hmm_fit.model.follower(), Follower(hmm_fit.model)),
+        (hmm_fit.model.filter(), Rereading(hmm_fit.model)),
     )
     memories = [None, None]
     messages = [message.batch for exchange in NEW[0].exchanges() for message in featurize(exchange)]
     for number, message in enumerate(messages[1:]):
-        steps = [getattr(follower, ("user", "reply")[number % 2]) for follower in followers]
+        steps = [getattr(filter_, ("user", "reply")[number % 2]) for filter_ in filters]
         memories, (quick, slow) = zip(
             *(step(m, message) for step, m in zip(steps, memories, strict=True)), strict=True
         )

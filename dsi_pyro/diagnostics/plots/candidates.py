@@ -12,6 +12,7 @@ from dsi_pyro.diagnostics.plots.style import COLORS, SMALL, finish, label_rows, 
 from dsi_pyro.diagnostics.plots.text import shorten
 from dsi_pyro.features.store import Features
 from dsi_pyro.fitting.fit import Fit
+from dsi_pyro.models.abilities import HasClusters, require
 
 
 def candidate(
@@ -46,9 +47,10 @@ def candidate(
     ax : Axes, optional
     """
     check(Natural, top=top)
+    model = require(fit.model, HasClusters, "has no clusters of candidates whose terms could be plotted")
     features, schema = one_dialogue(fit, data, dialogue), fit.schema
     row, title = _find(fit, features, text, turn)
-    evidence = fit.model.slot_evidence(features.batch)
+    evidence = model.slot_evidence(features.batch)
     terms = torch.stack([evidence.weights.get(name, 1) * term[row] for name, term in evidence.terms.items()])
     terms = terms.detach() / fit.readout.temperature
     probabilities, clusters = terms.sum(0).softmax(-1).topk(min(top, terms.shape[1]))

@@ -12,7 +12,7 @@ from dsi_pyro.core.batch import Batch
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.diagnostics.inputs import some_dialogues
-from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, domain_labels, one_dialogue, with_z
+from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, domain_labels, one_dialogue
 from dsi_pyro.diagnostics.plots.style import (
     BLACK,
     SKY,
@@ -26,13 +26,11 @@ from dsi_pyro.diagnostics.plots.style import (
 )
 from dsi_pyro.diagnostics.plots.text import shorten
 from dsi_pyro.fitting.fit import Fit
-from dsi_pyro.models import seeded
-from dsi_pyro.models.amortized.model import AmortizedModel
-from dsi_pyro.models.distributions import GaussianMixture
-from dsi_pyro.models.hmm.model import HMMModel
-from dsi_pyro.states.display import model_name
+from dsi_pyro.models import SlotModel, seeded
+from dsi_pyro.models.abilities import HasChain, HasComponents, HasDomains, HasLatent, require
+from dsi_pyro.models.priors.latent import responsibilities
 
-DRAWS, PRIOR_DRAWS = 200, 2000
+DRAWS = 200
 MOST_DOMAINS = 20
 
 
@@ -52,16 +50,16 @@ def weights(fit: Fit, data: Data = None, *, most: int = 30, ax: Axes | None = No
     ax : Axes, optional
     """
     check(Natural, most=most)
-    model = fit.model if isinstance(fit.model, HMMModel) else with_z(fit)
+    model, mixture = fit.model, require(fit.model, HasComponents, "has no components, so no weights to plot")
     with seeded(0), model.frozen():
-        central = _weights(model)
+        central = mixture.component_weights()
         if len(central) == 1:
             raise DSIError("this fit has one component, so it has no weights to plot")
-        sites = [model.initial] if isinstance(model, HMMModel) else list(model.prior.sites.values())
+        sites = mixture.component_sites()
         draws = []
         for _ in range(DRAWS if any(site.mode == "variational" for site in sites) else 1):
             with model.globals_at({site.name: site.posterior().sample() for site in sites}):
-                draws.append(_weights(model))
+                draws.append(mixture.component_weights())
         shares = (
             None
             if data is None and fit.features is None
@@ -80,7 +78,7 @@ def weights(fit: Fit, data: Data = None, *, most: int = 30, ax: Axes | None = No
     if shares is not None:
         ax.barh(positions, rows(shares), height=0.7, color=SKY, label="share of the turns")
     low, high = np.quantile(rows(torch.stack(draws)), [0.05, 0.95], axis=0)
-    name = "at the first turn" if isinstance(model, HMMModel) else "weight"
+    name = "at the first turn" if isinstance(model, HasChain) else "weight"
     name += ", 90% interval" * (not np.allclose(low, high))
     intervals(ax, positions, rows(central), low, high, color=BLACK, label=name)
     label_rows(ax, labels)
@@ -106,8 +104,9 @@ def domain_path(
         The user turns to show.
     ax : Axes, optional
     """
+    model = require(fit.model, HasDomains, "has no domains to plot")
     features = one_dialogue(fit, data, dialogue)
-    posterior = fit.model.domain_posterior(features.batch).numpy()
+    posterior = model.domain_posterior(features.batch).numpy()
     if posterior.shape[1] == 1:
         raise DSIError("this fit has one domain, so every turn is in it")
     said = [f"{shorten(turn.text, 52)}  {n}" for n, turn in enumerate(features.corpus[0].user_turns)]
@@ -121,37 +120,25 @@ def domain_path(
 
 
 def transitions(fit: Fit, ax: Axes | None = None) -> Axes:
-    """Plot DSI-HMM's transition matrix. The shading is stretched at the low end, where the moves lie.
+    """Plot the domains' transition matrix. The shading is stretched at the low end, where the moves lie.
 
     Parameters
     ----------
     fit : Fit
     ax : Axes, optional
     """
-    if not isinstance(fit.model, HMMModel):
-        raise DSIError(f"{model_name(fit.model.spec)} has no transition matrix: only DSI-HMM has")
-    matrix = fit.model.transitions.value.detach().numpy()
+    chain = require(fit.model, HasChain, "has no transition matrix, as DSI-HMM has")
+    matrix = chain.transition_matrix().detach().numpy()
     labels = domain_labels(fit, len(matrix))
     ax = tall_canvas(ax, 1.3 * len(labels), width=2 + 0.32 * max(len(labels), 8), margin=1.8)
     heat_map(ax, pd.DataFrame(matrix, labels, labels), gamma=0.4)
     return finish(ax, "Transition probabilities", "to", "from")
 
 
-def _weights(model: HMMModel | AmortizedModel) -> Tensor:
-    """Return the components' weights at the globals' current values, shape (D,)."""
-    if isinstance(model, HMMModel):
-        return model.initial.value
-    z = model.prior.distribution()
-    if isinstance(z, GaussianMixture):
-        return z.log_weights.exp()
-    if isinstance(z, torch.distributions.MixtureSameFamily):
-        return z.mixture_distribution.probs
-    # Under any mixture, a weight is the mean responsibility.
-    return model.prior.responsibilities(z.sample((PRIOR_DRAWS,))).mean(0)
-
-
-def _shares(model: HMMModel | AmortizedModel, batch: Batch) -> Tensor:
+def _shares(model: SlotModel, batch: Batch) -> Tensor | None:
     """Return the mean responsibilities, shape (D,). DSI-base may have components, though no domains."""
-    if isinstance(model, AmortizedModel):
-        return model.prior.responsibilities(model.latent_posterior(batch).mean).mean(0)
-    return torch.cat([model.domain_posterior(chunk) for chunk in batch.chunks()]).mean(0)
+    if isinstance(model, HasLatent):
+        return responsibilities(model.latent_prior(), model.latent_posterior(batch).mean).mean(0)
+    if isinstance(model, HasDomains):
+        return torch.cat([model.domain_posterior(chunk) for chunk in batch.chunks()]).mean(0)
+    return None

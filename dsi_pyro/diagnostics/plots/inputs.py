@@ -7,8 +7,7 @@ from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics.plots.text import shorten, shorten_name
 from dsi_pyro.features.store import Features
 from dsi_pyro.fitting.fit import Fit
-from dsi_pyro.models.amortized.model import AmortizedModel
-from dsi_pyro.states.display import model_name
+from dsi_pyro.models.abilities import HasChain, HasLatent, require
 from dsi_pyro.states.schema import Schema, Slot
 
 Data = Features | Corpus | None
@@ -29,12 +28,10 @@ def one_dialogue(fit: Fit, data: Data, dialogue: int | str) -> Features:
     return features
 
 
-def with_z(fit: Fit) -> AmortizedModel:
+def with_z(fit: Fit) -> HasLatent:
     """Return the fit's model, which must have a state z."""
-    if not isinstance(fit.model, AmortizedModel):
-        name = model_name(fit.model.spec)
-        raise DSIError(f"{name} has no z to plot: for its domains use plots.domain_path or plots.transitions")
-    return fit.model
+    instead = ": for its domains use plots.domain_path or plots.transitions"
+    return require(fit.model, HasLatent, "has no z to plot" + instead * isinstance(fit.model, HasChain))
 
 
 def require_result(result: object, kind: type, maker: str) -> None:

@@ -19,7 +19,8 @@ from dsi_pyro.diagnostics.plots.style import COLORS, MARKERS, PALE, canvas, fini
 from dsi_pyro.diagnostics.plots.text import shorten
 from dsi_pyro.evaluation.domains import gold_domains
 from dsi_pyro.fitting.fit import Fit
-from dsi_pyro.states.display import model_name
+from dsi_pyro.models.interface import model_name
+from dsi_pyro.models.priors.latent import responsibilities
 
 Color = Literal["induced", "gold"]
 Method = Literal["tsne", "pca"]
@@ -117,9 +118,8 @@ def _map(
         if domains.isna().all():
             raise DSIError('the gold slots have no domains, as "hotel" in "hotel-area": use color="induced"')
     else:
-        with model.frozen():
-            component = model.prior.responsibilities(z).argmax(-1).numpy()
-        domains = pd.Series(np.array(domain_labels(fit, model.prior.components))[component])
+        probs = responsibilities(model.latent_prior(), z).detach()
+        domains = pd.Series(np.array(domain_labels(fit, probs.shape[1]))[probs.argmax(-1).numpy()])
     domains = domains.iloc[features.batch.candidate_turn.unique().numpy()].dropna()
     if min(turns, len(domains)) < LEAST_TURNS:
         raise DSIError(f"a map of z needs {LEAST_TURNS} turns or more, not {min(turns, len(domains))}")

@@ -104,9 +104,9 @@ def _guide_and_prior(fit: Fit, data: Data) -> tuple[distributions.Normal, Any]:
     batch = some_dialogues(fit, data, DIALOGUES).batch
     turns = batch.candidate_turn.unique()
     turns = turns[torch.randperm(len(turns))[:TURNS]]
-    with model.frozen():
+    with fit.model.frozen():
         guide = model.latent_posterior(batch)
-        return distributions.Normal(guide.mean[turns], guide.stddev[turns]), model.prior.distribution()
+        return distributions.Normal(guide.mean[turns], guide.stddev[turns]), model.latent_prior()
 
 
 def _marginal_log_prob(prior: Any, z: Tensor) -> Tensor:

@@ -19,12 +19,16 @@ from pyro import poutine
 from torch import Tensor
 
 from dsi_pyro.core.batch import Batch, Sizes
-from dsi_pyro.models.amortized.model import PAPER_SETTINGS, AmortizedModel, AmortizedSpec
+from dsi_pyro.models.amortized.model import AmortizedModel
+from dsi_pyro.models.amortized.settings import PAPER_SETTINGS, AmortizedSpec
+from dsi_pyro.models.candidates import CandidatePosterior
 
 
 @dataclass(frozen=True, kw_only=True)
 class DSIBase(AmortizedSpec, stored_as="DSIBase"):
     """DSI-base, whose induced slots are the K slots themselves. `AmortizedSpec` lists the settings."""
+
+    display_name = "DSI-base"
 
     @classmethod
     def paper(cls, **changes: Any) -> DSIBase:
@@ -50,6 +54,11 @@ class BaseModel(AmortizedModel):
             with pyro.plate("turns", batch.turns, dim=-1):
                 z = pyro.sample("z", prior)
             self.observe_candidates(batch, z, decoders)
+
+    def posterior(self, batch: Batch, draw: bool = False) -> CandidatePosterior:
+        """Return the slot posteriors at the guide's mean z, or at one draw of z."""
+        guide = self.latent_posterior(batch)
+        return self.posterior_at(batch, guide.sample() if draw else guide.mean)
 
     def domain_posterior(self, batch: Batch) -> Tensor:
         """Put every turn in the one domain, shape (T, 1)."""

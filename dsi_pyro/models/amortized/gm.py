@@ -26,8 +26,9 @@ from torch import Tensor
 from dsi_pyro.core.batch import Batch, Sizes
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.randomness import seeded
-from dsi_pyro.models.amortized.model import PAPER_SETTINGS, AmortizedModel, AmortizedSpec
-from dsi_pyro.models.interface import SlotEvidence
+from dsi_pyro.models.amortized.model import AmortizedModel
+from dsi_pyro.models.amortized.settings import PAPER_SETTINGS, AmortizedSpec
+from dsi_pyro.models.candidates import CandidatePosterior
 from dsi_pyro.models.priors import Mixture, Prior
 from dsi_pyro.models.priors.latent import responsibilities
 
@@ -35,6 +36,8 @@ from dsi_pyro.models.priors.latent import responsibilities
 @dataclass(frozen=True, kw_only=True)
 class DSIGM(AmortizedSpec, stored_as="DSIGM"):
     """DSI-GM, whose induced slots are pairs of a domain and a slot. `AmortizedSpec` lists the settings."""
+
+    display_name = "DSI-GM"
 
     prior: Prior = field(default=Mixture(16))
 
@@ -72,19 +75,18 @@ class GMModel(AmortizedModel):
                 pyro.deterministic("domain_probs", responsibilities(mixture, z), event_dim=1)
             self.observe_candidates(batch, z, decoders)
 
+    @torch.no_grad()
+    def posterior(self, batch: Batch, draw: bool = False) -> CandidatePosterior:
+        """Return the posteriors at the guide's mean z and its likeliest domain, or at a draw of both."""
+        guide = self.latent_posterior(batch)
+        probs = self.prior.responsibilities(guide.mean)
+        z, domain = guide.mean, probs.argmax(-1)
+        if draw:
+            z, spoken = guide.sample(), batch.candidate_turn  # a turn with no candidate keeps its mode
+            domain[spoken] = torch.multinomial(self.prior.responsibilities(z), 1)[spoken, 0]
+        return self.posterior_at(batch, z, probs, domain)
+
+    @torch.no_grad()
     def domain_posterior(self, batch: Batch) -> Tensor:
-        """Return p(d | z) at the guide's mean z, shape (T, D)."""
-        with self.frozen():
-            return self.prior.responsibilities(self.encoder(batch).mean)
-
-    def slot_evidence(self, batch: Batch) -> SlotEvidence:
-        """Return the terms at the guide's mean z, with each turn's most responsible domain."""
-        with self.frozen():
-            z = self.encoder(batch).mean
-            return self._evidence(batch, z, self.prior.responsibilities(z).argmax(-1))
-
-    def sample_evidence(self, batch: Batch) -> SlotEvidence:
-        """Return the terms at one draw of z from the guide, with a domain drawn from p(d | z)."""
-        with self.frozen():
-            z = self.encoder(batch).sample()
-            return self._evidence(batch, z, torch.multinomial(self.prior.responsibilities(z), 1).squeeze(-1))
+        """Return p(d | z) at the guide's mean z, shape (T, D), without scoring any candidate."""
+        return self.prior.responsibilities(self.latent_posterior(batch).mean)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyro
 import pyro.distributions as dist
@@ -12,7 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from dsi_pyro.core.batch import Batch, Sizes
-from dsi_pyro.models.amortized.networks import RowNorm, observations, turn_sums
+from dsi_pyro.models.amortized.networks import RowNorm
+from dsi_pyro.models.amortized.settings import AmortizedSpec
+from dsi_pyro.models.clustering import SlotStart
 from dsi_pyro.models.distributions import (
     CategoricalMixture,
     EmbeddingMixture,
@@ -20,10 +22,6 @@ from dsi_pyro.models.distributions import (
     logs,
     value_log_probs,
 )
-
-if TYPE_CHECKING:
-    from dsi_pyro.models.amortized.model import AmortizedSpec
-    from dsi_pyro.models.clustering import SlotStart
 
 Decoders = tuple[Tensor, Tensor, Tensor]
 """Each slot's value probabilities (K, V), embedding mean (K, E) and variance (K, E) or (1, E)."""
@@ -52,9 +50,13 @@ class Likelihood(nn.Module, ABC):
     def start_at(self, start: SlotStart) -> None:
         """Set the decoders from a clustering."""
 
+    def roles(self) -> dict[str, nn.Module | Tensor]:
+        """Return the weights that are no global's, by the names that runs store them under."""
+        return {}
+
     def terms(self, batch: Batch) -> dict[str, Tensor]:
         """Return the log terms of the one-hot, mean and variance decoders, each of shape (C, K)."""
-        value, embedding = observations(batch)
+        value, embedding = batch.observations()
         table, mean, variance = self.decoders()
         distance, volume = gaussian_terms(embedding, mean, variance)
         return {
@@ -102,8 +104,8 @@ class Marginal(Likelihood):
         """Score the candidates under every slot once, since only π changes between draws of z."""
         terms = self.terms(batch)
         emission = terms["value"] + terms["mean"] + terms["variance"]
-        return lambda log_pi: turn_sums(
-            batch, (log_pi.index_select(0, batch.candidate_turn) + emission).logsumexp(-1)
+        return lambda log_pi: batch.turn_sums(
+            (log_pi.index_select(0, batch.candidate_turn) + emission).logsumexp(-1)
         )
 
     def start_at(self, start: SlotStart) -> None:
@@ -154,7 +156,7 @@ class Pooled(Likelihood):
 
         def score(log_pi: Tensor) -> Tensor:
             values, embeddings = self._distributions(batch, log_pi)
-            return turn_sums(batch, values.log_prob(batch.value) + embeddings.log_prob(batch.embedding))
+            return batch.turn_sums(values.log_prob(batch.value) + embeddings.log_prob(batch.embedding))
 
         return score
 
@@ -171,6 +173,13 @@ class Pooled(Likelihood):
         for norm, shift, gain in zip(self.norms, shifts, gains, strict=True):
             norm.get_parameter("bias").copy_(shift)
             norm.get_parameter("weight").copy_(gain)
+
+    def roles(self) -> dict[str, nn.Module | Tensor]:
+        """Return each decoder's rows and BatchNorm, by the names that runs store them under."""
+        roles: dict[str, nn.Module | Tensor] = {}
+        for name, rows, norm in zip(("value", "mean", "log_variance"), self.rows, self.norms, strict=True):
+            roles |= {f"decoder.{name}.rows": rows, f"decoder.{name}.norm": norm}
+        return roles
 
     def _distributions(self, batch: Batch, log_pi: Tensor) -> tuple[Any, Any]:
         pi = log_pi.exp()

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from dsi_pyro.core.batch import Batch, Sizes
-from dsi_pyro.core.errors import DSIError
 
 
 class RowNorm(nn.BatchNorm1d):
@@ -55,23 +54,24 @@ class TurnEncoder(nn.Module):
             for _ in range(2)
         )
 
+    def roles(self) -> dict[str, nn.Module]:
+        """Return the layers by the names that runs store them under."""
+        return {
+            "guide.value_input": self.value_rows,
+            "guide.value_hidden": self.value_tower[1],
+            "guide.embedding_input": self.embedding_layer,
+            "guide.embedding_hidden": self.embedding_tower[1],
+            "guide.mean": self.mean[0],
+            "guide.mean.norm": self.mean[1],
+            "guide.log_variance": self.log_variance[0],
+            "guide.log_variance.norm": self.log_variance[1],
+        }
+
     def forward(self, batch: Batch) -> dist.Independent:
         """Return q(z | turn), with batch shape (T,) and event shape (Z,)."""
-        value, embedding = observations(batch)
-        size = turn_sums(batch, embedding.new_ones(batch.candidates, 1)).clamp(min=1)
-        from_values = self.value_tower(turn_sums(batch, self.value_rows(value)))
-        from_embeddings = self.embedding_tower(self.embedding_layer(turn_sums(batch, embedding) / size))
+        value, embedding = batch.observations()
+        size = batch.turn_sums(embedding.new_ones(batch.candidates, 1)).clamp(min=1)
+        from_values = self.value_tower(batch.turn_sums(self.value_rows(value)))
+        from_embeddings = self.embedding_tower(self.embedding_layer(batch.turn_sums(embedding) / size))
         hidden = torch.cat([from_values, from_embeddings], -1)
         return dist.Normal(self.mean(hidden), (self.log_variance(hidden) / 2).exp()).to_event(1)
-
-
-def observations(batch: Batch) -> tuple[Tensor, Tensor]:
-    """Return the values, shape (C,), and embeddings, shape (C, E), of a batch that must have them."""
-    if batch.value is None or batch.embedding is None:
-        raise DSIError("the guide needs a batch with values and embeddings; only the model simulates them")
-    return batch.value, batch.embedding
-
-
-def turn_sums(batch: Batch, rows: Tensor) -> Tensor:
-    """Add up the candidates' rows, shape (C, ...), within each turn. Returns shape (T, ...)."""
-    return rows.new_zeros(batch.turns, *rows.shape[1:]).index_add(0, batch.candidate_turn, rows)

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, one_hot, pad
 
 from dsi_pyro.core.batch import Batch, members
+from dsi_pyro.models.amortized.autoencoder import Autoencoder
 from dsi_pyro.models.clustering import cluster, slot_statistics, start_domains, start_slots
-
-if TYPE_CHECKING:
-    from dsi_pyro.models.amortized.model import AmortizedModel
 
 SAMPLE_TURNS = 8000
 SEPARATION = 4.0
@@ -24,7 +21,7 @@ PRETRAINING_STEPS = 300
 PRETRAINING_DIALOGUES = 32
 
 
-def initialize_amortized(model: AmortizedModel, training: Batch) -> None:
+def initialize_amortized(model: Autoencoder, training: Batch) -> None:
     """Start every part of the model."""
     spec = model.spec
     label = start_slots(training, spec.slots, model.seed_values)
@@ -40,7 +37,7 @@ def initialize_amortized(model: AmortizedModel, training: Batch) -> None:
         _start_from_domains(model, training, label)
 
 
-def start_prior(model: AmortizedModel, training: Batch) -> None:
+def start_prior(model: Autoencoder, training: Batch) -> None:
     """Fit the prior to the guide's z, with components from k-means."""
     sample = sample_dialogues(training)
     guide = model.latent_posterior(sample)
@@ -54,7 +51,7 @@ def sample_dialogues(training: Batch) -> Batch:
     return training.select(torch.randperm(training.dialogues)[:wanted])
 
 
-def _start_from_domains(model: AmortizedModel, training: Batch, label: Tensor) -> None:
+def _start_from_domains(model: Autoencoder, training: Batch, label: Tensor) -> None:
     """Give each domain a point in z that decodes to its slot frequencies, and teach the guide to find it."""
     shares = start_domains(training, model.sizes.values, model.prior.components)
     counts = shares.new_zeros(model.spec.slots, shares.shape[1]).index_add(
@@ -84,7 +81,7 @@ def _start_from_domains(model: AmortizedModel, training: Batch, label: Tensor) -
     model.spec.prior.initialize(model.prior.sites, z, one_hot(domain, len(codes)).to(z))
 
 
-def _pretrain_autoencoder(model: AmortizedModel, training: Batch) -> None:
+def _pretrain_autoencoder(model: Autoencoder, training: Batch) -> None:
     """Train the guide's mean and the decoders with no prior, the first half of VaDE's recipe."""
 
     def error(dialogues: Tensor) -> Tensor:

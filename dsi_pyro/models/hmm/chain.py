@@ -1,17 +1,34 @@
-"""A Markov chain over the turns of ragged dialogues, and observations with the chain summed out."""
+"""A Markov chain over the turns of ragged dialogues: filtering, smoothing and sampling."""
 
-from __future__ import annotations
+from typing import Any
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, ClassVar
-
-import pyro.distributions as dist
 import torch
 from torch import Tensor
 
 from dsi_pyro.core.batch import Batch
+
+
+def filter_step(predicted: Any, likelihood: Any, transitions: Any) -> tuple[Any, Any]:
+    """Take one step of the forward recursion, on torch's tensors or on NumPy's arrays.
+
+    Training, batch prediction and the live tracker all filter by this.
+
+    Parameters
+    ----------
+    predicted : shape (..., D)
+        p(d[t] | earlier turns).
+    likelihood : shape (..., D)
+        p(x[t] | d[t]), up to a factor.
+    transitions : shape (D, D)
+
+    Returns
+    -------
+    filtered, predicted : shape (..., D)
+        p(d[t] | this and earlier turns), and p(d[t+1] | the same).
+    """
+    joint = predicted * likelihood
+    filtered = joint / joint.sum(-1, keepdims=True)
+    return filtered, filtered @ transitions
 
 
 class Chain:
@@ -52,10 +69,9 @@ class Chain:
         predictions = [prediction[:0]]
         for step in evidence[self._order].split(self._going or 1):
             predictions.append(prediction[: len(step)])
-            joint = predictions[-1] * step
-            prediction = (joint / joint.sum(-1, keepdim=True)) @ self.transitions
+            _, prediction = filter_step(predictions[-1], step, self.transitions)
         predicted = torch.cat(predictions)[self._order.argsort()]
-        joint = predicted * evidence
+        joint = predicted * evidence  # all turns at once, for the normalisers
         total = joint.sum(-1, keepdim=True)
         log_total = peak.new_zeros(self.dialogues).index_add(0, self.dialogue, (total.log() + peak)[:, 0])
         return predicted, joint / total, log_total
@@ -76,77 +92,3 @@ class Chain:
             following = torch.multinomial(step, 1)[:, 0]
             draws.append(following)
         return torch.cat(draws[::-1])[self._order.argsort()]
-
-
-@dataclass(frozen=True)
-class Belief:
-    """A chain, with log p(all that has been observed of a turn | its domain), of shape (T, D)."""
-
-    chain: Chain
-    log_evidence: Tensor
-
-    @cached_property
-    def log_total(self) -> Tensor:
-        """Each dialogue's log p(all that has been observed), shape (N,)."""
-        return self.chain.filter(self.log_evidence)[2]
-
-
-class Conditional(dist.TorchDistribution):
-    """p(x | what was observed before it) in each dialogue, with every discrete variable summed out.
-
-    The batch shape is (N,). A value is ragged: it has a row for each of the batch's words or candidates.
-
-    Parameters
-    ----------
-    before : Belief
-    evidence : callable
-        Takes x and a training weight. Returns what x adds to the log evidence, shape (T, D).
-    draw : callable
-        Takes each turn's domain, shape (T,), and draws x.
-
-    Attributes
-    ----------
-    weight : float
-        A power on x's emission, inside the sums. The density is normalised only when it is 1.
-    """
-
-    arg_constraints: ClassVar[dict[str, Any]] = {}
-
-    def __init__(
-        self,
-        before: Belief,
-        evidence: Callable[[Tensor, float], Tensor],
-        draw: Callable[[Tensor], Tensor],
-    ) -> None:
-        self.before, self.evidence, self.draw, self.weight = before, evidence, draw, 1.0
-        self._last: tuple[Tensor, Belief] | None = None
-        super().__init__(torch.Size([before.chain.dialogues]), validate_args=False)
-
-    def expand(self, batch_shape: Any, _instance: Any = None) -> Conditional:
-        """Stay as it is, for it already covers the plate of dialogues."""
-        return self
-
-    def tempered(self, weight: float) -> Conditional:
-        """Take a training weight. It is set in place, since later sites are conditioned on this one."""
-        self.weight *= weight
-        return self
-
-    def after(self, x: Tensor) -> Belief:
-        """Return the belief once x is observed too."""
-        if self._last is None or self._last[0] is not x:
-            self._last = (
-                x,
-                Belief(self.before.chain, self.before.log_evidence + self.evidence(x, self.weight)),
-            )
-        return self._last[1]
-
-    def log_prob(self, value: Tensor) -> Tensor:
-        """Return log p(x | what came before), shape (N,), by the chain rule."""
-        return self.after(value).log_total - self.before.log_total
-
-    @torch.no_grad()
-    def sample(self, sample_shape: Any = ()) -> Tensor:
-        """Draw the domains given what came before, then x given them."""
-        if sample_shape:
-            return torch.stack([self.sample(sample_shape[1:]) for _ in range(sample_shape[0])])
-        return self.draw(self.before.chain.sample(self.before.log_evidence))

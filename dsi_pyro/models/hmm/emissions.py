@@ -1,10 +1,10 @@
-"""What one speaker says in DSI-HMM, given the turn's domain: content words, and candidates."""
+"""DSI-HMM's emission distributions: a turn's words given its domain, and a candidate given its slot."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
+from typing import NamedTuple
 
 import pyro.distributions as dist
 import torch
@@ -12,16 +12,14 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from dsi_pyro.core.batch import Batch
-from dsi_pyro.models.amortized.networks import turn_sums
 from dsi_pyro.models.distributions import gaussian_terms, logs, value_log_probs
 
-CANDIDATE_FIELDS = ("value", "context", "embedding")
 FLOOR = -40
-"""Under a slot's log likelihood relative to the best. Subnormal numbers would be many times slower."""
+"""A floor under a slot's log likelihood relative to the best. Subnormal numbers are many times slower."""
 
 
 @dataclass(frozen=True)
-class WordEmission:
+class WordMixture:
     """a ~ Categorical(acts) for each turn, and word ~ Categorical(λ φ[d] + (1 - λ) ψ[a]) for each word.
 
     Attributes
@@ -55,7 +53,7 @@ class WordEmission:
         by_turn = embedding_bag(index, table.flatten(1), starts, mode="sum")
         return (weight * by_turn.unflatten(1, table.shape[1:]) + logs(self.acts)).logsumexp(-1)
 
-    def draw(self, batch: Batch, domain: Tensor) -> Tensor:
+    def sample(self, batch: Batch, domain: Tensor) -> Tensor:
         """Draw the words, shape (W,), given each turn's domain, shape (T,)."""
         turn = _word_turn(batch)
         act = _draw_rows(self.acts[None], torch.zeros_like(domain))
@@ -64,76 +62,70 @@ class WordEmission:
 
 
 @dataclass(frozen=True)
-class CandidateEmission:
-    """k ~ Categorical(weights[d]) for each candidate. Slot k emits its value, context and embedding.
+class Categorical:
+    """value ~ Categorical(table[k]), for a table θ of shape (K, V)."""
 
-    Attributes
-    ----------
-    weights : Tensor, shape (D, K)
-    values : Tensor, shape (K, V)
-    context : Tensor, shape (5, K, W)
-    mean : Tensor, shape (K, E)
-    variance : Tensor, shape (1, E)
-    """
+    table: Tensor
 
-    weights: Tensor
-    values: Tensor
-    context: Tensor
+    def log_probs(self, value: Tensor) -> Tensor:
+        """Return log p(value | k), shape (C, K)."""
+        return value_log_probs(logs(self.table), value)
+
+    def sample(self, slot: Tensor) -> Tensor:
+        """Draw a value for each of some slots, shape (C,)."""
+        return _draw_rows(self.table, slot)
+
+
+@dataclass(frozen=True)
+class Categoricals:
+    """context[j] ~ Categorical(tables[j, k]), independently, for tables χ of shape (5, K, W)."""
+
+    tables: Tensor
+
+    def log_probs(self, context: Tensor) -> Tensor:
+        """Return log p(context | k), shape (C, K)."""
+        return reduce(Tensor.add_, map(value_log_probs, logs(self.tables), context.T))
+
+    def sample(self, slot: Tensor) -> Tensor:
+        """Draw a context for each of some slots, shape (C, 5)."""
+        return torch.stack([_draw_rows(table, slot) for table in self.tables], -1)
+
+
+@dataclass(frozen=True)
+class Normal:
+    """embedding ~ Normal(mean[k], diag variance), for a mean of shape (K, E) and a variance of (1, E)."""
+
     mean: Tensor
     variance: Tensor
 
-    def log_probs(self, field: str, x: Tensor) -> Tensor:
-        """Return log p(x | k) for one of `CANDIDATE_FIELDS`, shape (C, K)."""
-        if field == "value":
-            return value_log_probs(logs(self.values), x)
-        if field == "context":
-            return reduce(Tensor.add_, map(value_log_probs, logs(self.context), x.T))
-        return torch.add(*gaussian_terms(x, self.mean, self.variance))
+    def log_probs(self, embedding: Tensor) -> Tensor:
+        """Return log p(embedding | k), shape (C, K)."""
+        return torch.add(*gaussian_terms(embedding, self.mean, self.variance))
 
-    def evidence(self, batch: Batch, log_probs: Tensor) -> Tensor:
-        """Sum the slots out of log p(x | k), shape (C, K). Returns log p(the turn's x | d), shape (T, D)."""
-        peak = log_probs.detach().amax(-1, keepdim=True)
-        return turn_sums(batch, logs((log_probs - peak).clamp(min=FLOOR).exp() @ self.weights.T) + peak)
-
-    def draw_slots(self, batch: Batch, log_probs: Tensor, domain: Tensor) -> Tensor:
-        """Draw the slots, shape (C,), given what is known of each candidate and each turn's domain."""
-        return dist.Categorical(logits=logs(self.weights)[domain[batch.candidate_turn]] + log_probs).sample()
-
-    def draw(self, field: str, slot: Tensor) -> Tensor:
-        """Draw one of `CANDIDATE_FIELDS` for candidates in these slots."""
-        if field == "value":
-            return _draw_rows(self.values, slot)
-        if field == "context":
-            return torch.stack([_draw_rows(table, slot) for table in self.context], -1)
+    def sample(self, slot: Tensor) -> Tensor:
+        """Draw an embedding for each of some slots, shape (C, E)."""
         return dist.Normal(self.mean[slot], self.variance.sqrt()).sample()
 
 
-class Candidates:
-    """One speaker's candidates in a batch, observed a field at a time. The fields share the slot.
+class Speech(NamedTuple):
+    """One speaker's distributions. `slot_weights` is π, of shape (D, K)."""
 
-    Attributes
-    ----------
-    log_probs : Tensor, shape (C, K)
-        log p(the fields that have been observed | k).
-    """
+    words: WordMixture
+    slot_weights: Tensor
+    value: Categorical
+    context: Categoricals
+    embedding: Normal
 
-    def __init__(self, emission: CandidateEmission, batch: Batch) -> None:
-        self.emission, self.batch = emission, batch
-        self.log_probs = emission.weights.new_zeros(batch.candidates, emission.weights.shape[1])
-        self._evidence = emission.weights.new_zeros(batch.turns, len(emission.weights))
+    def slot_terms(self, said: Batch) -> dict[str, Tensor]:
+        """Return log p(field | k), shape (C, K), for each field of the candidates that is observed."""
+        observed = {field: getattr(said, field) for field in ("value", "context", "embedding")}
+        return {field: getattr(self, field).log_probs(x) for field, x in observed.items() if x is not None}
 
-    def next_field(self, field: str) -> tuple[Callable[[Tensor, float], Tensor], Callable[[Tensor], Tensor]]:
-        """Return a `Conditional`'s `evidence` and `draw` for a field, given the fields before it."""
-        known = self.log_probs
-        return partial(self._observe, field, known, self._evidence), partial(self._draw, field, known)
 
-    def _observe(self, field: str, known: Tensor, known_evidence: Tensor, x: Tensor, weight: float) -> Tensor:
-        self.log_probs = known + weight * self.emission.log_probs(field, x)
-        self._evidence = self.emission.evidence(self.batch, self.log_probs)
-        return self._evidence - known_evidence
-
-    def _draw(self, field: str, known: Tensor, domain: Tensor) -> Tensor:
-        return self.emission.draw(field, self.emission.draw_slots(self.batch, known, domain))
+def sum_out_slots(slot_weights: Tensor, log_probs: Tensor, said: Batch) -> Tensor:
+    """Return log p(a turn's candidates | d), shape (T, D), from π and log p(candidate | k), shape (C, K)."""
+    peak = log_probs.detach().amax(-1, keepdim=True)
+    return said.turn_sums(logs((log_probs - peak).clamp(min=FLOOR).exp() @ slot_weights.T) + peak)
 
 
 def _word_turn(batch: Batch) -> Tensor:

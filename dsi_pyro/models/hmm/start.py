@@ -1,21 +1,16 @@
 """Setting DSI-HMM's sizes and starting values from a sample of the training dialogues."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dsi_pyro.core.batch import FORMS, QUANTITIES, Batch
-from dsi_pyro.models.amortized.networks import observations
+from dsi_pyro.core.batch import FORMS, QUANTITIES, Batch, Sizes
 from dsi_pyro.models.clustering import cluster, with_seeds
-from dsi_pyro.models.hmm.emissions import CANDIDATE_FIELDS
-from dsi_pyro.models.hmm.topics import find_topics, sides
-
-if TYPE_CHECKING:
-    from dsi_pyro.models.hmm.model import HMMModel, Speaker
+from dsi_pyro.models.hmm.parts import Emissions, Speaker, Transitions
+from dsi_pyro.models.hmm.settings import HMMSpec
+from dsi_pyro.models.hmm.topics import find_topics
 
 SAMPLE_TURNS = 24_000
 TOPIC_TURNS = 24
@@ -23,52 +18,64 @@ TOPIC_TURNS = 24
 SLOTS_PER_ROOT = (2.0, 0.6)
 """K over the root of the number of candidates, for the user and for the system."""
 SLOT_ROUNDS = 4
-CODE_WIDTH, CONTEXT_WEIGHTS = 24, (0.7, 0.7, 0.5, 0.5)
+"""Rounds of hard EM after k-means."""
+CODE_WIDTH = 24
+"""The length of the random vector that stands for a context word in k-means."""
+CONTEXT_WEIGHTS = (0.7, 0.7, 0.5, 0.5)
+"""The weights of those vectors: for the words before and after a candidate, and the two that govern it."""
 
 
 @torch.no_grad()
-def start_hmm(model: HMMModel, training: Batch) -> None:
-    """Resize the model, and start every global at its conjugate posterior given a first clustering."""
-    spec, training = model.spec, training.in_pieces(TOPIC_TURNS)
-    sample = training.select(
-        torch.randperm(training.dialogues)[: 1 + SAMPLE_TURNS * training.dialogues // training.turns]
-    )
+def start_parts(
+    spec: HMMSpec, sizes: Sizes, training: Batch, seed_values: Sequence[Sequence[int]]
+) -> tuple[Transitions, Emissions]:
+    """Choose D and K, and start every global at its conjugate posterior given a first clustering."""
+    training = training.in_pieces(TOPIC_TURNS)
+    wanted = 1 + SAMPLE_TURNS * training.dialogues // training.turns
+    sample = training.select(torch.randperm(training.dialogues)[:wanted])
     topics = find_topics(
-        sample, model.sizes.words, spec.domains, spec.acts, spec.domain_share, spec.transitions.stay
+        sample, sizes.words, spec.domains, spec.acts, spec.domain_share, spec.transitions.stay
     )
     domain = topics.posterior()
-    candidates = (sample.candidates, 0 if sample.reply is None else sample.reply.candidates)
-    slots, reply_slots = (
-        spec.slots.clip(round(r * n**0.5)) for r, n in zip(SLOTS_PER_ROOT, candidates, strict=True)
-    )
-    model.resize(domain.shape[1], max(slots, len(spec.seeds) + 1), reply_slots)
 
-    continues = sample.positions() > 0
-    model.initial.start_at(sample.scale * domain[~continues].sum(0) + 1)
-    if model.transitions.mode != "fixed":
-        model.transitions.start_at(sample.scale * domain.roll(1, 0)[continues].T @ domain[continues])
+    transitions, continues = Transitions(spec, domain.shape[1]), sample.positions() > 0
+    transitions.initial.start_at(sample.scale * domain[~continues].sum(0) + 1)
+    if transitions.matrix.mode != "fixed":
+        transitions.matrix.start_at(sample.scale * domain.roll(1, 0)[continues].T @ domain[continues])
+
+    emissions = Emissions(spec, sizes, domain.shape[1], _slot_counts(spec, sample), seed_values)
     domain_words, *acts = (sample.scale * counts for counts in topics.counts())
-    model.domain_words.start_at(domain_words)
-    for i, (speaker, side) in enumerate(zip(model.speakers, sides(sample), strict=False)):
+    emissions.domain_words.start_at(domain_words)
+    speakers = (emissions.user, seed_values), (emissions.system, ())
+    for i, ((speaker, seeds), side) in enumerate(zip(speakers, sample.sides(), strict=False)):
         speaker.acts.start_at(acts[2 * i])
         speaker.act_words.start_at(acts[2 * i + 1])
         if side.candidates:
-            seeds, size = () if i else model.seed_values, len(speaker.mean.loc)
-            label = _cluster_by_form(side, size - len(seeds), model.sizes.embedding // 2)
-            label = with_seeds(side, label, size, seeds)
-            _start_slots(model, speaker, side, domain[side.candidate_turn], label)
+            slots = len(speaker.mean.loc)
+            label = with_seeds(side, _cluster_by_form(side, slots - len(seeds), sizes.span), slots, seeds)
+            _start_slots(speaker, emissions.domain_words.value, side, domain[side.candidate_turn], label)
+    return transitions, emissions
 
 
-def _start_slots(model: HMMModel, speaker: Speaker, side: Batch, domain: Tensor, label: Tensor) -> None:
+def _slot_counts(spec: HMMSpec, sample: Batch) -> tuple[int, int]:
+    """Return the user's K and the system's."""
+    candidates = (sample.candidates, 0 if sample.reply is None else sample.reply.candidates)
+    user, system = (
+        spec.slots.clip(round(r * n**0.5)) for r, n in zip(SLOTS_PER_ROOT, candidates, strict=True)
+    )
+    return max(user, len(spec.seeds) + 1), system
+
+
+def _start_slots(speaker: Speaker, domain_words: Tensor, side: Batch, domain: Tensor, label: Tensor) -> None:
     """Improve a labelling, shape (C,), by hard EM, given each candidate's domain posterior, shape (C, D)."""
-    weights = model.training_weights()
+    weights = speaker.spec.field_weights()
     for _ in range(SLOT_ROUNDS):
         _set_slots(speaker, side, domain, label, weights)
-        _, emission = speaker.emissions(model.domain_words.value, get=lambda site: site.value)
-        logits = (domain @ emission.weights).log()
-        for field in CANDIDATE_FIELDS:
+        speech = speaker.distributions(domain_words)
+        logits = (domain @ speech.slot_weights).log()
+        for field, weight in weights.items():  # one at a time, for each term is large
             if (observed := getattr(side, field)) is not None:
-                logits.add_(emission.log_probs(field, observed), alpha=weights[field])
+                logits.add_(getattr(speech, field).log_probs(observed), alpha=weight)
         label = logits.argmax(-1)
     _set_slots(speaker, side, domain, label, weights)
 
@@ -76,7 +83,7 @@ def _start_slots(model: HMMModel, speaker: Speaker, side: Batch, domain: Tensor,
 def _set_slots(
     speaker: Speaker, side: Batch, domain: Tensor, label: Tensor, weights: dict[str, float]
 ) -> None:
-    value, embedding = observations(side)
+    value, embedding = side.observations()
     slots = len(speaker.mean.loc)
 
     def totals(rows: Tensor) -> Tensor:
@@ -86,7 +93,7 @@ def _set_slots(
         return side.scale * torch.bincount(label * width + column, minlength=slots * width).view(slots, width)
 
     speaker.weights.start_at(totals(domain).T)
-    speaker.table.start_at(weights["value"] * table(value, speaker.table.loc.shape[1]))
+    speaker.values.start_at(weights["value"] * table(value, speaker.values.loc.shape[1]))
     if side.context is not None:
         counts = [table(column, speaker.context.loc.shape[2]) for column in side.context.T]
         speaker.context.start_at(weights["context"] * torch.stack(counts))
@@ -104,7 +111,7 @@ def _cluster_by_form(side: Batch, clusters: int, span_width: int) -> Tensor:
     An entity's role is in its context, so its context words join its embedding, as random codes. Which number
     or time it is says nothing, so those spans are left out.
     """
-    _, embedding = observations(side)
+    _, embedding = side.observations()
     if side.context is None or clusters < FORMS:
         return cluster(embedding, clusters)
     form = side.context[:, -1].where(side.context[:, -1] < FORMS, 0)

@@ -16,7 +16,7 @@ from torch.nn.functional import cosine_similarity, normalize
 from dsi_pyro.core.batch import Batch
 from dsi_pyro.models.clustering import factorize
 from dsi_pyro.models.hmm.chain import Chain
-from dsi_pyro.models.hmm.emissions import WordEmission
+from dsi_pyro.models.hmm.emissions import WordMixture
 from dsi_pyro.models.priors import Count
 
 WORD_SHARES = (0.005, 0.05, 0.12)
@@ -41,13 +41,13 @@ class Topics:
     ----------
     batch : Batch
     stay : float
-    speakers : list of WordEmission
+    speakers : list of WordMixture
         The user's and, if there is one, the system's. They share their domains' words.
     """
 
     batch: Batch
     stay: float
-    speakers: list[WordEmission]
+    speakers: list[WordMixture]
 
     @property
     def domain_words(self) -> Tensor:
@@ -89,7 +89,7 @@ class Topics:
 
     def _with_tables(self, tables: list[Tensor]) -> Topics:
         own = zip(self.speakers, tables[1::2], tables[2::2], strict=True)
-        return replace(self, speakers=[WordEmission(a, tables[0], w, s.domain_share) for s, a, w in own])
+        return replace(self, speakers=[WordMixture(a, tables[0], w, s.domain_share) for s, a, w in own])
 
     def _chain(self) -> Chain:
         domains = len(self.domain_words)
@@ -97,18 +97,13 @@ class Topics:
         return Chain(uniform, self.stay * torch.eye(domains) + (1 - self.stay) * uniform, self.batch)
 
     def _evidence(self) -> Tensor:
-        pairs = zip(self.speakers, sides(self.batch), strict=True)
+        pairs = zip(self.speakers, self.batch.sides(), strict=True)
         return torch.stack([speaker.evidence(side, _words(side)[1]) for speaker, side in pairs]).sum(0)
-
-
-def sides(batch: Batch) -> list[Batch]:
-    """Return the user's turns, and the system's replies if the batch has any."""
-    return [batch] if batch.reply is None else [batch, batch.reply]
 
 
 def find_topics(batch: Batch, words: int, domains: Count, acts: int, share: float, stay: float) -> Topics:
     """Start with too many domains, from an NMF of whole dialogues, and merge or drop them one at a time."""
-    turn, word = (torch.cat(column) for column in zip(*map(_words, sides(batch)), strict=True))
+    turn, word = (torch.cat(column) for column in zip(*map(_words, batch.sides()), strict=True))
     overall = normalize(torch.bincount(word, minlength=words) + 0.1, p=1, dim=0)
     turn, word, common = _first_uses(batch, turn, word, words)
     rank = max(_rank(batch, turn, word, least) for least in WORD_SHARES)
@@ -116,10 +111,8 @@ def find_topics(batch: Batch, words: int, domains: Count, acts: int, share: floa
     if len(start) > 1 and len(common):
         start[:, common] = factorize(_matrix(batch.turn_dialogue[turn], word, len(common)), len(start))[1]
     domain_words = normalize(torch.lerp(normalize(start, p=1), overall, 0.1), p=1)
-    act_words = (normalize(overall * (torch.rand(acts, words) + 0.5), p=1) for _ in sides(batch))
-    speakers = [
-        WordEmission(torch.full((acts,), 1 / acts), domain_words, table, share) for table in act_words
-    ]
+    act_words = (normalize(overall * (torch.rand(acts, words) + 0.5), p=1) for _ in batch.sides())
+    speakers = [WordMixture(torch.full((acts,), 1 / acts), domain_words, table, share) for table in act_words]
     topics = Topics(batch, stay, speakers).refined(FIRST_ROUNDS)
     while len(topics.domain_words) > domains.least and (fewer := _one_domain_less(topics)) is not None:
         topics = topics.with_domains(fewer).refined(LATER_ROUNDS)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import pyro.distributions as dist
 import torch
@@ -13,12 +13,24 @@ from torch import Tensor, nn
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Positive, Spec
+from dsi_pyro.models.distributions import GaussianMixture
 from dsi_pyro.models.priors.parameters import Global
+
+WEIGHT_DRAWS = 2000
+"""Draws of z that estimate the weights of a mixture which doesn't state them."""
 
 
 @dataclass(frozen=True)
 class Prior(Spec, ABC):
-    """A prior over z. Subclass it as a frozen dataclass and write `distribution`; the rest is optional."""
+    """A prior over z. Subclass it as a frozen dataclass and write `distribution`; the rest is optional.
+
+    Attributes
+    ----------
+    is_truncated : bool
+        Whether it stands for an infinite mixture, some of whose components ought to be empty.
+    """
+
+    is_truncated: ClassVar[bool] = False
 
     def sites(self, latent: int) -> list[Global]:
         """Return the prior's global parameters, each made by ``some_prior.site(name, shape)``."""
@@ -80,6 +92,16 @@ class PriorModule(nn.Module):
     def responsibilities(self, z: Tensor) -> Tensor:
         """Return p(d | z) at the globals' central values: shape (T, D), for z of shape (T, Z)."""
         return responsibilities(self.distribution(), z)
+
+    def weights(self) -> Tensor:
+        """Return p(d) at the globals' central values, shape (D,)."""
+        prior = self.distribution()
+        if isinstance(prior, GaussianMixture):
+            return prior.log_weights.exp()
+        if isinstance(prior, torch.distributions.MixtureSameFamily):
+            return prior.mixture_distribution.probs
+        # Under any mixture, a weight is the mean responsibility.
+        return responsibilities(prior, prior.sample((WEIGHT_DRAWS,))).mean(0)
 
 
 def responsibilities(prior: Any, z: Tensor) -> Tensor:

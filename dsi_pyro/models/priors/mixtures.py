@@ -119,6 +119,8 @@ class StickBreaking(GaussianComponents, stored_as="StickBreaking"):
         See `GaussianComponents`.
     """
 
+    is_truncated = True
+
     components: TwoOrMore = 20
     concentration: Positive = 1.0
     sticks: Mode = field(default="variational", kw_only=True)

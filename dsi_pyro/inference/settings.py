@@ -1,4 +1,4 @@
-"""The settings of a run of SVI. They live here because each model has its own defaults."""
+"""The settings of a run of SVI."""
 
 from __future__ import annotations
 
@@ -41,8 +41,3 @@ class Training(Spec, stored_as="Training"):
         """Return these settings, with those left at ``None`` taken from `defaults`."""
         given = {field.name: getattr(self, field.name) for field in fields(self)}
         return replace(defaults, **{name: value for name, value in given.items() if value is not None})
-
-
-DEFAULT_TRAINING = Training(
-    steps=1000, batch_size=32, learning_rate=0.01, momentum=0.9, warm_up=0.1, check_every=100, patience=3
-)

@@ -1,0 +1,91 @@
+"""The one seam between a fit and its states: induction, prediction and live tracking."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from dsi_pyro.core.allocation import without_collection
+from dsi_pyro.core.cluster import Scheduler, spread
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.randomness import seeded
+from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.features.featurizer import Featurizer
+from dsi_pyro.features.shards import Shard
+from dsi_pyro.features.store import Features
+from dsi_pyro.models.interface import model_name
+from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
+from dsi_pyro.states.schema import Schema
+from dsi_pyro.states.settings import ReadOut
+from dsi_pyro.states.tracker import Tracker
+from dsi_pyro.text.languages.knowledge import Knowledge
+
+
+@dataclass(frozen=True)
+class Reader(ABC):
+    """Turns one kind of posterior into slots and states. It is pickled for Dask's workers.
+
+    Attributes
+    ----------
+    model : SlotModel
+    schema : Schema
+    readout : ReadOut
+    knowledge : Knowledge
+    """
+
+    model: Any
+    schema: Schema
+    readout: ReadOut
+    knowledge: Knowledge
+
+    @staticmethod
+    @abstractmethod
+    def induce(model: Any, features: Features, readout: ReadOut) -> Schema:
+        """Return the slots that a model finds in the corpus that it was fitted on."""
+
+    @abstractmethod
+    def states(self, dialogues: Corpus, shard: Shard, draw: bool) -> list[list[TurnPrediction]]:
+        """Predict every user turn of some dialogues, which have at least one: by the mode, or by a draw."""
+
+    @abstractmethod
+    def trackers(self, featurizer: Featurizer) -> Callable[[], Tracker]:
+        """Prepare what all live trackers share, and return the function that makes one."""
+
+    def slot_posterior(self, features: Features) -> pd.DataFrame:
+        """Return each mention's probability for each induced slot."""
+        raise DSIError(f"{model_name(self.model.spec)} gives no table of slot posteriors")
+
+    def predict(
+        self, shards: Iterable[tuple[Corpus, Shard]], draw: int | None, scheduler: Scheduler
+    ) -> Iterator[DialoguePrediction]:
+        """Yield each dialogue's states. With a seed in `draw`, all rest on one draw of the globals."""
+        waiting: deque[Corpus] = deque()
+
+        def sent() -> Iterator[tuple[int, int | None, Corpus, Shard]]:
+            for number, (dialogues, shard) in enumerate(shards):
+                waiting.append(dialogues)
+                yield number, draw, dialogues, shard
+
+        for predicted in spread(Reader._predict_shard, self, sent(), scheduler):
+            for dialogue, turns in zip(waiting.popleft(), predicted, strict=True):
+                yield DialoguePrediction(dialogue.id, turns, dialogue)
+
+    @without_collection()
+    def _predict_shard(self, work: tuple[int, int | None, Corpus, Shard]) -> list[list[TurnPrediction]]:
+        number, draw, dialogues, shard = work
+        if not shard.batch.turns:
+            return [[] for _ in dialogues]
+        with ExitStack() as stack, torch.no_grad():
+            if draw is not None:
+                stack.enter_context(seeded(draw))
+                stack.enter_context(self.model.drawn_globals())
+                stack.enter_context(seeded(int(np.random.default_rng([draw, number]).integers(2**63))))
+            return self.states(dialogues, shard, draw is not None)

@@ -1,0 +1,20 @@
+"""Which reader serves which model."""
+
+from functools import singledispatch
+
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.models.candidates import CandidateModel
+from dsi_pyro.models.interface import SlotModel, model_name
+from dsi_pyro.states.candidate_reader import CandidateReader
+from dsi_pyro.states.reader import Reader
+
+
+@singledispatch
+def reader_for(model: SlotModel) -> type[Reader]:
+    """Return the reader of a model's posteriors. Add one with ``@reader_for.register``."""
+    raise DSIError(f"nothing reads the posteriors of {model_name(model.spec)}: subclass CandidateModel")
+
+
+@reader_for.register
+def _of_candidates(model: CandidateModel) -> type[Reader]:
+    return CandidateReader
