@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from dsi_pyro.text.languages import Language, Token
+from dsi_pyro.text.languages.number_words import digits
 
 MIN_STEM = 3
 MIN_TYPO_LENGTH = 6
 MIN_LONG_WORD = 8  # in a shorter word, a letter more or less often makes another word
-MIN_TYPO_TARGET = 10  # a word must be this common to attract typos
+MIN_COMMON_COUNT = 10  # a word must be this common to attract typos
 TYPO_RATIO = 20  # and this many times commoner than the typo
 
 
@@ -55,7 +56,7 @@ class Spelling:
                     capitals[token.lower] += 2 if token.capital else -1
         words = {word: n for word, n in counts.items() if word.isalpha()}
         names = frozenset(word for word in words if capitals[word] > 0 and language.is_content(word))
-        common = {word: n for word, n in words.items() if n >= MIN_TYPO_TARGET}
+        common = {word: n for word, n in words.items() if n >= MIN_COMMON_COUNT}
         spelling = cls(language, {word: word for word in words}, names, common)
         families: dict[str, list[str]] = {}
         for word in sorted(words, key=lambda word: (-words[word], word)):
@@ -66,6 +67,7 @@ class Spelling:
             spelling.standard |= dict.fromkeys(family, next(plain, family[0]))
         for key, family in families.items():
             spelling.standard.setdefault(key, spelling.standard[family[0]])
+        spelling.standard |= {word: number for word in words if (number := digits(word, language.knowledge))}
         spelling.standard |= language.knowledge.numbers
         return spelling
 
@@ -74,6 +76,8 @@ class Spelling:
         word = token.lower
         if known := self.standard.get(word):
             return known
+        if number := digits(word, self.language.knowledge):
+            return number
         if token.capital and not token.opens_sentence:
             return self.standard.get(self._corrected(word, 1, is_name=True), word)
         return self.standard.get(self._family(word, 1), word) if word.isalpha() else word

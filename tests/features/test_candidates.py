@@ -109,13 +109,30 @@ def test_a_word_is_not_corrected_into_another():
 @pytest.mark.parametrize(
     ("code", "text", "wanted"),
     [
-        ("es", "Una mesa para cuatro", {"cuatro"}),
+        ("es", "Una mesa para cuatro", {"4"}),
+        ("ru", "Столик на два часа", {"два"}),
         ("zh", "明天12:30去Paris，25个人", {"12:30", "paris", "25"}),
     ],
 )
 def test_other_languages_keep_their_numbers(code, text, wanted):
     language = load_language(code)
     assert wanted <= {c.value for c in Phrasebook.learn([], language).extract(text, language.tokenize(text))}
+
+
+@pytest.mark.parametrize("is_fitted", [False, True])
+@pytest.mark.parametrize(
+    ("code", "text", "numbers"),
+    [
+        ("de", "Ein Tisch für dreiundzwanzig, am zweiten Tag", {"dreiundzwanzig": "23"}),
+        ("fr", "Vingt et un ou quatre-vingt-dix, un soir", {"Vingt et un": "21", "quatre-vingt-dix": "90"}),
+        ("es", "Entre dos y tres, o treinta y dos", {"dos": "2", "tres": "3", "treinta y dos": "32"}),
+        ("it", "Grazie mille venti posti e due mila euro", {"venti": "20", "due mila": "2000"}),
+    ],
+)
+def test_number_words_become_digits_but_articles_ordinals_and_thanks_do_not(code, text, numbers, is_fitted):
+    language = load_language(code)
+    found = Phrasebook.learn([text] if is_fitted else [], language).extract(text, language.tokenize(text))
+    assert {text[c.start : c.end]: c.value for c in found if c.kind == Kind.NUMBER} == numbers
 
 
 def test_a_blob_or_a_broken_character_hides_no_value(book):

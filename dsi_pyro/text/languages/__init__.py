@@ -19,6 +19,7 @@ from dsi_pyro.text.languages.italian import ITALIAN
 from dsi_pyro.text.languages.knowledge import Knowledge, word_set
 
 _KNOWLEDGE = {"en": ENGLISH, "it": ITALIAN}
+_KNOWLEDGE |= {code: Knowledge(text2num_code=code) for code in ("da", "de", "es", "fr", "nl", "pt")}
 
 REMEMBERED_WORDS = 30_000
 _MEMORY_ZONE_LOCK = threading.Lock()

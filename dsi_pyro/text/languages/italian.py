@@ -13,6 +13,7 @@ _MONTH = r"(?:gennaio|febbraio|marzo|aprile|maggio|giugno|luglio|agosto|(?:sett|
 
 ITALIAN = Knowledge(
     numbers=_NUMBERS,
+    text2num_code="it",
     articles=word_set("il lo la l' i gli le un uno una un'"),
     chatter=word_set(
         """ciao salve buongiorno buonasera arrivederci addio grazie mille prego favore cortesia piacere

@@ -51,6 +51,8 @@ class Knowledge:
     ----------
     numbers : mapping of str to str
         Number words and their digits.
+    text2num_code : str, optional
+        The language's code in text2num, which then reads all its other numbers.
     articles, hedges : frozenset of str
         Skipped when looking for the word before a candidate.
     chatter : frozenset of str
@@ -93,6 +95,7 @@ class Knowledge:
     """
 
     numbers: Mapping[str, str] = field(default_factory=dict)
+    text2num_code: str | None = None
     articles: frozenset[str] = frozenset()
     hedges: frozenset[str] = frozenset()
     chatter: frozenset[str] = frozenset()
