@@ -13,6 +13,7 @@ import pytest
 import dsi_pyro as dsi
 from dsi_pyro import downstream
 from dsi_pyro.core.settings import to_dict
+from dsi_pyro.corpus.seen import find_seen
 from dsi_pyro.evaluation import score
 from dsi_pyro.runs.run import VERSION
 
@@ -107,7 +108,7 @@ def test_a_fits_named_states_score_within_two_points_of_what_they_did(name, scor
 
 def test_a_tracker_predicts_what_it_did(opened, scored):
     tracker, wanted = opened("tracker", downstream.load_tracker), expected("tracker")
-    assert as_json(tracker.ontology) == wanted["ontology"]
+    assert as_json(tracker.ontology) == wanted["ontology"] and tracker.gold_names
     assert [[turn.state for turn in each.turns] for each in tracker.predict(scored)] == wanted["states"]
     with pytest.raises(dsi.DSIError, match="training dialogues"):
         tracker.evaluate(dsi.read(RUNS / "learned.jsonl.gz"))
@@ -125,6 +126,29 @@ def test_a_response_generator_writes_what_it_did(opened, scored):
     generator = opened("responses", downstream.load_response_generator)
     assert holds(asdict(generator.settings), stored("responses", "model")["data"]["settings"])
     assert replies(generator.respond(scored)) == expected("responses")["replies"]
+
+
+@pytest.mark.parametrize(
+    ("name", "load"),
+    [
+        ("tracker", downstream.load_tracker),
+        ("acts", downstream.load_act_predictor),
+        ("responses", downstream.load_response_generator),
+    ],
+)
+def test_a_system_knows_its_dialogues_without_their_hashes(name, load, scored, tmp_path):
+    load(RUNS / name).save(tmp_path)
+    written = "".join(file.read_text() for file in tmp_path.glob("*.json"))
+    hashes = stored(name, "model")["data"]["learned"]
+    assert not [both for both in hashes if both[:12] in written or both[12:] in written]
+    learned, known = dsi.read(RUNS / "learned.jsonl.gz"), load(tmp_path).learned
+    assert sorted(find_seen(known, learned)) == sorted(dialogue.id for dialogue in learned)
+    assert not find_seen(known, scored)
+
+
+def test_a_fit_with_no_record_of_its_dialogues_says_so(scored, caplog):
+    assert dsi.compare([dsi.load(RUNS / "hmm")], scored).dialogues == len(scored)
+    assert "don't record their dialogues" in caplog.text
 
 
 def test_a_review_in_place_needs_no_torch_and_leaves_a_whole_run(tmp_path, scored):

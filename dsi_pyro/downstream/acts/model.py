@@ -48,7 +48,7 @@ class ActPredictor:
         Those of the state vector.
     settings : Settings
     learned : frozenset of str
-        A hash of each dialogue that it was trained on.
+        The `signatures` of the dialogues that it was trained on.
     """
 
     network: ActNetwork

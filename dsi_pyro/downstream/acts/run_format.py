@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from dsi_pyro.downstream.common.migrations import renamed
+from dsi_pyro.downstream.common.migrations import renamed, with_signatures
 from dsi_pyro.runs.kinds import Kind, register
 from dsi_pyro.runs.run import Run
 
@@ -23,7 +23,7 @@ def _to_version_2(run: Run) -> Run:
     }
     files = {name.removeprefix("fit/"): x.tobytes() for name, x in arrays.items() if name.startswith("fit/")}
     nested = {"states": from_files(files, run.source)} if files else {}
-    return replace(run.with_tensors(model=renamed(arrays, names)), nested=nested)
+    return replace(with_signatures(run).with_tensors(model=renamed(arrays, names)), nested=nested)
 
 
 ACT_PREDICTOR = register(Kind("act predictor", "dsi_pyro.downstream.acts.model:from_run", {1: _to_version_2}))

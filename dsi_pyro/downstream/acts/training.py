@@ -13,6 +13,7 @@ from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.files import PathLike
 from dsi_pyro.core.randomness import seeded
 from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.corpus.seen import signatures
 from dsi_pyro.downstream.acts.data import StateSource, slots_of, state_vectors, with_states
 from dsi_pyro.downstream.acts.model import ActPredictor
 from dsi_pyro.downstream.acts.network import ActNetwork
@@ -20,7 +21,6 @@ from dsi_pyro.downstream.common.act_graph import Acts
 from dsi_pyro.downstream.common.bags import common_terms
 from dsi_pyro.downstream.common.replies import gold_replies, require_acts
 from dsi_pyro.downstream.common.reply_training import Settings, train_on_turns
-from dsi_pyro.downstream.common.seen import signatures
 
 DEFAULTS = Settings(epochs=14, batch=128, learning_rate=0.012, weight_decay=0.1, width=192, dropout=0.5)
 

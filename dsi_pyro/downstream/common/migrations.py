@@ -1,7 +1,10 @@
 """Steps that the systems' migrations share."""
 
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from dsi_pyro.corpus.seen import signatures_from_version_1
+from dsi_pyro.runs.run import Run
 
 Array = TypeVar("Array")
 
@@ -17,3 +20,10 @@ def renamed(arrays: Mapping[str, Array], names: Mapping[str, str]) -> dict[str, 
         for name, array in arrays.items()
         if name == old or name.startswith(f"{old}.")
     }
+
+
+def with_signatures(run: Run, **added: Any) -> Run:
+    """Replace version 1's hashes of each training dialogue's text and id, and add to the system's data."""
+    document = run.documents["model"]
+    learned = signatures_from_version_1(document["data"]["learned"])
+    return run.with_documents(model={**document, "data": {**document["data"], "learned": learned, **added}})

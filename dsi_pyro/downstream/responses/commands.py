@@ -75,9 +75,9 @@ def respond(
         require_ending(out, ".jsonl", ".jsonl.gz")
     corpus = read(*inputs, **reading)
     from dsi_pyro import downstream
+    from dsi_pyro.corpus.seen import require_unseen
     from dsi_pyro.downstream.common.replies import gold_replies, require_acts, require_spans
     from dsi_pyro.downstream.common.reply_scores import ACT_METRICS, with_intervals
-    from dsi_pyro.downstream.common.seen import require_unseen
     from dsi_pyro.fitting.fit import Fit
 
     if score:

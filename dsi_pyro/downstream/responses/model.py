@@ -44,7 +44,7 @@ class ResponseGenerator:
         The tokens that it can write.
     settings : Settings
     learned : frozenset of str
-        A hash of each dialogue that it was trained on.
+        The `signatures` of the dialogues that it was trained on.
     """
 
     network: ResponseNetwork

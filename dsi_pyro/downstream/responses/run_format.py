@@ -1,6 +1,6 @@
 """The response generator's kind of run, and its migrations."""
 
-from dsi_pyro.downstream.common.migrations import renamed
+from dsi_pyro.downstream.common.migrations import renamed, with_signatures
 from dsi_pyro.runs.kinds import Kind, register
 from dsi_pyro.runs.run import Run
 
@@ -27,7 +27,7 @@ def _to_version_2(run: Run) -> Run:
     }
     for number, level in enumerate(("domain", "act", "slot")):
         names |= {f"decoder.layers.{number}.{old}": f"{level}_{new}" for old, new in in_layer.items()}
-    return run.with_tensors(model=renamed(run.tensors["model"], names))
+    return with_signatures(run).with_tensors(model=renamed(run.tensors["model"], names))
 
 
 RESPONSE_GENERATOR = register(

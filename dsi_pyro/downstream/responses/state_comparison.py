@@ -15,6 +15,7 @@ from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.corpus.seen import require_unseen, signatures
 from dsi_pyro.diagnostics.printing import Printable
 from dsi_pyro.downstream.acts.data import with_states, with_typed_states
 from dsi_pyro.downstream.acts.training import train_acts
@@ -27,7 +28,6 @@ from dsi_pyro.downstream.common.reply_scores import (
     summarize,
     with_intervals,
 )
-from dsi_pyro.downstream.common.seen import require_unseen, signatures
 from dsi_pyro.downstream.responses.model import ResponseGenerator
 from dsi_pyro.evaluation.ratios import Array
 from dsi_pyro.fitting.fit import Fit

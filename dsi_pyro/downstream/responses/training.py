@@ -14,11 +14,11 @@ from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.files import PathLike
 from dsi_pyro.core.randomness import seeded
 from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.corpus.seen import signatures
 from dsi_pyro.downstream.common.act_graph import Acts
 from dsi_pyro.downstream.common.bags import common_terms
 from dsi_pyro.downstream.common.replies import gold_replies, require_spans
 from dsi_pyro.downstream.common.reply_training import Settings, train_on_turns
-from dsi_pyro.downstream.common.seen import signatures
 from dsi_pyro.downstream.responses.data import numbered, vocabulary_of
 from dsi_pyro.downstream.responses.model import ResponseGenerator
 from dsi_pyro.downstream.responses.network import END, ResponseNetwork

@@ -19,7 +19,7 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike, atomic_file, real_path
 from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.downstream.common.seen import require_unseen, signatures
+from dsi_pyro.corpus.seen import require_unseen, signatures
 from dsi_pyro.downstream.sumbt.data import Labelled, gold_labels, values_in
 from dsi_pyro.downstream.sumbt.token_space import TokenSpace
 from dsi_pyro.downstream.sumbt.training import default_steps, learn, untrained

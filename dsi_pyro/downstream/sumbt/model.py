@@ -18,7 +18,7 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
 from dsi_pyro.corpus.report import listing
-from dsi_pyro.downstream.common.seen import require_unseen
+from dsi_pyro.corpus.seen import require_unseen
 from dsi_pyro.downstream.common.storage import (
     restore_network,
     restore_weights,
@@ -56,7 +56,9 @@ class BeliefTracker:
     ontology : mapping of str to tuple of str
         The slots, and the values that each can be given.
     learned : frozenset of str
-        A hash of each dialogue whose gold states it was trained on.
+        The `signatures` of the dialogues whose gold or induced states it was trained on.
+    gold_names : bool
+        Whether it was trained on gold states, and so has their slots' names.
     """
 
     space: TokenSpace
@@ -64,6 +66,7 @@ class BeliefTracker:
     tuned: nn.Module | None = None
     ontology: Ontology = field(default_factory=dict)
     learned: frozenset[str] = frozenset()
+    gold_names: bool = False
 
     def with_values(self, values: Mapping[str, Iterable[str]]) -> BeliefTracker:
         """Return this tracker with more slots or values, as in ``{"day": ["today"]}``.
@@ -125,14 +128,14 @@ class BeliefTracker:
         Raises
         ------
         DSIError
-            If the tracker was trained on gold states that are to be scored, or its slots need gold names.
+            If the tracker was trained on dialogues that are to be scored, or its slots need gold names.
         """
         require_gold(gold, "scored")
         require_unseen(self.learned, gold)
         slots = {slot for dialogue in gold for turn in dialogue.user_turns for slot in turn.state or ()}
         foreign = [slot for slot in self.ontology if slot not in slots]
         # Slots that were learned from gold states have gold names, even if few of them occur here.
-        tolerated = len(self.ontology) - 1 if self.learned else len(self.ontology) / 2
+        tolerated = len(self.ontology) - 1 if self.gold_names else len(self.ontology) / 2
         if name_on is None and len(foreign) > tolerated:
             raise DSIError(
                 f"the gold states lack {len(foreign):,} of the tracker's slots ({listing(foreign)}): "
@@ -162,6 +165,7 @@ class BeliefTracker:
             "tuned": self.tuned is not None,
             "ontology": self.ontology,
             "learned": sorted(self.learned),
+            "gold_names": self.gold_names,
         }
         weights = {
             "model": self.network.stored_weights(),
@@ -232,7 +236,7 @@ def from_run(run: Run, *, encoder: PathLike | None = None, device: Device = None
     if tuned is not None:
         restore_weights(run, "tuned_encoder", trained_weights(tuned))
     ontology = {slot: tuple(values) for slot, values in data["ontology"].items()}
-    return BeliefTracker(space, network, tuned, ontology, frozenset(data["learned"]))
+    return BeliefTracker(space, network, tuned, ontology, frozenset(data["learned"]), data["gold_names"])
 
 
 def _query(slot: str) -> str:

@@ -1,6 +1,6 @@
 """The tracker's kind of run, and its migrations."""
 
-from dsi_pyro.downstream.common.migrations import renamed
+from dsi_pyro.downstream.common.migrations import renamed, with_signatures
 from dsi_pyro.runs.kinds import Kind, register
 from dsi_pyro.runs.run import Run
 
@@ -25,7 +25,8 @@ def _to_version_2(run: Run) -> Run:
         "network.norm": "output_norm",
     }
     tuned = {name.removeprefix("tuned."): x for name, x in arrays.items() if name.startswith("tuned.")}
-    return run.with_tensors(
+    gold_names = bool(run.documents["model"]["data"]["learned"])  # only gold dialogues were recorded
+    return with_signatures(run, gold_names=gold_names).with_tensors(
         model=renamed(arrays, names),
         whitening={"mean": arrays["mean"], "axes": arrays["axes"]},
         **({"tuned_encoder": tuned} if tuned else {}),

@@ -20,7 +20,7 @@ from dsi_pyro.core.files import PathLike
 from dsi_pyro.core.randomness import seeded
 from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
-from dsi_pyro.downstream.common.seen import signatures
+from dsi_pyro.corpus.seen import signatures
 from dsi_pyro.downstream.sumbt.data import (
     UNLABELLED,
     Labelled,
@@ -107,7 +107,7 @@ def train_tracker(
                 "from a fit with --states-from (states_from=)"
             )
     else:
-        labelled, learned = reviewed_labels(states_from, dialogues), frozenset()
+        labelled, learned = reviewed_labels(states_from, dialogues), signatures(dialogues)
         if language is None:
             encoder = encoder or states_from.featurizer.settings.encoder
     exchanges = [exchange for dialogue in labelled for exchange in dialogue.exchanges]
@@ -122,7 +122,8 @@ def train_tracker(
         tracker = learn(start, labelled, steps, seed, progress, checkpoints)
     finally:
         start.space.clear_cache()
-    return replace(tracker, learned=tracker.learned | learned)
+    gold_names = start.gold_names or states_from is None
+    return replace(tracker, learned=tracker.learned | learned, gold_names=gold_names)
 
 
 def default_steps(dialogues: int) -> int:

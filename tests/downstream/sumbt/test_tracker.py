@@ -116,7 +116,7 @@ def test_training_repeats_and_changes_nothing_else(tracker, unseen):
     assert all(set(values) <= set(first.ontology[slot]) for slot, values in tracker.ontology.items())
 
 
-def test_induced_states_stand_in_for_gold(tracker, hmm_fit, unseen):
+def test_induced_states_stand_in_for_gold(tracker, hmm_fit, unseen, tmp_path):
     blank = training.untrained(tracker.space, 0)
     with pytest.raises(DSIError, match="review it first"):
         downstream.train_tracker(unseen, states_from=hmm_fit, start=blank)
@@ -125,11 +125,14 @@ def test_induced_states_stand_in_for_gold(tracker, hmm_fit, unseen):
     induced = downstream.train_tracker(unseen, states_from=fit, start=blank, steps=1)
     found = {turn.state.get("chosen") for each in fit.predict(unseen) for turn in each.turns} - {None}
     assert list(induced.ontology) == ["chosen"] and set(induced.ontology["chosen"]) == found
-    assert not induced.learned
+    induced.save(tmp_path)
+    induced, new = downstream.load_tracker(tmp_path), dsi.sample(20, seed=2)
+    with pytest.raises(DSIError, match="20 of the scored dialogues"):
+        induced.evaluate(unseen, name_on=new)
     with pytest.raises(DSIError, match="lack 1 of the tracker's slots"):
-        induced.evaluate(unseen)
+        induced.evaluate(new)
     with pytest.raises(DSIError, match="lack 2 of the tracker's slots"):
-        induced.with_values({"ferry-time": "14:15", "other": "x"}).evaluate(unseen)
+        induced.with_values({"ferry-time": "14:15", "other": "x"}).evaluate(new)
 
 
 def test_a_gold_name_takes_over_the_slot_that_reads_like_it(tracker):
