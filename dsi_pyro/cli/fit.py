@@ -72,6 +72,7 @@ def fit(
     from dsi_pyro.fitting import fit as fitting
     from dsi_pyro.fitting.loading import load
     from dsi_pyro.inference import Training
+    from dsi_pyro.states.readers import featurizer_for
 
     start = load(start_from, encoder=encoder) if start_from else None
     started = Recipe(start.model.spec, Training(), start.readout) if start else None
@@ -82,7 +83,8 @@ def fit(
     given = {"language": language, "extractor": extractor, "layers": layers, "dimensions": dimensions}
     given["encoder"] = encoder
     settings |= (PAPER_FEATURES if paper else {}) | {name: x for name, x in given.items() if x is not None}
-    features = featurize(corpus, cache=cache, device=device, scheduler=scheduler, **settings)
+    kind = featurizer_for(spec)
+    features = featurize(corpus, cache=cache, device=device, scheduler=scheduler, featurizer=kind, **settings)
 
     # Named after the fit, so that a changed command starts afresh and the old one can still carry on.
     weights = [x.sum().item() for x in start.model.state_dict().values()] if start else None

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from operator import add
 from typing import Any, NamedTuple, cast
@@ -64,6 +64,44 @@ class Sizes:
 
 
 @dataclass(frozen=True)
+class Table:
+    """R rows of a model's own features, such as words or spans. ``table["start"]`` is a column.
+
+    Rows move with their turn, so a column that points at other rows must count from the start of the turn.
+
+    Attributes
+    ----------
+    turn : Tensor, shape (R,)
+        Each row's turn, sorted.
+    columns : mapping of str to Tensor, each of shape (R, ...)
+    """
+
+    turn: Tensor
+    columns: Mapping[str, Tensor]
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.columns[name]
+
+    def __len__(self) -> int:
+        return len(self.turn)
+
+    def select(self, turns: Tensor) -> Table:
+        """Return the rows of some turns, shape (n,), in that order."""
+        rows, turn = members(self.turn, turns)
+        return Table(turn, {name: x.index_select(0, rows) for name, x in self.columns.items()})
+
+    def to(self, device: torch.device) -> Table:
+        """Return the table on a device."""
+        return Table(self.turn.to(device), {name: x.to(device) for name, x in self.columns.items()})
+
+    @staticmethod
+    def concatenate(tables: Sequence[Table], first_turns: Sequence[int]) -> Table:
+        """Join tables, given the number that each one's first turn is to have."""
+        turn = torch.cat(list(map(add, (table.turn for table in tables), first_turns)))
+        return Table(turn, {name: torch.cat([table[name] for table in tables]) for name in tables[0].columns})
+
+
+@dataclass(frozen=True)
 class Batch:
     """N whole dialogues with T user turns, C candidates and W content words.
 
@@ -91,6 +129,8 @@ class Batch:
     reply : Batch, optional
         The system's reply to each of the same T turns. Its candidates are names, numbers, times and dates,
         and their embeddings have the span's part alone (see `EmbeddingParts`).
+    tables : mapping of str to Table
+        Any features that a model's own featurizer adds.
     """
 
     dialogues: int
@@ -103,6 +143,7 @@ class Batch:
     word_turn: Tensor | None = None
     word: Tensor | None = None
     reply: Batch | None = None
+    tables: Mapping[str, Table] = field(default_factory=dict)
 
     @property
     def turns(self) -> int:
@@ -123,6 +164,27 @@ class Batch:
         """Return the user's turns, and the system's replies if the batch has any."""
         return [self] if self.reply is None else [self, self.reply]
 
+    def tensors(self) -> dict[str, Tensor]:
+        """Return every tensor by its path, such as ``value``, ``reply/value`` or ``tables/words/turn``."""
+        found = {name: x for name, x in vars(self).items() if isinstance(x, Tensor)}
+        for name, table in self.tables.items():
+            found[f"tables/{name}/turn"] = table.turn
+            found |= {f"tables/{name}/columns/{column}": x for column, x in table.columns.items()}
+        return found | {
+            f"reply/{path}": x for path, x in (self.reply.tensors() if self.reply else {}).items()
+        }
+
+    @classmethod
+    def from_tensors(cls, dialogues: int, tensors: Mapping[str, Tensor]) -> Batch:
+        """Rebuild a corpus of so many dialogues from `tensors`."""
+        fields: dict[str, Any] = {path: x for path, x in tensors.items() if "/" not in path}
+        if reply := _under("reply", tensors):
+            fields["reply"] = cls.from_tensors(dialogues, reply)
+        rows = _under("tables", tensors)
+        names = sorted({path.partition("/")[0] for path in rows})
+        tables = {name: Table(rows[f"{name}/turn"], _under(f"{name}/columns", rows)) for name in names}
+        return cls(dialogues, dialogues, **fields, tables=tables)
+
     def observations(self) -> tuple[Tensor, Tensor]:
         """Return the values, shape (C,), and embeddings, shape (C, E), of a batch that must have them."""
         if self.value is None or self.embedding is None:
@@ -139,7 +201,7 @@ class Batch:
         columns = ("candidate_turn", "value", "context", "word_turn", "word")
         empty: dict[str, Any] = {name: getattr(self, name)[:0] for name in columns}
         spans = embedding[:0, : EmbeddingParts.of(embedding.shape[1]).span]
-        return replace(self, reply=replace(self, **empty, embedding=spans, reply=None))
+        return replace(self, reply=replace(self, **empty, embedding=spans, reply=None, tables={}))
 
     def unobserved(self) -> Batch:
         """Return the counts alone, from which a model simulates."""
@@ -157,7 +219,8 @@ class Batch:
     def to(self, device: torch.device) -> Batch:
         """Return the batch on a device."""
         moved = {name: x.to(device) for name, x in vars(self).items() if isinstance(x, Tensor | Batch)}
-        return replace(self, **cast(dict[str, Any], moved))
+        tables = {name: table.to(device) for name, table in self.tables.items()}
+        return replace(self, **cast(dict[str, Any], moved), tables=tables)
 
     def select(self, dialogues: Tensor) -> Batch:
         """Return a mini-batch that remembers the size of the corpus.
@@ -181,6 +244,7 @@ class Batch:
             word_turn=word_turn,
             word=_rows(self.word, words),
             reply=self.reply and self.reply.select(dialogues),
+            tables={name: table.select(turns) for name, table in self.tables.items()},
         )
 
     @staticmethod
@@ -196,6 +260,10 @@ class Batch:
                 columns[name] = torch.cat(list(map(add, parts, shifts[name])) if name in shifts else parts)
         if replies := [batch.reply for batch in batches if batch.reply]:
             columns["reply"] = Batch.concatenate(replies)
+        columns["tables"] = {
+            name: Table.concatenate([batch.tables[name] for batch in batches], first_turn)
+            for name in batches[0].tables
+        }
         return Batch(first_dialogue[-1], first_dialogue[-1], **columns)
 
     def regrouped(self, turn_dialogue: Tensor) -> Batch:
@@ -274,6 +342,11 @@ def members(group: Tensor, chosen: Tensor) -> tuple[Tensor, Tensor]:
     position = torch.repeat_interleave(counts)
     offset = first - (counts.cumsum(0) - counts)
     return torch.arange(len(position), device=group.device) + offset[position], position
+
+
+def _under(folder: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    prefix = f"{folder}/"
+    return {path.removeprefix(prefix): x for path, x in tensors.items() if path.startswith(prefix)}
 
 
 def _rows(tensor: Tensor | None, rows: Tensor | None) -> Tensor | None:

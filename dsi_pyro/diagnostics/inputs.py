@@ -37,6 +37,6 @@ def some_dialogues(fit: Fit, data: Features | Corpus | None, most: int) -> Featu
 
 def with_candidates(features: Features) -> Features:
     """Return the features, unless there is nothing in them to check."""
-    if not features.batch.candidates:
+    if not (features.batch.candidates or any(features.batch.tables.values())):
         raise DSIError("these dialogues hold no candidate values, so there is nothing to check")
     return features

@@ -96,4 +96,6 @@ def _as_tensor(content: bytes) -> Tensor:
 @cache
 def _code_version() -> str:
     package = Path(__file__).parents[1]
-    return source_digest(package / "features") + source_digest(package / "text") + version("spacy")
+    return "".join(source_digest(package / folder) for folder in ("core", "text", "features")) + version(
+        "spacy"
+    )

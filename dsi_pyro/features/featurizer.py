@@ -44,6 +44,7 @@ def featurize(
     progress: bool = True,
     device: Device = None,
     scheduler: Scheduler = None,
+    featurizer: type[Featurizer] | None = None,
     **settings: Any,
 ) -> Features[Featurizer]:
     """Turn a corpus into features to fit on. Gold labels play no part.
@@ -61,6 +62,8 @@ def featurize(
         GPU if there is one.
     scheduler : str or distributed.Client, optional
         A Dask scheduler, whose workers then encode the shards.
+    featurizer : subclass of Featurizer, optional
+        For a model that has features of its own.
     **settings
         The fields of `FeatureSettings`: ``language``, ``extractor``, ``encoder``, ``layers``, ``dimensions``.
         With no ``language``, it is the one that most of the users write in.
@@ -80,21 +83,26 @@ def featurize(
     chosen = FeatureSettings(**settings)
     check_language(sample, load_language(chosen.language))
 
+    kind = featurizer or Featurizer
+
     def learn() -> Entry:
-        return Featurizer.learn(sample, chosen, device).to_entry()
+        return kind.learn(sample, chosen, device).to_entry()
 
     with connected(scheduler) as client:  # first, so that a wrong address costs no work
-        key = digest(asdict(chosen), _encoder(chosen, device).fingerprint, cache_key_text(sample))
+        weights = _encoder(chosen, device).fingerprint
+        key = digest(kind.__qualname__, asdict(chosen), weights, cache_key_text(sample))
         entry = cached(entry_path(key), learn) if cache else learn()
-        featurizer = replace(Featurizer.from_entry(*entry), device=device)
-        return Features(
-            featurizer, corpus, list(make_parts(featurizer, corpus, cache, progress, client)), split
-        )
+        learned = replace(kind.from_entry(*entry), device=device)
+        return Features(learned, corpus, list(make_parts(learned, corpus, cache, progress, client)), split)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Featurizer:
     """Turns dialogues into features, with the phrases, vocabulary and PCA that it learned from a corpus.
+
+    For other features, a subclass overrides `encode`. If it learns more, it also extends `learn`, `to_entry`
+    and `from_entry`. The cache sees no change in code outside this package: use ``cache=False`` while you
+    edit one.
 
     Attributes
     ----------
@@ -151,7 +159,8 @@ class Featurizer:
         """A hash that two featurizers share only if they give the same features."""
         data, tensors = self.to_entry()
         del data["settings"]["encoder"], data["encoder_revision"]  # the weights count, not where they are
-        return digest(data, {name: tensor.numpy().tobytes().hex() for name, tensor in tensors.items()})
+        weights = {name: tensor.numpy().tobytes().hex() for name, tensor in tensors.items()}
+        return digest(type(self).__qualname__, data, weights)
 
     @property
     def encoder(self) -> Encoder:

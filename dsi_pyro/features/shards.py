@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,14 +12,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dsi_pyro.core.batch import CONTEXT_WORDS, UNSEEN, Batch, members
+from dsi_pyro.core.batch import CONTEXT_WORDS, UNSEEN, Batch, Table, members
 from dsi_pyro.features.cache import Entry
 from dsi_pyro.features.candidates import Candidate, Kind
 from dsi_pyro.features.passages import Passage
 from dsi_pyro.features.vocabulary import Vocabulary
 
 _SIDES = ("user", "reply")
-_COLUMNS = ("turn_dialogue", "candidate_turn", "value", "embedding", "context", "word_turn", "word")
 _KINDS = tuple(Kind)
 
 
@@ -81,6 +80,13 @@ class Shard(NamedTuple):
     user: Spans
     reply: Spans
 
+    @classmethod
+    def of_tables(cls, lengths: Sequence[int], tables: Mapping[str, Table]) -> Shard:
+        """Return a shard with no candidates, for dialogues with these numbers of user turns."""
+        batch = Batch(len(lengths), len(lengths), _owners(lengths), _indices([]), tables=tables)
+        nothing = Spans.of([[]] * batch.turns)
+        return cls(batch, nothing, nothing)
+
     def select(self, dialogues: Tensor) -> Shard:
         """Return some dialogues, shape (n,), as a corpus of their own."""
         turns, _ = members(self.batch.turn_dialogue, dialogues)
@@ -96,29 +102,25 @@ class Shard(NamedTuple):
     def to_entry(self) -> Entry:
         """Return the shard as plain data and tensors."""
         data: dict = {"dialogues": self.batch.dialogues}
-        tensors: dict[str, Tensor] = {}
-        for side, batch, spans in zip(_SIDES, (self.batch, self.batch.reply), self[1:], strict=True):
+        tensors = {path: x.clone() for path, x in self.batch.tensors().items()}
+        for side, spans in zip(_SIDES, self[1:], strict=True):
             index: dict[str, int] = {}
             values = _indices([index.setdefault(value, len(index)) for value in spans.value.tolist()])
-            columns = {name: getattr(batch, name).clone() for name in _COLUMNS}
-            columns |= {"span_turn": spans.turn, "span_places": spans.places, "span_value": values.int()}
-            data[side], tensors = list(index), tensors | {f"{side}.{name}": x for name, x in columns.items()}
+            columns = {"turn": spans.turn, "places": spans.places, "value": values.int()}
+            tensors |= {f"spans/{side}/{name}": x.clone() for name, x in columns.items()}
+            data[side] = list(index)
         return data, tensors
 
     @classmethod
     def from_entry(cls, data: dict, tensors: dict[str, Tensor]) -> Shard:
         """Rebuild a shard from `to_entry`."""
-
-        def batch(side: str, reply: Batch | None = None) -> Batch:
-            columns = {name: tensors[f"{side}.{name}"] for name in _COLUMNS}
-            return Batch(data["dialogues"], data["dialogues"], reply=reply, **columns)
+        batch = Batch.from_tensors(data["dialogues"], tensors)
 
         def spans(side: str) -> Spans:
-            turn, places, value = (tensors[f"{side}.span_{name}"] for name in ("turn", "places", "value"))
-            values = np.array(data[side], dtype=object)[value.numpy()]
-            return Spans(len(tensors[f"{side}.turn_dialogue"]), turn, places, values)
+            turn, places, value = (tensors[f"spans/{side}/{name}"] for name in ("turn", "places", "value"))
+            return Spans(batch.turns, turn, places, np.array(data[side], dtype=object)[value.numpy()])
 
-        return cls(batch("user", batch("reply")), spans("user"), spans("reply"))
+        return cls(batch, spans("user"), spans("reply"))
 
 
 def index_passages(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ from dsi_pyro.states.display import summary_html
 from dsi_pyro.states.export import write_slots
 from dsi_pyro.states.predictions import DialoguePrediction
 from dsi_pyro.states.reader import Reader
-from dsi_pyro.states.readers import reader_for
+from dsi_pyro.states.readers import featurizer_for, reader_for
 from dsi_pyro.states.review import Changes, review
 from dsi_pyro.states.schema import Decision, Schema
 from dsi_pyro.states.settings import ReadOut
@@ -60,7 +60,8 @@ def fit(
     Parameters
     ----------
     data : Features or Corpus
-        From `featurize`. A corpus is featurised with the default settings.
+        From `featurize`. A corpus is featurised with the default settings. Features of another kind than
+        the model's are made again, with their settings.
     model : ModelSpec, optional
         `DSIHMM` (the default), `DSIGM`, `DSIBase` or a model of your own, with its priors.
     seed : int
@@ -88,9 +89,8 @@ def fit(
         raise DSIError(f"the model must be an object such as DSIHMM() or DSIGM(), not {spec!r}")
     if restarts < 1:
         raise DSIError(f"restarts must be 1 or more, not {restarts}")
-    if not isinstance(data, Features):
-        data = featurize(data, progress=progress is not False, device=device, scheduler=scheduler)
-    features, place = data, choose_device(data.featurizer.device if device is None else device)
+    features = _features_for(spec, data, progress is not False, device, scheduler)
+    place = choose_device(features.featurizer.device if device is None else device)
     if start is not None and start.featurizer.fingerprint != features.featurizer.fingerprint:
         raise DSIError("cannot start from that fit: it was made from other features")
     if (dialogues := len(features.corpus)) < DIALOGUES_PER_TOPIC:
@@ -355,6 +355,18 @@ class Fit:
         return (
             f"Fit({type(self.model.spec).__name__}, {kept} slots, domains: {', '.join(self.schema.domains)})"
         )
+
+
+def _features_for(
+    spec: ModelSpec, data: Features | Corpus, progress: bool, device: Device, scheduler: Scheduler
+) -> Features:
+    kind, settings = featurizer_for(spec), {}
+    if isinstance(data, Features):
+        if type(data.featurizer) is kind:
+            return data
+        device = data.featurizer.device if device is None else device
+        data, settings = data.corpus, asdict(data.featurizer.settings)
+    return featurize(data, progress=progress, device=device, scheduler=scheduler, featurizer=kind, **settings)
 
 
 def _seed_values(spec: ModelSpec, featurizer: Featurizer) -> list[list[int]]:

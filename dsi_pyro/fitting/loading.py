@@ -9,7 +9,6 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
 from dsi_pyro.core.randomness import seeded
 from dsi_pyro.core.settings import from_dict
-from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.fitting.run_format import FIT, stored_reviews, stored_schema
 from dsi_pyro.inference import History
@@ -17,6 +16,7 @@ from dsi_pyro.models.weights import load_tensors
 from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.store import read_run
 from dsi_pyro.runs.tensors import to_tensors
+from dsi_pyro.states.readers import featurizer_for
 
 
 def load(
@@ -48,13 +48,15 @@ def from_run(
 ) -> Fit:
     """Build the fit that a run holds. The options are those of `load`."""
     settings = run.documents["fit"]
-    featurizer = Featurizer.from_entry(run.documents["featurizer"], to_tensors(run.tensors["featurizer"]))
+    spec = from_dict(settings["model"], classes)
+    entry = run.documents["featurizer"], to_tensors(run.tensors["featurizer"])
+    featurizer = featurizer_for(spec).from_entry(*entry)
     if encoder is not None:
         featurizer = replace(featurizer, settings=replace(featurizer.settings, encoder=os.fspath(encoder)))
     if device is not None:
         featurizer = replace(featurizer, device=choose_device(device))
     with seeded(0):
-        model = from_dict(settings["model"], classes).build(featurizer.sizes)
+        model = spec.build(featurizer.sizes)
         try:
             load_tensors(model, to_tensors(run.tensors["model"]))
         except DSIError as error:

@@ -82,8 +82,9 @@ def fingerprint(*parts: Any) -> str:
     for part in parts:
         if isinstance(part, Tensor):
             digest.update(part.contiguous().numpy().data)
+        elif isinstance(part, Batch):
+            tensors = (x for _, x in sorted(part.tensors().items()))
+            digest.update(fingerprint(part.dialogues, part.total_dialogues, *tensors).encode())
         else:
-            digest.update(
-                (fingerprint(*vars(part).values()) if isinstance(part, Batch) else repr(part)).encode()
-            )
+            digest.update(repr(part).encode())
     return digest.hexdigest()

@@ -1,6 +1,6 @@
 """The models, their priors and their guides. They know tensors, and nothing of files or text."""
 
-from dsi_pyro.core.batch import Batch, Sizes
+from dsi_pyro.core.batch import Batch, Sizes, Table
 from dsi_pyro.core.randomness import seeded
 from dsi_pyro.core.settings import from_dict, to_dict
 from dsi_pyro.models import priors
@@ -24,6 +24,7 @@ __all__ = [
     "Sizes",
     "SlotEvidence",
     "SlotModel",
+    "Table",
     "Tempered",
     "from_dict",
     "priors",

@@ -57,7 +57,7 @@ def state_writer(path: PathLike) -> Callable[[Predictions, PathLike], None]:
 
 
 def write_slots(schema: Schema, path: PathLike) -> None:
-    """Do `Fit.write_slots`."""
+    """Write a sheet to review, or the kept slots as SGD's schema, by the file's ending."""
     writers: dict[str, Callable[[], None]] = {
         ".csv": lambda: write_csv(sheet_rows(schema), path),
         ".xlsx": lambda: write_xlsx(sheet_rows(schema), path),

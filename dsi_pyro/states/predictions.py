@@ -50,12 +50,15 @@ class TurnPrediction:
         Every candidate, whether or not it entered the state.
     requests : list of str
         What the user asks to be told.
+    lists : dict of str to list of str
+        For a slot that this turn gives several values, all of them in order. `update` has the last.
     """
 
     update: Update
     state: dict[str, str]
     candidates: list[Mention] = field(default_factory=list)
     requests: list[str] = field(default_factory=list)
+    lists: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +88,7 @@ class DialoguePrediction:
                 ],
                 "requests": list(turn.requests),
             }
+            | ({"lists": dict(turn.lists)} if turn.lists else {})
             for turn in self.turns
         ]
         return {"id": self.id, "turns": turns}

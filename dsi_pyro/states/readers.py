@@ -1,12 +1,19 @@
-"""Which reader serves which model."""
+"""Which featurizer feeds a model, and which reader takes its posteriors."""
 
 from functools import singledispatch
 
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.models.candidates import CandidateModel
-from dsi_pyro.models.interface import SlotModel, model_name
+from dsi_pyro.models.interface import ModelSpec, SlotModel, model_name
 from dsi_pyro.states.candidate_reader import CandidateReader
 from dsi_pyro.states.reader import Reader
+
+
+@singledispatch
+def featurizer_for(spec: ModelSpec) -> type[Featurizer]:
+    """Return the class that makes a model's features. Add one with ``@featurizer_for.register``."""
+    return Featurizer
 
 
 @singledispatch

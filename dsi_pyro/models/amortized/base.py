@@ -4,8 +4,8 @@
 
     for each slot k:       θ[k] ~ Dirichlet,  μ[k] ~ Normal,  σ[k] ~ LogNormal
     for each turn:         z ~ Normal(0, I),  π = softmax(A z + b)
-      for each candidate:  s ~ Categorical(π)
-                           value ~ Categorical(θ[s]),  embedding ~ Normal(μ[s], diag σ[s]²)
+      for each candidate:  k ~ Categorical(π)
+                           value ~ Categorical(θ[k]),  embedding ~ Normal(μ[k], diag σ[k]²)
 """
 
 from __future__ import annotations
