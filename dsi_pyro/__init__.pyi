@@ -18,8 +18,8 @@ from .diagnostics import value_intervals as value_intervals
 from .diagnostics import write_report as write_report
 from .evaluation import evaluate as evaluate
 from .evaluation.gold_review import name_from_gold as name_from_gold
+from .features.dataset import Features as Features
 from .features.featurizer import featurize as featurize
-from .features.store import Features as Features
 from .fitting.fit import Fit as Fit
 from .fitting.fit import fit as fit
 from .fitting.loading import load as load

@@ -115,7 +115,7 @@ def report(
     reserve_file(out, overwrite, [*(inputs or ()), *(name_on or ()), run])
     require_ending(out, ".html", ".htm")
     data, naming = (read(*paths, **reading) if paths else None for paths in (inputs, name_on))
-    from dsi_pyro.diagnostics.report import write_report
+    from dsi_pyro.diagnostics.html_report import write_report
 
     fit = _fit_for_text(stored, encoder, device) if data or naming else load_run(stored)
     write_report(fit, out, data=data, name_on=naming)

@@ -31,7 +31,7 @@ Result = TypeVar("Result")
 TASKS_PER_WORKER = 2
 """How many items are out at a time, which bounds the memory that their results take."""
 PATIENCE = 5
-"""Seconds between looks at whether any worker is left."""
+"""Seconds between checks that the scheduler still has a worker."""
 
 # Pyro's handlers and torch's generator belong to the process, so a worker's threads take turns.
 _ONE_AT_A_TIME = threading.Lock()

@@ -1,10 +1,11 @@
 from . import plots as plots
 from .agreement import Stability as Stability
 from .agreement import stability as stability
-from .export import to_arviz as to_arviz
+from .draws import to_arviz as to_arviz
 from .health import Diagnosis as Diagnosis
 from .health import Finding as Finding
 from .health import diagnose as diagnose
+from .html_report import write_report as write_report
 from .intervals import value_intervals as value_intervals
 from .model_comparison import Comparison as Comparison
 from .model_comparison import compare as compare
@@ -13,4 +14,3 @@ from .predictive import predictive_check as predictive_check
 from .reliability import Calibration as Calibration
 from .reliability import calibrate as calibrate
 from .reliability import calibration as calibration
-from .report import write_report as write_report

@@ -14,7 +14,7 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics.inputs import require_same_features, some_dialogues
 from dsi_pyro.diagnostics.printing import Printable
-from dsi_pyro.features.store import Features
+from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
 
 DIALOGUES = 1000

@@ -11,7 +11,7 @@ import torch
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.diagnostics.printing import Printable
-from dsi_pyro.features.store import Features
+from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.inference import History
 from dsi_pyro.models import Batch, SlotModel

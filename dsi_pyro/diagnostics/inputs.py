@@ -10,7 +10,7 @@ import numpy as np
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.features.store import Features
+from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
 
 

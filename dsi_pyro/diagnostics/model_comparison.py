@@ -21,7 +21,7 @@ from dsi_pyro.diagnostics.health import late_gain
 from dsi_pyro.diagnostics.held_out import HIGH_K, HeldOut, held_out, observed_sites
 from dsi_pyro.diagnostics.inputs import require_same_features, with_candidates
 from dsi_pyro.diagnostics.printing import Printable
-from dsi_pyro.features.store import Features
+from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.inference import History
 from dsi_pyro.models import Batch

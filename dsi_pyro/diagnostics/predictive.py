@@ -13,7 +13,7 @@ from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.diagnostics.printing import Printable
 from dsi_pyro.diagnostics.summaries import Summary, summarize
-from dsi_pyro.features.store import Features
+from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.models import Batch, Simulation, SlotModel, seeded
 from dsi_pyro.models.abilities import Simulates, require

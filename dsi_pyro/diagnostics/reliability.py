@@ -16,7 +16,7 @@ from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics.printing import Printable
 from dsi_pyro.evaluation import SlotName, matches, name_slots
 from dsi_pyro.evaluation.alignment import align, require_gold, require_separate
-from dsi_pyro.features.store import Features
+from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.states.predictions import DialoguePrediction
 

@@ -12,7 +12,7 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction, Update, accumulate
 
 if TYPE_CHECKING:
-    from dsi_pyro.features.store import Features
+    from dsi_pyro.features.dataset import Features
 
 Baseline = Callable[["Features"], list[DialoguePrediction]]
 
@@ -77,7 +77,7 @@ def _require_slots(slots: int) -> None:
 
 
 def in_slots(features: Features, slots: Iterable[int]) -> list[DialoguePrediction]:
-    """Put the C candidates in these slots, or in none for -1. Of a turn's in one slot, the last stays."""
+    """Predict from each candidate's slot, or -1 for none. If a turn fills a slot twice, the last wins."""
     slot = iter(slots)
     updates: Iterable[Update] = (
         {f"s{k}": found.value for found in turn if (k := next(slot)) >= 0} for turn in features.candidates

@@ -7,7 +7,7 @@ from itertools import chain
 
 from dsi_pyro.evaluation.alignment import align, domain_of
 from dsi_pyro.evaluation.baselines import nothing
-from dsi_pyro.features.store import Features
+from dsi_pyro.features.dataset import Features
 
 
 def gold_domains(features: Features) -> list[str | None]:

@@ -1,4 +1,4 @@
-"""A review that gold dialogues do, in place of a person."""
+"""Reviewing a fit's slots automatically, from dialogues with gold states."""
 
 from __future__ import annotations
 

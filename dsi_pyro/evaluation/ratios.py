@@ -42,7 +42,7 @@ class ComparedTurn(NamedTuple):
 
 @dataclass(frozen=True)
 class Protocol:
-    """A way to mark comparisons.
+    """A set of metrics, and how to compute them from comparisons.
 
     Attributes
     ----------
@@ -63,7 +63,7 @@ class Protocol:
         return [f"{level}_{metric}" for level in LEVELS for metric in self.metrics]
 
     def terms(self, turns: Iterable[ComparedTurn], weight: float = 1) -> Array:
-        """Mark T turns, giving shape (T, len(columns), 2)."""
+        """Return each metric's numerator and denominator in T turns, shape (T, len(columns), 2)."""
         marks = [[self.mark(level, weight) for level in turn] for turn in turns]
         return np.array(marks, dtype=float).reshape(-1, len(self.columns), 2)
 
@@ -74,7 +74,7 @@ def pair_terms(right: int, guessed: int, gold: int) -> list[Term]:
 
 
 def ratio(terms: Array) -> Array:
-    """Sum terms of shape (n, ..., 2) over the first axis and divide. Nothing out of nothing is 0."""
+    """Sum terms of shape (n, ..., 2) over the first axis and divide. 0 / 0 gives 0."""
     sums = terms.sum(axis=0)
     return sums[..., 0] / np.maximum(sums[..., 1], 1)
 

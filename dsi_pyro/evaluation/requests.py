@@ -14,7 +14,7 @@ REQUEST_METRICS = ["precision", "recall", "f1"]
 
 
 def request_terms(scored: Aligned, naming: Aligned | None) -> Array | None:
-    """Name each distinct requested string as slots are named, and mark the scored dialogues.
+    """Name each distinct requested string as slots are named, and score the other dialogues.
 
     With no `naming` dialogues, the strings are taken to be gold names already.
 

@@ -184,7 +184,7 @@ def _slot_uses(dialogues: Aligned) -> Counter[str]:
 def _group_terms(
     name: str, dialogues: list[list[ComparedTurn]], group_of: Callable[[str], str | None]
 ) -> dict[str, list[Array]]:
-    """Mark each dialogue once for each group of slots that its gold or its prediction touches."""
+    """Return each dialogue's terms for each group of gold slots, such as a domain."""
     protocol = PROTOCOLS[name]
     untouched = np.zeros((0, len(protocol.columns), 2))
     terms: dict[str, list[Array]] = defaultdict(lambda: [untouched] * len(dialogues))

@@ -1,4 +1,4 @@
-"""Features on disk, keyed by everything that they depend on."""
+"""The cache of features on disk. A file's name is a hash of everything that its content depends on."""
 
 import hashlib
 import json

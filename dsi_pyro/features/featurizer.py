@@ -17,13 +17,13 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.cache import Entry, cached, digest, entry_path
 from dsi_pyro.features.candidates import Kind
+from dsi_pyro.features.dataset import Features, Split
 from dsi_pyro.features.embedding import Projection, pool_replies, pool_users
 from dsi_pyro.features.passages import analyse
 from dsi_pyro.features.phrases import Phrasebook
 from dsi_pyro.features.pipeline import cache_key_text, make_parts
 from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.features.shards import Shard, Spans, index_passages
-from dsi_pyro.features.store import Features, Split
 from dsi_pyro.features.vocabulary import Vocabulary
 from dsi_pyro.text.encoder import Encoder, load_encoder
 from dsi_pyro.text.languages import Language, load_language

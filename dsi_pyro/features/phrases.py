@@ -178,6 +178,7 @@ class Phrasebook:
         return word in self.spelling.names or (rare and len(tokens) > 1 and tokens[1].capital)
 
     def _coheres(self, words: Words, counts: dict[Words, int]) -> bool:
+        """Tell whether an n-gram is a phrase: wherever it is split, one side usually implies the other."""
         is_content = self.spelling.language.is_content
         if len(words) < 2 or not (is_content(words[0]) and is_content(words[-1])):
             return False

@@ -13,8 +13,8 @@ from tqdm.auto import tqdm
 from dsi_pyro.core.cluster import Scheduler, spread
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.cache import Entry, cached, digest, entry_path, store
+from dsi_pyro.features.dataset import Part, shard_cuts
 from dsi_pyro.features.shards import Shard
-from dsi_pyro.features.store import Part, shard_cuts
 
 
 class ShardEncoder(Protocol):

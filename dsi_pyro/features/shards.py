@@ -1,4 +1,4 @@
-"""The features of a run of dialogues: in memory, and in the form that the cache holds."""
+"""A shard, the features of some consecutive dialogues: in memory, and in the form that the cache holds."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Spans:
 
     @classmethod
     def of(cls, candidates: Sequence[list[Candidate]]) -> Spans:
-        """Take each turn's candidates."""
+        """Build the columns from a list of candidates for each turn."""
         flat = [candidate for found in candidates for candidate in found]
         places = _indices([(c.start, c.end, c.kind) for c in flat]).view(-1, 3).int()
         values = np.array([c.value for c in flat], dtype=object)

@@ -83,6 +83,7 @@ class Spelling:
         return self.standard.get(self._family(word, 1), word) if word.isalpha() else word
 
     def _family(self, word: str, count: int) -> str:
+        """Return the key that a word shares with its typos, inflections and regional spellings."""
         return self._respelled(self._plain(self._corrected(word, count, word in self.names)))
 
     def _respelled(self, word: str) -> str:
@@ -110,6 +111,7 @@ class Spelling:
         return word
 
     def _corrected(self, word: str, count: int, is_name: bool) -> str:
+        """Return a much commoner word that is one edit away, or else the word itself."""
         short, odd = len(word) < MIN_TYPO_LENGTH, len(word) > 30 or not word.isalpha()
         if short or odd or word in self.common or not self.language.is_content(word):
             return word

@@ -18,8 +18,8 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike, check_file
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.corpus.seen import signatures
+from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.featurizer import Featurizer, featurize
-from dsi_pyro.features.store import Features
 from dsi_pyro.fitting.saving import to_run
 from dsi_pyro.inference import History, Training, elbo_terms, start_model, train
 from dsi_pyro.models import DSIHMM, ModelSpec, SlotModel

@@ -9,10 +9,10 @@ import torch
 
 from dsi_pyro.core.batch import Batch
 from dsi_pyro.corpus.dialogue import Corpus, Exchange
+from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.features.live import LiveFeaturizer
 from dsi_pyro.features.shards import Shard
-from dsi_pyro.features.store import Features
 from dsi_pyro.models.abilities import Filter, Filters
 from dsi_pyro.models.candidates import CandidateModel, SlotScores
 from dsi_pyro.states.assignment import Assigner

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dsi_pyro.features.candidates import Kind
-from dsi_pyro.features.store import Features
+from dsi_pyro.features.dataset import Features
 from dsi_pyro.models import CandidateModel
 from dsi_pyro.states.evidence import judge
 from dsi_pyro.states.grouping import ECHO, group_clusters

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from sklearn.preprocessing import normalize
 
+from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.shards import Spans
-from dsi_pyro.features.store import Features
 from dsi_pyro.models import Batch, CandidateModel
 from dsi_pyro.states.clauses import follows, questions
 

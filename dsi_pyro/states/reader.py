@@ -18,9 +18,9 @@ from dsi_pyro.core.cluster import Scheduler, spread
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.randomness import seeded
 from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.features.shards import Shard
-from dsi_pyro.features.store import Features
 from dsi_pyro.models.interface import model_name
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
 from dsi_pyro.states.schema import Schema

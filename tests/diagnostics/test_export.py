@@ -7,7 +7,7 @@ import pytest
 
 import dsi_pyro as dsi
 from dsi_pyro import priors
-from dsi_pyro.diagnostics.export import IMPORTANCE_SAMPLES
+from dsi_pyro.diagnostics.draws import IMPORTANCE_SAMPLES
 from dsi_pyro.inference import start_model
 
 GROUPS = ("prior", "posterior", "prior_predictive", "posterior_predictive", "observed_data", "log_likelihood")

@@ -7,7 +7,7 @@ import torch
 import dsi_pyro as dsi
 from dsi_pyro.diagnostics import PredictiveCheck
 from dsi_pyro.diagnostics.summaries import summarize
-from dsi_pyro.features.store import Part
+from dsi_pyro.features.dataset import Part
 from dsi_pyro.models import Batch, SlotEvidence, seeded
 
 

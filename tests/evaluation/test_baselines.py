@@ -9,8 +9,8 @@ from dsi_pyro.corpus import Corpus, Dialogue, Turn
 from dsi_pyro.evaluation import evaluate
 from dsi_pyro.evaluation.baselines import distinct_candidates, fit_kmeans, nothing, random_slots
 from dsi_pyro.features.candidates import Candidate, Kind
+from dsi_pyro.features.dataset import Features, Part
 from dsi_pyro.features.shards import Shard, Spans
-from dsi_pyro.features.store import Features, Part
 
 PLACES = {"york": [5.0, 0.0], "bath": [5.0, 0.1], "ely": [5.1, 0.0]}
 EMBEDDINGS = PLACES | {"monday": [0.0, 5.0], "friday": [0.1, 5.0]}

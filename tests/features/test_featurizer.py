@@ -8,8 +8,8 @@ import torch
 import dsi_pyro as dsi
 from dsi_pyro.features import cache
 from dsi_pyro.features.candidates import Kind
+from dsi_pyro.features.dataset import Split
 from dsi_pyro.features.settings import ENGLISH_ENCODER, MULTILINGUAL_ENCODER, FeatureSettings
-from dsi_pyro.features.store import Split
 from dsi_pyro.text.encoder import Encoder
 
 

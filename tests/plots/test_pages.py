@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 import dsi_pyro as dsi
-from dsi_pyro.diagnostics import report
+from dsi_pyro.diagnostics import html_report
 from dsi_pyro.inference import History
 from dsi_pyro.states.predictions import DialoguePrediction, Mention, TurnPrediction
 
@@ -50,7 +50,7 @@ def small_reports():
     with pytest.MonkeyPatch.context() as patch:
         small = {"SIMULATIONS": 3, "PLOTTED_SLOTS": 5, "SHOWN_DIALOGUES": 1, "MAPPED_TURNS": 30, "DPI": 40}
         for name, value in small.items():
-            patch.setattr(report, name, value)
+            patch.setattr(html_report, name, value)
         yield
 
 

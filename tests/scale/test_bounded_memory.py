@@ -11,7 +11,7 @@ import torch
 import dsi_pyro as dsi
 from dsi_pyro.core.batch import Batch, StoredBatch
 from dsi_pyro.corpus import dialogue
-from dsi_pyro.features import store
+from dsi_pyro.features import dataset
 from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.inference import batches
 from dsi_pyro.inference.checkpoint import fingerprint
@@ -97,7 +97,7 @@ def test_draws_differ_from_shard_to_shard(base_fit, logs, small_shards):
 
 def test_a_fit_from_disk_takes_the_mini_batches_of_one_in_memory(features, monkeypatch):
     in_memory = features.stored_training()
-    monkeypatch.setattr(store, "HELD_TURNS", 500)
+    monkeypatch.setattr(dataset, "HELD_TURNS", 500)
     monkeypatch.setattr(batches, "FETCHED_TURNS", 700)
     from_disk = features.stored_training()
     assert 500 <= from_disk.sample.turns < 520 < in_memory.sample.turns
@@ -114,11 +114,11 @@ def test_long_dialogues_on_disk_come_in_pieces_that_keep_the_scale():
 
 
 def test_a_fit_never_loads_all_its_features(logs, small_shards, monkeypatch):
-    monkeypatch.setattr(store, "HELD_TURNS", 250)
+    monkeypatch.setattr(dataset, "HELD_TURNS", 250)
     monkeypatch.setattr("dsi_pyro.states.induction.SAMPLE_TURNS", 250)
-    features, whole = dsi.featurize(logs), store.Features.whole.func
+    features, whole = dsi.featurize(logs), dataset.Features.whole.func
     monkeypatch.setattr(
-        store.Features,
+        dataset.Features,
         "whole",
         property(lambda f: whole(f) if len(f.parts) == 1 else pytest.fail("all were loaded")),
     )

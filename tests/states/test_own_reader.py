@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import dsi_pyro as dsi
-from dsi_pyro.features import store
+from dsi_pyro.features import dataset
 from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.features.shards import Shard
 from dsi_pyro.models import Batch, ModelSpec, SlotModel, Table, priors
@@ -126,8 +126,8 @@ reader_for.register(MagnitudeModel, lambda model: MagnitudeReader)
 def fit():
     """Fitted from the usual features, in several shards, of which only some turns are held in memory."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(store, "SHARD_TURNS", 30)
-        patch.setattr(store, "HELD_TURNS", 40)
+        patch.setattr(dataset, "SHARD_TURNS", 30)
+        patch.setattr(dataset, "HELD_TURNS", 40)
         features = dsi.featurize(LOGS, dimensions=8)
         return dsi.fit(features, Magnitudes(), training=dsi.Training(steps=10, batch_size=8))
 

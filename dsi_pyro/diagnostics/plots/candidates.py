@@ -10,7 +10,7 @@ from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.diagnostics.plots.inputs import Data, one_dialogue, slot_label
 from dsi_pyro.diagnostics.plots.style import COLORS, SMALL, finish, label_rows, legend, tall_canvas
 from dsi_pyro.diagnostics.plots.text import shorten
-from dsi_pyro.features.store import Features
+from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.models.abilities import HasClusters, require
 

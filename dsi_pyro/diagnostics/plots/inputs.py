@@ -5,7 +5,7 @@ from __future__ import annotations
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics.plots.text import shorten, shorten_name
-from dsi_pyro.features.store import Features
+from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.models.abilities import HasChain, HasLatent, require
 from dsi_pyro.states.schema import Schema, Slot

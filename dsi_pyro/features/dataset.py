@@ -1,4 +1,4 @@
-"""Features: the models' tensors, beside the spans and values that they stand for."""
+"""`Features`: a featurised corpus, with its shards and its split into training and held-out dialogues."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from dsi_pyro.features.shards import Shard
 HELD_OUT_SHARE = 0.05
 MAX_HELD_OUT = 300
 SHARD_TURNS = 3_000
-"""Features are made and cached this many turns at a time, so a run that is killed loses one shard."""
+"""Features are made and cached this many turns at a time, so a killed process loses one shard."""
 HELD_TURNS = 60_000
 """A fit holds this many training turns in memory. If there are more, it fetches its mini-batches."""
 
@@ -58,7 +58,7 @@ class Split:
 
 
 def shard_cuts(corpus: Corpus) -> list[slice]:
-    """Cut a corpus into runs of dialogues with about `SHARD_TURNS` user turns. There is at least one."""
+    """Cut a corpus into one or more slices of dialogues, with about `SHARD_TURNS` user turns each."""
     shard = np.cumsum(corpus.lengths) // SHARD_TURNS
     edges = [0, *(np.flatnonzero(np.diff(shard)) + 1).tolist(), len(corpus)]
     return [slice(start, end) for start, end in pairwise(edges)]

@@ -16,7 +16,7 @@ from dsi_pyro.diagnostics.inference_data import NamedArrays, Variable, convert, 
 from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.diagnostics.predictive import replicate
 from dsi_pyro.diagnostics.summaries import Summary, likeliest, summarize
-from dsi_pyro.features.store import Features
+from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.models import Batch, SlotModel, seeded
 from dsi_pyro.models.abilities import (

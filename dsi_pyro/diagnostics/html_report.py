@@ -29,7 +29,7 @@ from dsi_pyro.evaluation import Evaluation, score
 from dsi_pyro.evaluation.alignment import require_gold, require_separate
 from dsi_pyro.evaluation.baselines import nothing
 from dsi_pyro.evaluation.domains import gold_domains
-from dsi_pyro.features.store import Features
+from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.models.abilities import HasChain, HasClusters, HasComponents, HasLatent, Simulates
 from dsi_pyro.models.interface import model_name
