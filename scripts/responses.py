@@ -37,9 +37,11 @@ def measure(folder: Path, name: str, out: Path, seeds: int) -> str:
             corpora.whole_fit(fitted, model, seed=0).save(run)
         fits[f"DSI-{kind.upper()}"] = dsi.load(run)
     if not (run := out / f"{name}-responses").exists():
-        downstream.train_responses(training).save(run)
+        downstream.train_responses(training, checkpoints=out / "checkpoints").save(run)
     generator = downstream.load_response_generator(run)
-    result = downstream.compare_states(training, scored, fits, generator=generator, seeds=seeds)
+    result = downstream.compare_states(
+        training, scored, fits, generator=generator, seeds=seeds, checkpoints=out / "checkpoints"
+    )
     return f"{name}: {training} to train on, {scored} to score\n\n{result}\n"
 
 

@@ -18,6 +18,8 @@ from dsi_pyro.core.files import atomic_file
 
 UNFINISHED, FINISHED = ".checkpoint", ".finished"
 """The endings of checkpoints' names."""
+NAME_DIGITS = 16
+"""The rest of a name is this much of the training's `digest`."""
 
 _log = logging.getLogger("dsi_pyro")
 
@@ -96,7 +98,7 @@ def digest(parts: Iterable[object]) -> str:
 def remove_finished(folder: Path) -> None:
     """Delete the checkpoints of finished trainings, and then the folder, unless a stopped one needs it."""
     with suppress(OSError):
-        for file in folder.glob(f"*{FINISHED}"):
+        for file in folder.glob("[0-9a-f]" * NAME_DIGITS + FINISHED):
             file.unlink()
         folder.rmdir()
 

@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 from dsi_pyro.core.descent import descend
 from dsi_pyro.core.devices import gpu_failures_named
 from dsi_pyro.core.files import PathLike, real_path
-from dsi_pyro.training.checkpoints import FINISHED, UNFINISHED, TrainingState, digest
+from dsi_pyro.training.checkpoints import FINISHED, NAME_DIGITS, UNFINISHED, TrainingState, digest
 
 CHECKPOINT_SECONDS = 15.0
 """The most training that a stop can lose."""
@@ -97,7 +97,7 @@ def train(
     file = None
     if checkpoints is not None:
         name = digest([*inputs, *state.weights, *optimizers, schedule, max_norm, torch.get_rng_state()])
-        file = real_path(checkpoints) / f"{name[:16]}{UNFINISHED}"
+        file = real_path(checkpoints) / f"{name[:NAME_DIGITS]}{UNFINISHED}"
         if stored := [found for found in (file, file.with_suffix(FINISHED)) if found.exists()]:
             state.restore(stored[0])
         if state.step:

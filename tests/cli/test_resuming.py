@@ -60,3 +60,23 @@ def test_other_dialogues_start_afresh_and_the_stopped_command_can_still_carry_on
     dsi.write(dsi.sample(4)[::-1], "reversed.jsonl")
     assert "Carrying on" not in cli(f"{command.replace('few', 'reversed')} --out run").stderr
     assert "Carrying on" in cli(f"{command} --out run --overwrite").stderr
+
+
+def test_a_stopped_comparison_carries_on_and_deletes_only_its_checkpoints(cli, steps):
+    dsi.write(dsi.sample(3, seed=1), "scored.jsonl")
+    command = "compare-states few.jsonl --score scored.jsonl --seeds 1 --epochs 2"
+    unbroken, steps.stop_at = cli(command).stdout, 3
+    cli(f"{command} --checkpoints kept", status=130)
+    Path("kept/notes.finished").touch()
+    resumed = cli(f"{command} --checkpoints kept")
+    assert "Carrying on from step 3" in resumed.stderr and resumed.stdout == unbroken
+    assert list(contents("kept")) == ["notes.finished"]
+
+
+def test_a_stopped_label_curve_carries_on_within_a_point(cli, steps, hmm_fit):
+    hmm_fit.save("run")
+    dsi.write(dsi.sample(2, seed=1), "scored.jsonl")
+    command, steps.stop_at = "label-curve run few.jsonl --score scored.jsonl --steps 2 --out curve", 1
+    cli(command, status=130)
+    assert "Carrying on from step 1" in cli(command).stderr
+    assert sorted(contents("curve")) == ["label-curve.csv", "label-curve.png"]

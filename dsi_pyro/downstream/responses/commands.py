@@ -113,6 +113,9 @@ def compare_states(
     responses: Generator = None,
     seeds: Annotated[int, typer.Option(min=1, metavar="N", help="Act predictors for each row.")] = 5,
     epochs: Epochs = None,
+    checkpoints: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Keep checkpoints here, to carry on after a stop.")
+    ] = None,
     device: OnDevice = None,
     encoder: MovedEncoder = None,
     reading: Reading,
@@ -123,11 +126,8 @@ def compare_states(
 
     fits = {plain(run): load_for_text(run, encoder, device) for run in states or ()}
     generator = downstream.load_response_generator(responses, device=device) if responses else None
-    print(
-        downstream.compare_states(
-            training, scored, fits, generator=generator, seeds=seeds, device=device, **given(epochs=epochs)
-        )
-    )
+    options = given(epochs=epochs, device=device, checkpoints=checkpoints)
+    print(downstream.compare_states(training, scored, fits, generator=generator, seeds=seeds, **options))
 
 
 SYSTEM = System(RESPONSE_GENERATOR, [train_responses, respond, compare_states])

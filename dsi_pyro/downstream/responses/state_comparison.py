@@ -13,6 +13,7 @@ import pandas as pd
 
 from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import PathLike, real_path
 from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.corpus.seen import require_unseen, signatures
@@ -31,6 +32,7 @@ from dsi_pyro.downstream.common.reply_scores import (
 from dsi_pyro.downstream.responses.model import ResponseGenerator
 from dsi_pyro.evaluation.ratios import Array
 from dsi_pyro.fitting.fit import Fit
+from dsi_pyro.training.checkpoints import remove_finished
 
 NONE, TYPED, GOLD, GOLD_ACTS = "none", "gold, where typed", "gold", "gold acts"
 GAIN, SHARE = "gain in act F1", "share of the gap"
@@ -47,6 +49,7 @@ def compare_states(
     generator: ResponseGenerator | None = None,
     seeds: int = 5,
     device: Device = None,
+    checkpoints: PathLike | None = None,
     **settings: Any,
 ) -> StateComparison:
     """Train act predictors with no states, with each fit's and with the gold ones, and score them.
@@ -64,6 +67,8 @@ def compare_states(
         From `train_responses` on `training`. It writes the responses of every row, for BLEU and entity F1.
     seeds : int
         The predictors for each row. Their counts are pooled.
+    checkpoints : path-like, optional
+        A folder for checkpoints, from which the same call carries on. They are deleted when it succeeds.
     device, **settings
         As for `train_acts`.
 
@@ -92,7 +97,9 @@ def compare_states(
     for name, (own_training, own_scored) in rows.items():
         _log.info("Training act predictors for the row: %s", name)
         for seed in range(seeds):
-            predictor = train_acts(own_training, "gold", seed=seed, device=device, **settings)
+            predictor = train_acts(
+                own_training, "gold", seed=seed, device=device, checkpoints=checkpoints, **settings
+            )
             replies.append(predictor.predict(own_scored))
     if generator:
         _log.info("Writing the responses.")
@@ -105,6 +112,8 @@ def compare_states(
         tables[GOLD_ACTS] = summarize(scorer.resampled(next(counted)), METRICS).drop(list(ACT_METRICS))
     table = pd.concat(tables, names=["states", "metric"])
     by_seed = {name: [metrics(one.sum(0))[_F1] for one in own] for name, own in counts.items()}
+    if checkpoints is not None:
+        remove_finished(real_path(checkpoints))
     return StateComparison(
         table if generator else table.drop(list(METRICS[len(ACT_METRICS) :]), level="metric"),
         pd.DataFrame(by_seed).rename_axis("seed"),

@@ -1,4 +1,4 @@
-"""What labels buy: joint accuracy against the number of labelled dialogues, with and without induction."""
+"""The label curve: joint accuracy against the number of labelled dialogues, with and without induction."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import random
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise, product
+from pathlib import Path
 
 import pandas as pd
 import torch
@@ -30,6 +31,7 @@ from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.states import predictions
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
 from dsi_pyro.text.encoder import load_encoder
+from dsi_pyro.training.checkpoints import remove_finished
 
 ALONE, NAMED, BOTH = LINES = ("SUMBT alone", "induced and named", "SUMBT on induced, then labelled")
 SIZES = (50, 200, 1000)
@@ -71,7 +73,8 @@ def label_curve(
     steps : int, optional
         For every training. By default each has a budget that grows with its dialogues.
     checkpoint : path-like, optional
-        A file that gets each point as it is finished, and from which the same experiment carries on.
+        A file that gets each point as it is finished, and from which the same experiment carries on. The
+        checkpoints of the point in training are in a folder beside it, whose name ends in ``.training``.
     device : str or torch.device, optional
     progress : bool, optional
         Whether to show bars. By default they appear in a terminal or a notebook.
@@ -98,14 +101,16 @@ def label_curve(
     most = len(experiment.labelled)
     counts = sorted({0, most, *(int(size) for size in sizes if size < most)})
     done = _finished(checkpoint, experiment.identity) if checkpoint else {}
+    trainings = Path(f"{real_path(checkpoint)}.training") if checkpoint else None
     rows = []
     for seed, count, line in product(range(seeds), counts, LINES):
         if (key := f"{seed} {count} {line}") not in done:
-            done[key] = experiment.measure(line, count, seed)
+            done[key] = experiment.measure(line, count, seed, trainings)
             _log.info("Seed %d, %s labelled, %s: %.1f", seed, f"{count:,}", line, done[key][0])
-            if checkpoint:
+            if checkpoint and trainings:
                 with atomic_file(checkpoint) as partial:
                     partial.write_text(json.dumps({experiment.identity: done}))
+                remove_finished(trainings)
         rows.append([line, count, seed, *done[key]])
     return pd.DataFrame(rows, columns=["line", "labelled", "seed", "joint_accuracy", "low", "high"])
 
@@ -196,7 +201,7 @@ class _Experiment:
     def induced_scored(self) -> list[DialoguePrediction]:
         return self.fit.predict(self.scored)
 
-    def measure(self, line: str, count: int, seed: int) -> list[float]:
+    def measure(self, line: str, count: int, seed: int, checkpoints: Path | None) -> list[float]:
         """Return a point's joint accuracy, and the ends of its interval."""
         # A seed's smaller sets are the starts of its larger ones.
         rows = sorted(random.Random(seed).sample(self.labelled, len(self.labelled))[:count])
@@ -211,8 +216,8 @@ class _Experiment:
             tracker = untrained(self.space, seed)
             if line == BOTH and values_in(induced := self._named_states(gold)):
                 steps = self.steps or math.ceil(INDUCED_SHARE * default_steps(len(induced)))
-                tracker = learn(tracker, induced, steps, seed, self.progress)
-            tracker = learn(tracker, gold_labels(gold), self.steps, seed, self.progress)
+                tracker = learn(tracker, induced, steps, seed, self.progress, checkpoints)
+            tracker = learn(tracker, gold_labels(gold), self.steps, seed, self.progress, checkpoints)
             scores = score(self.scored, tracker.predict(self.scored))
         return scores.intervals().loc["strict"].loc["joint_accuracy"].tolist()
 

@@ -34,6 +34,7 @@ from dsi_pyro.downstream.sumbt.network import SUMBT
 from dsi_pyro.downstream.sumbt.token_space import TokenSpace
 from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.text.encoder import load_encoder
+from dsi_pyro.text.languages.identification import identify_language
 from dsi_pyro.training import Muon, Schedule, train
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ def train_tracker(
     seed : int
         One seed gives one result.
     language : str, optional
-        Picks the default encoder, as in `featurize`.
+        Picks the default encoder, as in `featurize`. By default it is identified from the users' text.
     encoder : str, optional
         The name or folder of a `transformers` model. With `states_from`, the default is that fit's.
     layers : int, optional
@@ -112,6 +113,8 @@ def train_tracker(
             encoder = encoder or states_from.featurizer.settings.encoder
     exchanges = [exchange for dialogue in labelled for exchange in dialogue.exchanges]
     if start is None:
+        if language is None and encoder is None:
+            language = identify_language(dialogues)
         name = str(FeatureSettings(language or "en", encoder=encoder).encoder)
         start = untrained(TokenSpace.learn(load_encoder(name, layers, place), exchanges), seed)
     if tune_encoder and start.tuned is None:

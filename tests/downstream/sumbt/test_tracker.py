@@ -10,6 +10,7 @@ from dsi_pyro.corpus.dialogue import Exchange
 from dsi_pyro.downstream.common.storage import stored_data
 from dsi_pyro.downstream.sumbt import training
 from dsi_pyro.downstream.sumbt.run_format import TRACKER
+from dsi_pyro.features.settings import ENGLISH_ENCODER, MULTILINGUAL_ENCODER
 from dsi_pyro.runs.store import read_run, write_run
 from dsi_pyro.states.predictions import accumulate
 
@@ -171,6 +172,24 @@ def test_it_is_never_scored_on_what_it_learned(tracker_run, unseen):
 def test_bad_input_is_refused(unseen, state, options, cause):
     with pytest.raises(DSIError, match=cause):
         downstream.train_tracker(Corpus([relabelled(unseen[0], lambda _: state)]), **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "encoder"),
+    [
+        ("Vorrei prenotare un traghetto per domani mattina, per favore", {}, MULTILINGUAL_ENCODER),
+        ("Vorrei prenotare un traghetto per domani mattina", {"language": "en"}, ENGLISH_ENCODER),
+        ("I would like to book a ferry for tomorrow morning, please", {}, ENGLISH_ENCODER),
+    ],
+)
+def test_the_default_encoder_suits_the_users_language(tracker, monkeypatch, text, options, encoder):
+    loaded = []
+    monkeypatch.setattr(
+        training, "load_encoder", lambda name, *_: loaded.append(name) or tracker.space.encoder
+    )
+    dialogue = Dialogue("a", (Turn("user", text, state={"vehicle": ("ferry",)}),))
+    downstream.train_tracker(Corpus([dialogue]), steps=1, **options)
+    assert loaded == [encoder]
 
 
 def test_a_tuned_encoder_is_trained_and_saved(tracker, unseen, tmp_path):
