@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, one_hot, pad
 
 from dsi_pyro.core.batch import Batch, members
+from dsi_pyro.core.descent import descend
 from dsi_pyro.models.amortized.autoencoder import Autoencoder
 from dsi_pyro.models.clustering import cluster, slot_statistics, start_domains, start_slots
 
@@ -75,7 +76,7 @@ def _start_from_domains(model: Autoencoder, training: Batch, label: Tensor) -> N
             (model.encoder(training.select(dialogues)).mean - shares[turns] @ codes).square().sum(-1).mean()
         )
 
-    _descend(model, model.encoder.parameters(), distance, training)
+    _pretrain(model, model.encoder.parameters(), distance, training)
     domain = torch.multinomial(shares, 1).squeeze(-1)
     z = codes[domain] + torch.randn(training.turns, model.spec.latent)
     model.spec.prior.initialize(model.prior.sites, z, one_hot(domain, len(codes)).to(z))
@@ -88,19 +89,16 @@ def _pretrain_autoencoder(model: Autoencoder, training: Batch) -> None:
         batch = training.select(dialogues)
         return -model.likelihood.turn_scorer(batch)(model.log_slot_weights(model.encoder(batch).mean)).mean()
 
-    _descend(model, model.parameters(), error, training)
+    _pretrain(model, model.parameters(), error, training)
 
 
-def _descend(
+def _pretrain(
     model: nn.Module, parameters: Iterable[Tensor], loss: Callable[[Tensor], Tensor], training: Batch
 ) -> None:
     optimizer = torch.optim.Adam(parameters, lr=0.005, fused=True)
     spoken = training.turn_dialogue.unique()
     was_training = model.training
     model.train()
-    with torch.enable_grad():
-        for _ in range(PRETRAINING_STEPS):
-            loss(spoken[torch.randperm(len(spoken))[:PRETRAINING_DIALOGUES]]).backward()
-            optimizer.step()
-            optimizer.zero_grad()
+    batches = (spoken[torch.randperm(len(spoken))[:PRETRAINING_DIALOGUES]] for _ in range(PRETRAINING_STEPS))
+    descend(loss, batches, [optimizer])
     model.train(was_training)
