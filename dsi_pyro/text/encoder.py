@@ -90,7 +90,7 @@ class Encoder:
 
         A span is a pair of character offsets, and gives zeros if it is empty.
         """
-        inputs: list[list[int]] = []
+        inputs: list[list[int]] = []  # the token ids of each window of each text
         bags: list[list[int]] = []  # each span's tokens, numbered through all the inputs
         seen = 0
         for whole, wanted in zip(self._tokenizer.encode_batch(list(texts)), spans, strict=True):

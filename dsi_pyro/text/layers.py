@@ -15,7 +15,15 @@ from torch.nn.functional import gelu, layer_norm, linear, scaled_dot_product_att
 
 
 class Pack(NamedTuple):
-    """Inputs in order of length, and which n of their tokens, counted end to end, are wanted."""
+    """Inputs that are run together.
+
+    Attributes
+    ----------
+    inputs : list of list of int
+        Each one's token ids, in order of length.
+    wanted : ndarray, shape (n,)
+        The tokens whose vectors are needed, numbered through all the inputs.
+    """
 
     inputs: list[list[int]]
     wanted: NDArray[np.int64]
@@ -35,17 +43,17 @@ def run_by_length(network: Any, pack: Pack) -> Tensor:
 
 
 class PackedBert:
-    """BERT's arithmetic, less what is repeated or never read.
+    """A forward pass of BERT that gives the vectors of `transformers` in less time, for prediction only.
 
     All tokens go through each matrix product together. The first layer's queries, keys and values depend on
-    a token and its position alone, so each such pair is computed once. The last layer goes past attention
-    only for the wanted tokens.
+    a token and its position alone, so each such pair is computed once. The last feed-forward block runs only
+    on the wanted tokens. ``docs/systems.md`` has the timings.
     """
 
     def __init__(self, network: Any) -> None:
         embeddings, config = network.embeddings, network.config
         self._words = embeddings.word_embeddings.weight
-        self._places = embeddings.position_embeddings.weight + embeddings.token_type_embeddings.weight[0]
+        self._positions = embeddings.position_embeddings.weight + embeddings.token_type_embeddings.weight[0]
         self._first_norm = _norm(embeddings.LayerNorm)
         self._layers = [_Layer.of(layer) for layer in network.encoder.layer]
         self._heads = config.num_attention_heads
@@ -57,19 +65,19 @@ class PackedBert:
         rows = on_device(
             [pairs.setdefault(pair, len(pairs)) for ids in pack.inputs for pair in enumerate(ids)]
         )
-        place, word = on_device(list(zip(*pairs, strict=True)))
+        position, word = on_device(list(zip(*pairs, strict=True)))
         runs = [(len(list(inputs)), length) for length, inputs in groupby(pack.inputs, len)]
-        x = self._first_norm(self._words.index_select(0, word) + self._places.index_select(0, place))
+        x = self._first_norm(self._words.index_select(0, word) + self._positions.index_select(0, position))
         for layer in self._layers:
-            projected = layer.project(x)
+            projected = layer.query_key_value(x)
             if layer is self._layers[0]:
                 x, projected = x.index_select(0, rows), projected.index_select(0, rows)
             attended = self._attend(projected, runs)
             if layer is self._layers[-1]:
                 wanted = on_device(pack.wanted)
                 x, attended = x.index_select(0, wanted), attended.index_select(0, wanted)
-            x = layer.attention_norm(layer.mix(attended).add_(x))
-            x = layer.output_norm(layer.narrow(gelu(layer.widen(x))).add_(x))
+            x = layer.attention_norm(layer.attention_output(attended).add_(x))
+            x = layer.output_norm(layer.output(gelu(layer.intermediate(x))).add_(x))
         return x
 
     def _attend(self, projected: Tensor, runs: list[tuple[int, int]]) -> Tensor:
@@ -87,20 +95,22 @@ Map = Callable[[Tensor], Tensor]
 
 
 class _Layer(NamedTuple):
-    project: Map
-    mix: Map
+    """The maps of one Transformer layer, in the order of their use."""
+
+    query_key_value: Map
+    attention_output: Map
     attention_norm: Map
-    widen: Map
-    narrow: Map
+    intermediate: Map
+    output: Map
     output_norm: Map
 
     @classmethod
     def of(cls, layer: Any) -> _Layer:
-        heads, mixed, output = layer.attention.self, layer.attention.output, layer.output
+        heads, attended, output = layer.attention.self, layer.attention.output, layer.output
         return cls(
             _dense(heads.query, heads.key, heads.value),
-            _dense(mixed.dense),
-            _norm(mixed.LayerNorm),
+            _dense(attended.dense),
+            _norm(attended.LayerNorm),
             _dense(layer.intermediate.dense),
             _dense(output.dense),
             _norm(output.LayerNorm),

@@ -1,7 +1,7 @@
 """Muon (Jordan et al. 2024): momentum whose singular values are evened out before each step.
 
 `torch.optim.Muon` computes in bfloat16, which is many times slower on a CPU that has no instructions for it.
-This one computes in float32. ``docs/sumbt.md`` has the measurements.
+This one computes in float32. ``docs/systems.md`` has the measurements.
 """
 
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""What states are worth to a system: the same act predictor with no states, induced ones and gold."""
+"""Comparing act predictors that are trained with no states, with induced ones and with gold ones."""
 
 from __future__ import annotations
 
