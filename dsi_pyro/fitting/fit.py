@@ -18,6 +18,7 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike, check_file
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.corpus.seen import signatures
+from dsi_pyro.features.cache import entry_path
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.featurizer import Featurizer, featurize
 from dsi_pyro.fitting.saving import to_run
@@ -360,13 +361,16 @@ class Fit:
 def _features_for(
     spec: ModelSpec, data: Features | Corpus, progress: bool, device: Device, scheduler: Scheduler
 ) -> Features:
-    kind, settings = featurizer_for(spec), {}
-    if isinstance(data, Features):
-        if type(data.featurizer) is kind:
-            return data
-        device = data.featurizer.device if device is None else device
-        data, settings = data.corpus, asdict(data.featurizer.settings)
-    return featurize(data, progress=progress, device=device, scheduler=scheduler, featurizer=kind, **settings)
+    kind = featurizer_for(spec)
+    make = partial(featurize, progress=progress, scheduler=scheduler, featurizer=kind)
+    if not isinstance(data, Features):
+        return make(data, device=device)
+    given = data.featurizer
+    if type(given) is kind:
+        return data
+    # Features that were kept off the disk must not reach it in another form.
+    cache = all(entry_path(part.key).is_file() for part in data.parts)
+    return make(data.corpus, cache=cache, device=device or given.device, **asdict(given.settings))
 
 
 def _seed_values(spec: ModelSpec, featurizer: Featurizer) -> list[list[int]]:

@@ -139,6 +139,15 @@ def test_it_is_fitted_on_its_own_features_with_the_settings_that_were_given(fit)
     assert fit.schema.by_id["small"].values == dict.fromkeys("2345", 15)
 
 
+def test_features_that_were_not_cached_are_not_cached_when_made_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("DSI_PYRO_CACHE", str(tmp_path))
+    for cache in (False, True):
+        features = dsi.featurize(LOGS, dimensions=8, cache=cache)
+        before = set(tmp_path.rglob("*"))
+        dsi.fit(features, Magnitudes(), training=dsi.Training(steps=1))
+        assert (set(tmp_path.rglob("*")) != before) == cache
+
+
 def test_its_states_outlast_a_review_and_a_run_and_equal_the_trackers(fit, tmp_path):
     fit.reviewed({"small": "people"}).save(tmp_path / "run")
     loaded = dsi.load(tmp_path / "run", classes=[Magnitudes])

@@ -79,7 +79,7 @@ class _Tables:
 
     def scores(self, filtered: Array, log_probs: Array) -> SlotScores:
         """Score the candidates' slots in the likeliest domain."""
-        domain = filtered.argmax(keepdims=True)
+        domain = filtered.argmax(0, keepdims=True)
         return SlotScores(domain, domain.repeat(len(log_probs)), log_probs + self.log_weights[domain])
 
 
