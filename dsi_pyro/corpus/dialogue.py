@@ -5,8 +5,8 @@ from __future__ import annotations
 import operator
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, overload
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, NoReturn, overload
 
 from dsi_pyro.corpus.report import ReadReport
 from dsi_pyro.corpus.spool import Spool
@@ -14,8 +14,26 @@ from dsi_pyro.corpus.spool import Spool
 Speaker = Literal["user", "system"]
 GoldState = Mapping[str, tuple[str, ...]]
 
-HELD_MESSAGES = 150_000
-"""A corpus keeps this many messages in memory, and the rest in a temporary file."""
+HELD_MESSAGES = 140_000
+"""A corpus holds this many messages, or half if they have metadata. The rest are in a temporary file."""
+
+
+class _NoMetadata(dict[str, Any]):
+    """An empty mapping that stays empty, so that every turn without metadata can share it."""
+
+    def __setitem__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("metadata can't be changed in place: use dataclasses.replace")
+
+    update = setdefault = __ior__ = __setitem__
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return 0
+
+    def __reduce__(self) -> str:
+        return "NO_METADATA"
+
+
+NO_METADATA: Mapping[str, Any] = _NoMetadata()
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +53,8 @@ class Turn:
         A system turn's gold acts, as ``domain-act-slot``.
     spans : tuple of (int, int, str), optional
         Start, end and gold slot of each value in a system turn.
+    metadata : mapping of str to any
+        The export's other columns or keys for this message, such as its time. It plays no part in equality.
     """
 
     speaker: Speaker
@@ -43,9 +63,18 @@ class Turn:
     requests: tuple[str, ...] | None = None
     acts: tuple[str, ...] | None = None
     spans: tuple[tuple[int, int, str], ...] | None = None
+    metadata: Mapping[str, Any] = field(default=NO_METADATA, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:  # several times faster than a frozen dataclass's own
-        return Turn, (self.speaker, self.text, self.state, self.requests, self.acts, self.spans)
+        return Turn, (
+            self.speaker,
+            self.text,
+            self.state,
+            self.requests,
+            self.acts,
+            self.spans,
+            self.metadata,
+        )
 
 
 class Exchange(NamedTuple):
@@ -57,10 +86,22 @@ class Exchange(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Dialogue:
-    """One conversation. Its speakers need not alternate."""
+    """One conversation. Its speakers need not alternate.
+
+    Attributes
+    ----------
+    id : str
+    turns : tuple of Turn
+    metadata : mapping of str to any
+        The export's other columns or keys for the whole conversation. It plays no part in equality.
+    """
 
     id: str
     turns: tuple[Turn, ...]
+    metadata: Mapping[str, Any] = field(default=NO_METADATA, compare=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dialogue, (self.id, self.turns, self.metadata)
 
     @property
     def user_turns(self) -> list[Turn]:
@@ -118,7 +159,7 @@ class Corpus(Sequence[Dialogue]):
         self._held: list[Dialogue] = []
         messages = 0
         for dialogue in dialogues:
-            messages += len(dialogue.turns)
+            messages += len(dialogue.turns) * (2 if dialogue.turns and dialogue.turns[0].metadata else 1)
             if messages <= HELD_MESSAGES:
                 self._held.append(dialogue)
             else:

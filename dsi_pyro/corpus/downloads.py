@@ -92,7 +92,8 @@ def _download_whole(url: str, temporary: str, store: Any) -> None:
     try:
         HTTPDownloader(timeout=60, chunk_size=2**16)(url, temporary, store)
     except HTTPError as error:
-        raise DSIError(f"cannot download {url}: the server answered {error.response.status_code}") from error
+        status = getattr(error.response, "status_code", error)
+        raise DSIError(f"cannot download {url}: the server answered {status}") from error
     except RequestException as error:
         raise DSIError(f"cannot download {url} ({type(error).__name__}): run again to carry on") from error
     kind = url.rpartition(".")[2]

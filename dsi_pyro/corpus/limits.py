@@ -43,6 +43,8 @@ def check_unpacked(size: int, limit: int, place: str) -> None:
 
 def too_deep(json_text: str) -> bool:
     """Tell whether valid JSON is nested beyond the limit, many times faster than walking its values."""
+    if json_text.count("[") + json_text.count("{") <= JSON_DEPTH:
+        return False
     unescaped = json_text.encode(errors="replace").replace(b"\\\\", b"").replace(b'\\"', b"")
     structure = unescaped.translate(_BRACES_AS_BRACKETS, _NOT_STRUCTURE).replace(b'""', b"")
     brackets = re.sub(rb'"[^"]*"', b"", structure)

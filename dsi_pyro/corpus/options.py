@@ -1,5 +1,6 @@
 """The options for reading dialogues."""
 
+import functools
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,17 +19,19 @@ class ReadOptions:
     split : str, optional
         ``train``, ``dev``, ``test``, several with commas, or ``all``. ``PATH:SPLIT`` sets it for one input.
     format : {"jsonl", "json", "csv", "xlsx", "parquet", "transcript"}, optional
-        The kind of file, where its extension doesn't tell. ``csv`` covers every delimiter.
+        The kind of file, where its extension doesn't tell. ``csv`` covers every delimiter, and
+        ``transcript`` covers subtitles.
     encoding : str
         The encoding of text files.
     sheet : str, optional
         The one worksheet to read. By default, each one that holds messages.
     conversation_column : str, optional
-        The column of conversation ids, or ``none`` if each table is one conversation.
+        The column or key of conversation ids, or ``none`` if each table, list or transcript is one
+        conversation.
     speaker_column, text_column : str, optional
-        The columns that say who wrote, and what.
+        The columns or keys that say who wrote, and what.
     time_column : str, optional
-        The column of times or turn numbers that orders messages, or ``none`` to keep the rows' order.
+        The column or key of times or turn numbers that orders messages, or ``none`` to keep their order.
     time_format : str, optional
         How times are written, such as ``%d/%m/%Y %H:%M``.
     user, agent : str or sequence of str
@@ -70,7 +73,13 @@ class ReadOptions:
             taken.update(names)
             object.__setattr__(self, option, names)
 
+    @property
+    def speakers(self) -> tuple[str, ...]:
+        """The names in `user`, `agent` and `ignore`."""
+        return (*self.user, *self.agent, *self.ignore)
 
+
+@functools.lru_cache(maxsize=1024)
 def fold(name: str) -> str:
     """Return a name without the differences of letter case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -1,33 +1,37 @@
 """Reading any input into a corpus."""
 
+import contextlib
 import dataclasses
 import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.corpus import documents, limits, spreadsheets, tables, transcripts
+from dsi_pyro.corpus import limits
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue
+from dsi_pyro.corpus.message_table import MessageTable
 from dsi_pyro.corpus.options import FORMATS, ReadOptions
+from dsi_pyro.corpus.readers import delimited, documents, frames, transcripts, workbooks
 from dsi_pyro.corpus.report import ReadReport
 from dsi_pyro.corpus.sources import Source, open_sources
-from dsi_pyro.corpus.speakers import Conversation, Speakers
+from dsi_pyro.corpus.speakers import Speakers
 from dsi_pyro.corpus.splits import SplitFilter
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Found = Iterable[Dialogue | Conversation]
+Found = Iterable[Dialogue | MessageTable]
 
 _READERS: dict[str, Callable[[Source], Found]] = {
     "jsonl": documents.read_json,
     "json": documents.read_json,
-    "csv": spreadsheets.read_csv,
-    "xlsx": spreadsheets.read_xlsx,
-    "parquet": spreadsheets.read_parquet,
+    "csv": delimited.read_csv,
+    "xlsx": workbooks.read_xlsx,
+    "parquet": frames.read_parquet,
     "transcript": transcripts.read_transcript,
 }
 _HALF_EMOJI = re.compile("[\ud800-\udfff]")
@@ -51,17 +55,22 @@ def read(*inputs: "str | os.PathLike[str] | pd.DataFrame | Corpus", **options: A
     Raises
     ------
     DSIError
-        If an input is missing, damaged, ambiguous or without user turns.
+        If an input is missing, damaged, ambiguous, too large for memory or without user turns.
     """
     if not inputs:
         raise DSIError("nothing to read: give at least one input")
     report = ReadReport()
-    corpus = Corpus(_all_dialogues(inputs, ReadOptions(**options), report), report)
+    names = ", ".join(str(given) for given in inputs if isinstance(given, str | os.PathLike)) or "the input"
+    corpus = None
+    # What was read is let go at the end of the block. Until then there may be no memory for a message.
+    with contextlib.suppress(MemoryError):
+        corpus = Corpus(_all_dialogues(inputs, ReadOptions(**options), report), report)
+    if corpus is None:
+        raise DSIError(f"out of memory while reading {names}: split it into a folder of smaller files")
     report.user_turns = sum(corpus.lengths)
     if not report.user_turns:
-        names = ", ".join(str(given) for given in inputs if isinstance(given, str | os.PathLike))
         skipped = "".join(f"; skipped {kind} ({count:,})" for kind, count in report.skipped.items())
-        raise DSIError(f"{names or 'the input'} is empty: it has no dialogues with a user turn{skipped}")
+        raise DSIError(f"{names} is empty: it has no dialogues with a user turn{skipped}")
     # Python shows a warning even where nobody has set up logging.
     notable = any(report.skipped.values()) or report.skipped_files or report.notes
     logging.getLogger("dsi_pyro").log(logging.WARNING if notable else logging.INFO, "%s", report)
@@ -75,10 +84,10 @@ def _all_dialogues(inputs: Iterable[Any], options: ReadOptions, report: ReadRepo
         before = report.dialogues
         for place, found in _files(given, options, report):
             origin = number, place
-            for dialogue in _dialogues(found, speakers, place):
+            for dialogue in _dialogues(found, speakers):
                 if options.prefix_ids:
                     prefix = place if isinstance(given, str | os.PathLike) else number + 1
-                    dialogue = Dialogue(f"{prefix}/{dialogue.id}", dialogue.turns)
+                    dialogue = dataclasses.replace(dialogue, id=f"{prefix}/{dialogue.id}")
                 _refuse_repeated_id(dialogue.id, origin, origins)
                 report.dialogues += 1
                 report.turns += len(dialogue.turns)
@@ -93,8 +102,7 @@ def _files(given: Any, options: ReadOptions, report: ReadReport) -> Iterator[tup
     if isinstance(given, Corpus):
         yield "the corpus", given
     elif hasattr(given, "itertuples"):
-        table = spreadsheets.frame_table(given)
-        yield table.place, tables.conversations(table, options, report)
+        yield "the DataFrame", frames.read_frame(given, options, report)
     elif isinstance(given, str | os.PathLike) and str(given):
         path, split = _path_and_split(os.fspath(given))
         splits = SplitFilter(split or options.split, str(path))
@@ -126,14 +134,15 @@ def _path_and_split(given: str) -> tuple[Path, str | None]:
     return Path(given), None
 
 
-def _dialogues(found: Found, speakers: Speakers, place: str) -> Iterator[Dialogue]:
-    exported = []
+def _dialogues(found: Found, speakers: Speakers) -> Iterator[Dialogue]:
+    met: Counter[str] = Counter()
     for item in found:
         if isinstance(item, Dialogue):
             yield item
         else:
-            exported.append(item)
-    yield from speakers.dialogues(exported, place)
+            item.drop_unsaid()
+            sides = speakers.sides(item.conversations, met, item.where)
+            yield from speakers.dialogues(item.in_order(), sides)
 
 
 def _refuse_repeated_id(id_: str, origin: tuple[int, str], origins: dict[str, tuple[int, str]]) -> None:
@@ -149,6 +158,10 @@ def _refuse_repeated_id(id_: str, origin: tuple[int, str], origins: dict[str, tu
 
 def _checked(dialogue: Dialogue, place: str) -> Dialogue:
     """Apply the limits, and mend emoji that an export cut in half, which no tokenizer accepts."""
+    texts = "".join([dialogue.id, *[turn.text for turn in dialogue.turns]])
+    small = len(dialogue.turns) <= limits.DIALOGUE_TURNS and len(texts) <= limits.MESSAGE_CHARACTERS
+    if small and (texts.isascii() or not _HALF_EMOJI.search(texts)):
+        return dialogue
     place = f"{place}, dialogue {dialogue.id!r:.80}"
     limits.check_turns(len(dialogue.turns), place)
     turns = []
@@ -156,4 +169,4 @@ def _checked(dialogue: Dialogue, place: str) -> Dialogue:
         limits.check_message(turn.text, place)
         text, mended = _HALF_EMOJI.subn("\ufffd", turn.text)
         turns.append(dataclasses.replace(turn, text=text) if mended else turn)
-    return Dialogue(_HALF_EMOJI.sub("\ufffd", dialogue.id), tuple(turns))
+    return Dialogue(_HALF_EMOJI.sub("\ufffd", dialogue.id), tuple(turns), dialogue.metadata)

@@ -28,6 +28,8 @@ _FORMATS = {
     ".xlsm": "xlsx",
     ".parquet": "parquet",
     ".txt": "transcript",
+    ".vtt": "transcript",
+    ".srt": "transcript",
 }
 _LITTER = re.compile(r"\.|~\$|__MACOSX")
 # What publishers put beside their dialogues. Some are not valid JSON, and one is named "train".
@@ -149,6 +151,17 @@ def check_archive(archive: zipfile.ZipFile, limit: int, place: str) -> None:
     limits.check_unpacked(sum(member.file_size for member in archive.infolist()), limit, place)
     if any(member.flag_bits & 1 for member in archive.infolist()):
         raise DSIError(f"{place} is protected by a password: unpack it first")
+
+
+@contextmanager
+def parsing(source: Source, kind: str) -> Iterator[None]:
+    """Turn whatever a library raises on a damaged file into one line."""
+    try:
+        yield
+    except (DSIError, MemoryError):
+        raise
+    except Exception as error:  # Neither openpyxl nor pyarrow has one type of error for a damaged file.
+        raise DSIError(f"{source} is damaged, or is not {kind}: {' '.join(str(error).split())}") from error
 
 
 @contextmanager

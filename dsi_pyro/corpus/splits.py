@@ -19,6 +19,11 @@ def split_in_path(parts: Sequence[str]) -> str | None:
     return next((_NAMES[word] for word in words + folders if word in _NAMES), None)
 
 
+def split_named(name: str) -> str | None:
+    """Return the split that a word is the name of, if any."""
+    return _NAMES.get(name.lower())
+
+
 class SplitFilter:
     """The splits asked of one input, and those met in it so far."""
 

@@ -14,12 +14,15 @@ import pandas as pd
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike, atomic_file
+from dsi_pyro.corpus.content import cell_text
 from dsi_pyro.corpus.options import ReadOptions, fold
+from dsi_pyro.corpus.readers.delimited import csv_tables
+from dsi_pyro.corpus.readers.frames import frame_table
+from dsi_pyro.corpus.readers.workbooks import xlsx_tables
 from dsi_pyro.corpus.report import ReadReport, listing
 from dsi_pyro.corpus.sources import open_sources
 from dsi_pyro.corpus.splits import SplitFilter
-from dsi_pyro.corpus.spreadsheets import csv_tables, frame_table, xlsx_tables
-from dsi_pyro.corpus.tables import Table, cell_text
+from dsi_pyro.corpus.tables import Table
 from dsi_pyro.states.schema import Schema
 
 EDITED = ("name", "keep", "constant")

@@ -151,3 +151,58 @@ def test_native_multiwoz_agrees_with_the_corrected_labels(corpora):
         for slot, value in (theirs.state or {}).items()
     ]
     assert sum(same) / len(same) > 0.96  # The rest are spellings that the conversion corrects.
+
+
+@pytest.mark.parametrize(
+    ("value", "first", "last", "span"),
+    [
+        ("Ely", 5, 5, (19, 22)),
+        ("ely", 15, 15, (50, 53)),
+        ("4", 9, 9, (30, 31)),
+        ("4 pounds", 9, 10, (30, 38)),
+        ("14:45", 12, 12, (42, 47)),
+        ("Ely", 50, 53, (50, 53)),  # in characters, as 2.2 counts
+        ("pound", 10, 10, (32, 38)),
+        ("Rye", 5, 5, None),
+    ],
+)
+def test_a_multiwoz_span_is_where_its_value_is(save, value, first, last, span):
+    dialogue = multiwoz_dialogue()
+    text = "Surely, that's for Ely. It is 4 pounds at 14:45, (Ely)."
+    dialogue["log"][1] |= {"text": text, "span_info": [["Train-Inform", "Dest", value, first, last]]}
+    corpus = read(save("one.json", {"A.json": dialogue}))
+    assert corpus[0].turns[1].spans == (((*span, "train-dest"),) if span else ())
+    assert corpus.report.skipped["spans whose value is not in the text"] == (span is None)
+
+
+def test_multiwoz_2_2_in_the_layout_of_2_1(save):
+    dialogue = multiwoz_dialogue()
+    dialogue["log"][1]["metadata"] = {"train": {"semi": {"day": ["Sun", "sunday"]}, "book": {"people": []}}}
+    assert read(save("one.json", {"A.json": dialogue}))[0].turns[0].state == {"train-day": ("sun", "sunday")}
+
+
+def test_hugging_faces_columns(save):
+    values = {"slots_values_name": ["hotel-bookday"], "slots_values_list": [["monday"]]}
+    state = {"requested_slots": [], "slots_values": values}
+    frames = [{"service": ["hotel"], "state": [state]}, {"service": [], "state": []}]
+    turns = {"speaker": [0, 1], "utterance": ["Hi", "Hello"], "frames": frames}
+    (dialogue,) = read(save("hub.jsonl", {"dialogue_id": "A.json", "services": ["hotel"], "turns": turns}))
+    assert (dialogue.id, dialogue.metadata) == ("A", {"services": ["hotel"]})
+    assert dialogue.turns == (
+        Turn("user", "Hi", {"hotel-book day": ("monday",)}, ()),
+        Turn("system", "Hello", spans=()),
+    )
+
+
+@pytest.mark.parametrize(
+    ("dataset", "ids", "slots"), [("multiwoz21", ["taxi"], 1), ("other", ["taxi", "police"], 2)]
+)
+def test_convlabs_multiwoz_is_without_police_and_hospital(save, dataset, ids, slots):
+    turns = [
+        {"speaker": "user", "utterance": "Hi", "state": {"taxi": {"to": "x"}, "hospital": {"ward": "y"}}}
+    ]
+    records = [
+        {"dataset": dataset, "dialogue_id": d, "domains": [d], "turns": turns} for d in ("taxi", "police")
+    ]
+    corpus = read(save("dialogues.json", records))
+    assert [dialogue.id for dialogue in corpus] == ids and len(corpus[0].turns[0].state) == slots

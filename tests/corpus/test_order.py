@@ -79,3 +79,56 @@ def test_turn_numbers_count_only_if_numbers_and_beat_a_bare_clock():
 def test_each_conversation_has_its_own_direction(chats, expected):
     rows = [f"{i},{text},2024-03-0{day}" for i, chat in enumerate(chats) for text, day in chat.split()]
     assert order(table("date", *rows)) == expected
+
+
+@pytest.mark.parametrize(
+    "clocks",
+    [
+        "16.40 16.45 09.05",
+        "16.4 16.45 9.05",
+        "1640 1645 905",
+        "16h40 16h45 9h05",
+        "16.40.00 16.45.00 09.05.00",
+    ],
+)
+def test_any_clock_ranks_only_within_its_day(clocks):
+    a, b, c = clocks.split()
+    assert (
+        order(table("Date,Time", f"1,b,13.03.2024,{b}", f"1,c,14.03.2024,{c}", f"1,a,13.03.2024,{a}"))
+        == "abc"
+    )
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["13.03.2024 09.50", "13.03.2024 16.40"],
+        ["2024-03-13 09.50", "2024-03-13 16.40"],
+        ["13 Mar 2024 9:50 a.m.", "13 Mar 2024 4:40 p.m."],
+        ["13 Mar 2024 09:50 EST", "13 Mar 2024 16:40 EST"],
+        ["Wed Mar 13 2024 11:00:00 GMT+0200 (Athens)", "Wed Mar 13 2024 10:30:00 GMT+0100 (Paris)"],
+        ["1710000000.5", "1710000001"],
+    ],
+)
+def test_times_that_are_understood_move_rows(times):
+    assert order(table("time", f"1,b,{times[1]}", f"1,a,{times[0]}")) == "ab"
+
+
+@pytest.mark.parametrize(
+    ("times", "cause"),
+    [
+        (["23.58", "00.01"], "no 'date' column"),
+        (["23.5", "0.01"], "no 'date' column"),
+        (["2358", "0001"], "no 'date' column"),
+        (["2024-03-13 10:00", "2024-03-13T10:01+01:00"], "no offset"),
+        (["2024-11-03 01:59 EDT", "2024-11-03 01:01 EST"], "no offset"),
+        (["2024-03-13 10:00", "2024-03-13"], "no time of day"),
+        (["Dec 31 23:59", "Jan 1 00:01"], "has no year"),
+        (["2024-03-13 12:59", "2024-03-13 01:00"], "12-hour clock"),
+        (["1710000000000", "1710000005"], "unit"),
+    ],
+)
+def test_times_that_are_half_understood_move_no_row(refusal, times, cause):
+    frame = table("time", f"1,a,{times[0]}", f"1,b,{times[1]}")
+    assert cause in refusal(frame)
+    assert order(frame, time_column="none") == "ab"

@@ -31,7 +31,7 @@ def test_our_format_is_kept_exactly(tmp_path):
         ('{"id": "b", "turns": [', "not valid JSON"),
         ('{"id": "b"}', "not a dialogue"),
         ('{"id": "b", "turns": [{"speaker": "user"}]}', "'text' is missing"),
-        (turn(speaker="Ann"), "'speaker' must be 'user' or 'system'"),
+        (turn(speaker="Ann"), "say who 'Ann' is"),
         (turn(text=None), "'text' must be text"),
         (turn(state={"day": {"a": 1}}), "the value of 'day'"),
         (turn(acts="greet"), "'acts' must be a list"),
@@ -159,3 +159,21 @@ def test_importing_loads_nothing_heavy():
     heavy = {"pandas", "numpy", "pyarrow", "openpyxl", "requests", "torch"}
     code = f"import sys, dsi_pyro.corpus; sys.exit(' '.join({heavy} & sys.modules.keys()) or None)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the address space as Linux does")
+def test_a_table_too_large_for_memory_ends_in_one_line(save):
+    path = save("logs.csv", "chat,role,text\n" + "".join(f"{i},user,{i:0200}\n" for i in range(100_000)))
+    code = """
+import resource, sys
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.corpus import read
+size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + 2**23
+resource.setrlimit(resource.RLIMIT_AS, (size, size))
+try:
+    read(sys.argv[1])
+except DSIError as error:
+    print(error)
+"""
+    run = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True, check=True)
+    assert run.stdout.startswith(f"out of memory while reading {path}") and not run.stderr

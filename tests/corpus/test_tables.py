@@ -1,10 +1,11 @@
-from datetime import date, time
+from datetime import date, datetime, time, timedelta
 
 import openpyxl
 import pandas as pd
 import pytest
 
 from dsi_pyro.corpus import read
+from dsi_pyro.corpus.readers.number_formats import displayed
 
 HEADER = "chat_id,speaker,text\n"
 CLEAN = HEADER + '007,Customer,"Zoë, here\nagain"\n7,Bot,None\n007,Agent,007\n7,Visitor,NA\n7,client,=1+1\n'
@@ -179,3 +180,80 @@ def test_speakers_get_their_sides(said, speakers, options, sides):
 )
 def test_speakers_are_never_guessed(refusal, speakers, options, cause):
     assert cause in refusal(spoken(*speakers), **options)
+
+
+def test_a_usual_name_beside_the_named_user_may_be_the_agent(said, refusal):
+    for speakers in (["Contact", "User"], ["Contact", "User", "Bot"], ["Contact", "Client"]):
+        assert f"who {speakers[1]!r} is" in refusal(spoken(*speakers), user="Contact")
+    assert said(spoken("Contact", "User"), user="Contact", agent="User") == {"1": ["u: x", "s: x"]}
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Chat/Id,Msg/Sent At,Msg/Author Role,Msg/Body",
+        "data.ticket.id,data.created_at,data.author.type,data.text",
+        "Case: Case Number,Message Timestamp,Message Sender,Message Text",
+        "conversationId,messageCreatedAt,messageAuthor,messageBody",
+        '"Chat\nID",Time,Speaker,Text',
+        "chat,time,role,text," + ",".join(f"custom field {i}" for i in range(2000)),
+    ],
+    ids=range(6),
+)
+def test_headings_with_prefixes_line_breaks_or_of_any_length(save, said, header):
+    rest = ",x" * (header.count(",") - 3)
+    rows = f"1,2024-03-01 10:01,agent,Hello{rest}\n1,2024-03-01 10:00,user,Hi{rest}\n"
+    assert said(save("logs.csv", f"{header}\n{rows}")) == {"1": ["u: Hi", "s: Hello"]}
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_a_message_may_begin_with_a_quotation(save, said, delimiter):
+    rows = 'chat|role|text\n1|user|"Ash" is the street\n1|agent|"Two\nlines"\n'.replace("|", delimiter)
+    assert said(save("logs.tsv", rows)) == {"1": ['u: "Ash" is the street', "s: Two\nlines"]}
+
+
+def test_a_workbook_gives_texts_as_shown_and_times_in_full(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["chat", "time", "role", "text", "share"])
+    for row, (day, text, code) in enumerate([(2, 0.5, "0%"), (1, time(19, 30), "h:mm AM/PM")], 2):
+        book.active.append([7, datetime(2024, 3, day, 12 - day), "user", text, 0.25])
+        for column, shown in zip("ABDE", ["000", "h:mm", code, "0%"], strict=True):
+            book.active[f"{column}{row}"].number_format = shown
+    book.save(path := tmp_path / "logs.xlsx")
+    (dialogue,) = read(path)
+    assert (dialogue.id, dialogue.metadata) == ("007", {"share": "25%"})
+    assert [turn.text for turn in dialogue.turns] == ["7:30 PM", "50%"]
+
+
+@pytest.mark.parametrize(
+    ("value", "code", "shown"),
+    [
+        (0.1 + 0.2, "General", "0.3"),
+        (12345678901234, "General", "12345678901234"),
+        (12345, "0.00E+00", "12345"),
+        (True, "General", "TRUE"),
+        (0.125, "0.0%", "12.5%"),
+        (2.5, "0", "3"),
+        (0.5, "#.##", ".5"),
+        (1234567.5, '"£"#,##0.00', "£1,234,567.50"),
+        (20, "#,##0.00\\ [$€-407]", "20.00 €"),
+        (20, '_-"$"* #,##0_-;\\-"$"* #,##0_-', "$20"),
+        (-20, "#,##0;[Red](#,##0)", "(20)"),
+        (-20, "0.0", "-20.0"),
+        (12000, '0,"k"', "12k"),
+        (3, 'General" kg"', "3 kg"),
+        (1234, "00000", "01234"),
+        (5550100, "[<=9999999]###-####;(###) ###-####", "555-0100"),
+        (2025550100, "[<=9999999]###-####;(###) ###-####", "(202) 555-0100"),
+        (1.5, "# ?/?", "1 1/2"),
+        (datetime(2024, 3, 5), "d-mmm", "5-Mar"),
+        (datetime(2024, 3, 5), "mm-dd-yy", "2024-03-05"),
+        (datetime(2024, 3, 5, 0, 7), "dd/mm/yy hh:mm", "05/03/24 00:07"),
+        (datetime(2024, 3, 5), "[$-F800]dddd\\,\\ mmmm\\ dd\\,\\ yyyy", "Tuesday, March 05, 2024"),
+        (time(0, 5, 9), "h:mm:ss AM/PM", "12:05:09 AM"),
+        (time(0, 5, 9), "mm:ss", "05:09"),
+        (timedelta(hours=26, minutes=5), "[h]:mm", "26:05"),
+    ],
+)
+def test_a_cell_is_shown_by_its_format(value, code, shown):
+    assert displayed(value, code) == shown

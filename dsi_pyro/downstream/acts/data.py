@@ -113,4 +113,4 @@ def _words(text: str) -> str:
 
 def _replace_states(dialogue: Dialogue, states: Iterator[GoldState]) -> Dialogue:
     turns = (replace(turn, state=next(states)) if turn.speaker == "user" else turn for turn in dialogue.turns)
-    return Dialogue(dialogue.id, tuple(turns))
+    return replace(dialogue, turns=tuple(turns))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.options import fold
+from dsi_pyro.corpus.readers.notices import is_notice
 from dsi_pyro.corpus.sources import Source
 from dsi_pyro.corpus.speakers import is_usual
 
@@ -25,6 +26,7 @@ class Line:
     blank_lines_above: int
     speaker: str = ""
     said: str = ""
+    time: str = ""
 
     @property
     def indent(self) -> int:
@@ -35,7 +37,11 @@ class Line:
     def title(self) -> str | None:
         """Its title if it looks like a heading, which is empty for a plain rule."""
         found = _HEADING.fullmatch(self.text)
-        return (found[1] or found[2] or found[3] or "").strip("-=*_# ") if found else None
+        return (
+            (found[1] or found[2] or found[3] or "").strip("-=*_# ")
+            if found and not is_notice(self.text)
+            else None
+        )
 
 
 class _Mark(NamedTuple):
