@@ -6,6 +6,7 @@ A command imports what it needs when it runs, so that ``--help`` answers at once
 import io
 import os
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
+_COMMANDS: list[Callable[..., None]] = [
     demo.demo,
     fit.fit,
     slots.slots,
@@ -32,7 +33,8 @@ for command in (
     data.convert,
     data.download,
     data.cache,
-):
+]
+for command in _COMMANDS:
     app.command()(reported(command))
 
 

@@ -73,7 +73,8 @@ class Spec:
             _STORED[stored_as] = cls
 
     def __post_init__(self) -> None:
-        annotations = _checked_annotations(type(self))
+        kind: type = type(self)
+        annotations = _checked_annotations(kind)
         for field in fields(self):
             value = _frozen(getattr(self, field.name))
             object.__setattr__(self, field.name, value)

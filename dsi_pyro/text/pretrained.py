@@ -57,7 +57,7 @@ def load_pretrained(name: str, layers: int | None) -> Pretrained:
 def _fingerprint(tokenizer: Any, network: Any) -> str:
     digest = hashlib.sha256(repr(sorted(tokenizer.get_vocab().items())).encode())
     weights = _used_weights(network)
-    for part in sorted(hashlib.sha256(w.detach().contiguous().numpy()).digest() for w in weights):
+    for part in sorted(hashlib.sha256(w.detach().contiguous().numpy().data).digest() for w in weights):
         digest.update(part)
     return digest.hexdigest()
 
