@@ -24,7 +24,7 @@ HEADINGS = (
     "against the best",
     "Pareto k > 0.7",
     "domains kept",
-    "strict turn F1",
+    "merged turn F1",
     "stability",
 )
 

@@ -197,7 +197,7 @@ def _gold(fit: Fit, data: Data, name_on: Data) -> Section:
         model = score(scored.corpus, predicted, (naming.corpus, fit.predict(naming)))
         empty = score(scored.corpus, nothing(scored), (naming.corpus, nothing(naming)))
         section.blocks.insert(0, Evaluation(model, {"nothing": empty})._repr_html_())
-        section.draw(plots.scores, model)
+        section.draw(plots.scores, model.one_to_one)
         section.draw(plots.reliability, Calibration.of(scored.corpus, predicted, model.names or {}))
     return section
 

@@ -67,7 +67,13 @@ def marked_up(worded, tmp_path_factory):
 
 def test_the_report_of_the_hmm_has_its_plots_and_loads_nothing(marked_up):
     page = Page(marked_up.read_text(encoding="utf-8"))
-    for title in ("Transition", "Domain posterior", "Posterior predictive", "Strict scores", "Reliability"):
+    for title in (
+        "Transition",
+        "Domain posterior",
+        "Posterior predictive",
+        "One-to-one scores",
+        "Reliability",
+    ):
         assert any(picture.startswith(title) for picture in page.pictures), title
     assert "Naming used 12 dialogues, and scoring 12 others" in page.text
     assert "Latent space" not in page.text

@@ -101,7 +101,8 @@ def scores(result: Evaluation | Scores, ax: Axes | None = None) -> Axes:
     label_rows(ax, ["all domains", *(shorten(domain, 24) for domain in domains)])
     ax.set_xlim(-1, 101)
     legend(ax, outside=True)
-    return finish(ax, "Strict scores by gold domain", "%, with 95% interval", grid="x")
+    naming = "Merged" if scored.is_merged else "Strict" if scored.names is None else "One-to-one"
+    return finish(ax, f"{naming} scores by gold domain", "%, with 95% interval", grid="x")
 
 
 def reliability(calibration: Calibration, ax: Axes | None = None) -> Axes:
