@@ -49,7 +49,7 @@ _LAST_RESORT = {
 _LAST_RESORT_IN_JSON = {"speaker": ("event", "user(name)?", "type"), "text": ("value|parts",)}
 # Of two equally good keys of a chat's message, these win.
 _CHAT_KEYS = ("role", "from", "content")
-_PREFIX = re.compile(r"^[^/.:>]*[/.:>]|^(?:message|msg|chat|comment|event)(?:[\s_-]+|(?=(?-i:[A-Z])))", re.I)
+_PREFIX = re.compile(r"^[^/.:>]*[/.:>]|^(?:message|msg|chat|comment)(?:[\s_-]+|(?=(?-i:[A-Z])))", re.I)
 # Any other date, such as a "Travel date", need not be the message's.
 _OF_A_MESSAGE = "(message|msg|sent)?({})(sent)?(utc)?"
 _MESSAGE_ID = "(message|msg|utterance|comment|event)(id|uuid|sid|guid)"
@@ -68,11 +68,17 @@ class Columns:
     conversation, speaker, text, time : list of int
         The best columns for each. More than one are rivals, and `require` refuses them.
     spare_texts : list of int
-        Where a JSON message may have its text if `text` is empty.
+        Where else a JSON message may have its text.
     date, clock, turn, id : int or None
         The other half of the time, the turn's number, and the message's id.
     kinds, private, hidden : list of int
         The columns that may mark an event or a private note, and those with tool calls or reasoning.
+    others : list of (int, str)
+        The columns that become metadata, with their names there.
+    timing : set of str
+        The names of the columns that order messages.
+    bare_id, speaks_by_type, counts_turns : bool
+        Whether the conversation is a mere "id", the speaker an item's type, and the time a turn's number.
     """
 
     def __init__(self, header: Sequence[str], options: ReadOptions, in_json: bool = False) -> None:

@@ -23,7 +23,18 @@ _UNSAID = {
     "|conversationupdate|endofconversation|trace|(chat|session|conversation)(start|end|close)e?d?"
     "|channel(topic|purpose|name|archive)|(read|delivery)receipt",
 }
-_TEXT_KEYS = ("text", "value", "content", "parts", "body", "refusal", "transcript", "children", "elements")
+_TEXT_KEYS = (
+    "text",
+    "value",
+    "content",
+    "parts",
+    "body",
+    "message",
+    "refusal",
+    "transcript",
+    "children",
+    "elements",
+)
 _THOUGHTS = re.compile(r"\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL)
 _PARTS_AS_TEXT = re.compile(r"""\[\s*\{\s*["'](type|text)["']\s*:.*\}\s*\]""", re.DOTALL)
 
@@ -76,11 +87,15 @@ def message_text(content: Any, skipped: Counter[str]) -> str:
     if kind != "text":
         kinds = [kind] if isinstance(kind, str) else [key for key, value in content.items() if value]
         what = what or next(filter(None, map(unsaid, kinds)), None)
-    inner = next((content[key] for key in _TEXT_KEYS if content.get(key) is not None), None)
+    keys = (*_TEXT_KEYS, "data", "payload") if kind == "text" else _TEXT_KEYS
+    inner = next((content[key] for key in keys if content.get(key) is not None), None)
     if (
         what
         or inner is None
-        or (re.search("image|audio|video|file|document", str(kind)) and "text" not in content)
+        or (
+            re.search("image|audio|video|file|document", str(kind))
+            and content.keys().isdisjoint(("text", "transcript"))
+        )
     ):
         skipped[what or "message parts that are not text"] += 1
         return ""

@@ -17,10 +17,11 @@ from dsi_pyro.corpus.order import put_in_order
 from dsi_pyro.corpus.repeats import without_repeats
 from dsi_pyro.corpus.report import ReadReport, listing
 from dsi_pyro.corpus.speakers import is_known
-from dsi_pyro.corpus.times import with_date
+from dsi_pyro.corpus.times import load_parser, with_date
 
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
 _NO_ID = ("", "0", "-", "null", "none", "nan", "na", "n/a", "\\n")
+_UNSURE_IDS = ("id", "uuid", "sid", "eventid")
 _YES, _NO = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 # Types that an ordinary message has, and the values of a flag.
 _SAID = re.compile(
@@ -69,6 +70,8 @@ class MessageTable:
                 raise DSIError(
                     f"{self.where(row)}: a spreadsheet has rounded the id to {id_}; export the ids as text"
                 )
+            if not self.by_id:
+                load_parser(message.time)
             self.conversations.append(conversation := Conversation(id_, "rows", []))
             self.by_id[id_] = conversation
         conversation.messages.append(message)
@@ -90,7 +93,7 @@ class MessageTable:
             return None
         text = cells[columns.text[0]] if columns.text else None
         counted = False
-        if type(text) is not str or not text or text[0] == "[" or columns.hidden:
+        if type(text) is not str or not text or text[0] == "[" or columns.hidden or columns.spare_texts:
             before = skipped.total()
             text = self._text(columns, cells)
             counted = skipped.total() > before
@@ -123,7 +126,10 @@ class MessageTable:
         skipped.update(
             {content.TOOL_CALLS if re.search("tool|function", key) else content.REASONING for key in hidden}
         )
-        texts = (content.message_text(cells[i], skipped) for i in (*columns.text, *columns.spare_texts))
+        # Parts come first, since a copy of them as one string may hold the reasoning too.
+        contents = [cells[i] for i in (*columns.text, *columns.spare_texts)]
+        contents.sort(key=lambda cell: not isinstance(cell, list))
+        texts = (content.message_text(cell, skipped) for cell in contents)
         return next(filter(None, texts), "")
 
     def _unsaid(self, columns: Columns, cells: Sequence[Any], speaker: str) -> tuple[str | None, int | None]:
@@ -196,7 +202,7 @@ class MessageTable:
         ids = {columns.keys[columns.id] for columns in self._headers if columns.id is not None}
         for conversation in self.conversations:
             if conversation.shape != "dialogue":
-                kept = without_repeats(conversation.messages, sure_ids=ids.isdisjoint(("id", "uuid", "sid")))
+                kept = without_repeats(conversation.messages, sure_ids=ids.isdisjoint(_UNSURE_IDS))
                 if len(kept) < len(conversation.messages):
                     self.report.skipped["repeated messages"] += len(conversation.messages) - len(kept)
                     conversation.messages = kept

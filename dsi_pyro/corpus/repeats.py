@@ -48,7 +48,8 @@ def _by_time(messages: list[Message]) -> list[Message]:
         repeats.append(twin is not message and bool(message.time) and not distinct)
     originals = repeats.index(True) if any(repeats) else len(messages)
     copied_whole = originals > 1 and keys == keys[:originals] * (len(keys) // originals)
-    one_time = len({message.time for message in messages}) == 1
+    # One second for a whole conversation is when it began, not when each message was sent.
+    one_time = len({message.time for message in messages}) == 1 and _TO_THE_SECOND.search(messages[0].time)
     kept = []
     for index, message in enumerate(messages):
         if repeats[index] and not copied_whole and message.turn is None:
@@ -56,7 +57,7 @@ def _by_time(messages: list[Message]) -> list[Message]:
             # "Yes", a new question and "yes" again can share a minute, and anything can share a day.
             alone = not any(repeats[index + 1 : index + 2]) and not repeats[index - 1]
             answers = alone and before.time == message.time and before.speaker != message.speaker
-            if answers or one_time or _DAY_ALONE.fullmatch(message.time):
+            if answers or (one_time and keys[index - 1] != keys[index]) or _DAY_ALONE.fullmatch(message.time):
                 kept.append(message)
         elif not repeats[index]:
             kept.append(message)

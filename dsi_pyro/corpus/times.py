@@ -9,6 +9,9 @@ from typing import Any
 
 Times = dict[str, float]
 
+PLAIN = re.compile(r"\d{4}-\d\d-\d\d|[\d.]*$")
+"""Matches the times that can be read in only one way: ISO 8601, and numbers."""
+
 _CLOCK = re.compile(
     r"\d\d?(:[\d:.]+\s*([ap]\.?\s?m\.?)?|\s*[ap]m)\s*(z|[a-z]{3,4})?\s?([+-]\d\d(:?\d\d)?)?", re.IGNORECASE
 )
@@ -29,6 +32,12 @@ _SMALLEST_EPOCH = 10**8
 
 class UnreadTimeError(Exception):
     """A time that is not wholly understood. Its arguments are the time as written, and the cause."""
+
+
+def load_parser(stamp: str) -> None:
+    """Import pandas if such times need it. Once a table has filled the memory, an import would crash."""
+    if stamp and not PLAIN.match(stamp):
+        import pandas  # noqa: F401
 
 
 def with_date(time: str, dates: Sequence[str], clock: str = "") -> str:

@@ -123,6 +123,7 @@ def test_one_list_may_hold_several_conversations(save, said, refusal):
     ("content", "cause"),
     [
         ({"id": 1, "before": pair(), "after": pair()}, "any of 'before', 'after'"),
+        ({"messages": [*pair(chat_id="xx"), *pair(id="yz")]}, "only some messages name"),
         ({"messages": pair("wer")}, "--speaker-column"),
         ({"messages": pair(text="was")}, "--text-column"),
         ({"messages": [*pair(), {"role": "user", "query": "A big one"}]}, "--text-column"),
@@ -209,6 +210,10 @@ TEXT = {"type": "text", "text": REPLY}
         ([{"type": "function_call", "call_id": "c", "arguments": "a secret"}, pair()[1]], "tool calls"),
         ([{"role": "assistant", "private": True, "content": "secret"}, pair()[1]], "private notes"),
         ([{"role": "user", "subtype": "channel_join", "content": "secret"}, pair()[1]], "events"),
+        (
+            [{"role": "assistant", "text": f"secret {REPLY}", "content": [{"type": "thinking"}, TEXT]}],
+            "hidden reasoning",
+        ),
         ([{"role": "developer", "content": "secret"}, pair()[1]], "system prompts"),
     ],
 )

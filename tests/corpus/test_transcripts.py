@@ -81,5 +81,20 @@ def test_subtitles(save, said, name, top, cues):
     assert said(save(name, top + "\n".join(blocks))) == {"call": ["u: A van & a ramp: wide", "s: When?"]}
 
 
+def test_a_name_in_small_letters_opens_a_cue(save, said):
+    cues = "00:01.000 --> 00:02.000\nkim's phone: Hi\n\n00:03.000 --> 00:04.000\nSam: Hello"
+    assert said(save("call.vtt", f"WEBVTT\n\n{cues}"), agent="Sam") == {"call": ["u: Hi", "s: Hello"]}
+
+
+def test_a_blank_line_does_not_part_a_messengers_chat(save, said):
+    lines = [
+        "1/3/24, 10:00 - Kim: Hi\n",
+        "1/3/24,\xa010:01\xa0-\xa0Sam was added",
+        "1/3/24, 10:01 - Sam: Hello",
+    ]
+    path = save("log.txt", "\n".join([*lines, "1/3/24, 10:02 - Kim: Bye"]))
+    assert said(path, agent="Sam") == {"log": ["u: Hi", "s: Hello", "u: Bye"]}
+
+
 def test_subtitles_need_speakers(save, refusal):
     assert "line 4 has no speaker" in refusal(save("call.vtt", "WEBVTT\n\n00:01.000 --> 00:02.000\nhello\n"))

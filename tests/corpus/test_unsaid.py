@@ -23,6 +23,7 @@ A, B = "2024-03-01 10:00", "2024-03-01 10:01"
         ("time", [f"user,a,{A}", f"user,a,{A}", f"bot,b,{B}"], "a b"),
         ("time", [f"user,a,{A}", f"bot,b,{A}"] * 2, "a b"),
         ("time id", [f"user,a,{A}:07,1", f"user,a,{A}:07,2", f"bot,b,{B}:00,3"], "a b"),
+        ("time", [f"user,a,{A}"] * 2 + [f"bot,b,{A}"] * 2, "a b"),
         ("turn", ["user,a,1", "bot,b,2", "user,a,1"], "a b"),
     ],
 )
@@ -36,6 +37,7 @@ def test_a_repeated_row_is_skipped(columns, rows, kept):
         ("", ["user,yes", "bot,sure?", "user,yes", "bot,sure?"]),
         ("time", [f"user,yes,{A}", f"bot,sure?,{A}", f"user,yes,{A}", f"bot,done,{B}"]),
         ("time", [f"user,yes,{A}", f"user,yes,{B}"]),
+        ("time", [f"{row},{A}:07" for row in ["user,yes", "bot,more?", "user,yes", "bot,more?", "user,no"]]),
         ("date", ["user,hi,2024-03-01", "user,hi,2024-03-01", "bot,hello,2024-03-02"]),
         ("time message_id", [f"user,hi,{A},1", f"user,hi,{A},2", f"bot,hello,{B},3"]),
         ("id", ["user,yes,7", "user,a,7", "user,yes,7"]),

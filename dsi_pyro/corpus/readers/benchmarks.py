@@ -77,7 +77,9 @@ def translated(
 def from_the_hub(record: Record) -> Record:
     """Return SGD or MultiWOZ 2.2 as published, if it is in Hugging Face's layout: a list for each key."""
     match record:
-        case {"turns": {"speaker": [0 | 1, *_], "utterance": list()} as columns, "services": _}:
+        case {"turns": {"speaker": [0 | 1, *_], "utterance": list()} as columns} if (
+            "services" in record or "frames" in columns or str(record.get("dialogue_id")).endswith(".json")
+        ):
             turns = [
                 {
                     "speaker": {0: "USER", 1: "SYSTEM"}[turn["speaker"]],

@@ -23,7 +23,18 @@ _WRAPPER_KEYS = ("data", "result", "payload", "body", "chat", *_USUAL_KEYS)
 _INSIDE_A_MESSAGE = ("attachments", "content", "parts", "embeds", "files", "blocks", "reactions")
 _ID_KEYS = (
     *("conversationid", "dialogueid", "chatid", "sessionid", "threadid", "id", "dialogueidx"),
-    *("dialogid", "convid", "convoid", "ticketid", "caseid", "callid", "interactionid", "uuid", "senderid"),
+    *(
+        "dialogid",
+        "convid",
+        "convoid",
+        "ticketid",
+        "caseid",
+        "callid",
+        "interactionid",
+        "contactid",
+        "uuid",
+        "senderid",
+    ),
 )
 _FLAT_DEPTH = 3
 _MOST_HEADERS = 4096
@@ -104,7 +115,10 @@ class Finder:
             for number, item in enumerate(value, 1):
                 yield from self.find(item, f"{path}, item {number}")
         elif isinstance(value, dict):
-            yield from self._in_record(benchmarks.from_the_hub(value), path) or [Loose(path, value)]
+            record = (
+                value if {"0", "1"}.intersection(self.options.speakers) else benchmarks.from_the_hub(value)
+            )
+            yield from self._in_record(record, path) or [Loose(path, value)]
         else:
             yield Loose(path, value)
 

@@ -41,7 +41,7 @@ def split_stamp(line: str) -> tuple[str, str]:
 
 def time_in(aside: str) -> str:
     """Return the time in a stamp or in brackets, or nothing if they hold something else."""
-    return " ".join(aside.strip("[]()|–- \t").split()) if re.search(r"\d[:.]\d\d", aside) else ""
+    return " ".join(aside.split()).strip("[]()|–- ") if re.search(r"\d[:.]\d\d", aside) else ""
 
 
 def layout(time: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.corpus import times
 from dsi_pyro.corpus.columns import Columns, key_of
 from dsi_pyro.corpus.content import cell_text
 from dsi_pyro.corpus.dialogue import NO_METADATA, Dialogue
@@ -16,13 +17,12 @@ from dsi_pyro.corpus.options import fold
 from dsi_pyro.corpus.readers import benchmarks
 from dsi_pyro.corpus.readers.layouts import Chat, Finder, Loose, Record, flattened
 from dsi_pyro.corpus.sources import Source
-from dsi_pyro.corpus.speakers import known_sides, own_sides
+from dsi_pyro.corpus.speakers import is_known, known_sides, own_sides
 
 Row = tuple[Columns, list[Any]]
 
 # Keys that a question and its answer share, within one conversation.
 _OF_AN_EXCHANGE = re.compile("turn|round|request|run|trace|exchange|message|parent|model|date|day")
-_PLAIN_TIME = re.compile(r"\d{4}-\d\d-\d\d|[\d.]*$")
 _HELD_MESSAGES = 2000
 
 
@@ -79,7 +79,7 @@ class RecordReader:
         messages = [message for conversation in latest for message in conversation.messages]
         # Until an agent has spoken, "system" may be the agent. And a later date may show where the day is.
         has_agent = any(sides.get(fold(message.speaker)) == "system" for message in messages)
-        return has_agent and not self.table.by_id and all(_PLAIN_TIME.match(m.time) for m in messages)
+        return has_agent and not self.table.by_id and all(times.PLAIN.match(m.time) for m in messages)
 
     def _place(self, number: int, path: str) -> str:
         if self.whole:
@@ -115,9 +115,13 @@ class RecordReader:
         if (columns, loose) in self.checked:
             return
         place = self._place(number, path)
+        if columns.speaks_by_type and not is_known(str(cells[columns.speaker[0]]), self.options):
+            return
         if columns.speaker and columns.text:
             timed = loose or self.options.time_column is not None
             columns.require(place, *["conversation"] * loose, "speaker", "text", *["time"] * timed)
+            if loose and any(other.bare_id != columns.bare_id for other, row in self.checked if row):
+                raise DSIError(f"{place}: only some messages name their conversation: fill it in for all")
             self.checked.add((columns, loose))
             self.has_text = True
         elif columns.speaker:
@@ -197,8 +201,10 @@ class RecordReader:
         if named:
             first.require(self._place(number, chat.path), "conversation")
             return True
-        if first.conversation and not first.bare_id and all(row[0].conversation for row in spoken):
-            ids = {cell_text(cells[columns.conversation[0]]) for columns, cells in spoken}
+        naming = [row for row in spoken if row[0].conversation and not row[0].bare_id]
+        if 2 * len(naming) >= len(spoken):
+            first = naming[0][0]
+            ids = {cell_text(cells[columns.conversation[0]]) for columns, cells in naming}
             # Within a conversation that has an id, a session or a thread is only a part.
             several = (
                 len(ids) > 1

@@ -20,6 +20,7 @@ from dsi_pyro.corpus.speakers import is_known, is_usual, known_sides
 
 _NAME = r"[^\s:：\[(*][^:：\[(]{0,39}?"
 _MESSAGE = re.compile(rf"({STAMP})?(\*\*)?({_NAME})(?: ?({ASIDE}))?(?:\*\*)?\s?[:：](?(2)\**)(.*)")
+_MESSENGER_DATE = re.compile(r"\d+[/.]\d+[/.]\d+, ")
 # Usual speakers that are also usual labels in a message, as in "Model: X200".
 _ALSO_LABELS = ("model", "function", "tool", "observation")
 
@@ -56,6 +57,8 @@ def read_transcript(source: Source) -> list[MessageTable]:
     groups: list[list[_Message]] = []
     for message in messages:
         opens = message.heading is not None if headed else message.blank_lines_above > spacing
+        if opens and groups and not headed and _goes_on(groups[-1], message, source):
+            opens = False
         if not groups or (opens and not whole):
             groups.append([])
         groups[-1].append(message)
@@ -65,6 +68,14 @@ def read_transcript(source: Source) -> list[MessageTable]:
         id_ = (headed and not whole and group[0].heading) or default
         table.conversations.append(Conversation(id_, "transcript", table.with_text(_typed(group, source))))
     return [table]
+
+
+def _goes_on(group: list[_Message], message: _Message, source: Source) -> bool:
+    """Tell whether a messenger's chat goes on after a blank line, with someone who didn't open it."""
+    opener, *others = (fold(earlier.first.speaker) for earlier in group)
+    name = fold(message.first.speaker)
+    answers = name != opener and (name in others or is_known(name, source.options))
+    return answers and bool(_MESSENGER_DATE.match(message.first.time))
 
 
 def _typed(group: list[_Message], source: Source) -> list[Message]:
