@@ -28,7 +28,7 @@ def read_subtitles(text: str, source: Source, table: MessageTable) -> None:
     """Add a file's one conversation to the table. The cues of one speaker in a row are one message."""
     voiced = bool(_VOICE.search(text))
     openings = [_LABEL.fullmatch(_clean(line)) for line in _OPENING.findall(text)]
-    mostly_named = sum(map(bool, openings)) > 0.8 * len(openings)
+    mostly_named = sum(bool(found and found[2]) for found in openings) > 0.8 * len(openings)
     messages: list[Message] = []
     start, opening = None, 0
     for number, line in enumerate(text.split("\n"), 1):
