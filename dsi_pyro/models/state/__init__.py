@@ -1,0 +1,1 @@
+"""DSI-State: each dialogue's slot-value state as a latent variable."""
