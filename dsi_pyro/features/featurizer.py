@@ -28,6 +28,7 @@ from dsi_pyro.features.vocabulary import Vocabulary
 from dsi_pyro.text.encoder import Encoder, load_encoder
 from dsi_pyro.text.languages import Language, load_language
 from dsi_pyro.text.languages.identification import check_language, identify_language
+from dsi_pyro.text.private import Masker
 
 MIN_DIALOGUES = 20
 MIN_CANDIDATES = 50
@@ -148,6 +149,11 @@ class Featurizer:
     def language(self) -> Language:
         """The tokenizer, stop words and general knowledge."""
         return self.phrasebook.spelling.language
+
+    @cached_property
+    def masker(self) -> Masker:
+        """What reports and plots may show of a text. A subclass with a vocabulary of its own overrides it."""
+        return Masker(self.phrasebook.spelling.common, self.language)
 
     @property
     def sizes(self) -> Sizes:
