@@ -72,11 +72,12 @@ def review(
     if file and (reading.get("sheet") or reading.get("format")):
         raise DSIError("--sheet and --format are for --name-on: a review needs one tab of slots")
     from dsi_pyro.fitting.run_format import FIT, reviews_to_json, stored_reviews, stored_schema
+    from dsi_pyro.fitting.version_1_text import without_stored_identifiers
     from dsi_pyro.runs.store import read_run, write_run
     from dsi_pyro.states import review as reviewing
 
     with reserved(run):  # from reading to writing, or another's review in between would be lost
-        stored = read_run(run, FIT)
+        stored = without_stored_identifiers(read_run(run, FIT))
         before, reviews = stored_schema(stored), stored_reviews(stored)
         if undo:
             if len(reviews) == 1:

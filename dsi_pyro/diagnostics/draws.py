@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from dsi_pyro.models.abilities import (
     Simulates,
 )
 from dsi_pyro.states.mentions import CONTEXT
+from dsi_pyro.text.private import Masker, is_shape
 
 IMPORTANCE_SAMPLES = 50
 AXES = {
@@ -77,7 +79,7 @@ def to_arviz(
         By default, the fitted dialogues.
     draws : int
     dialogues : int
-        At most this many are used, chosen at random.
+        At most this many are used, chosen at random. They are labelled by their positions in `data`.
     limit : int or None
         Only this many clusters, values and words are exported: the commonest in those dialogues. With
         ``None`` all are, which can take gigabytes.
@@ -94,7 +96,12 @@ def to_arviz(
     """
     check(Natural, draws=draws, limit=1 if limit is None else limit)
     with seeded(seed):
-        converted = convert(named_arrays(fit, some_dialogues(fit, data, dialogues), draws, limit))
+        arrays = named_arrays(fit, features := some_dialogues(fit, data, dialogues), draws, limit)
+    # An id may be a phone number or a name.
+    given = fit.transform() if data is None else data
+    positions = {each.id: i for i, each in enumerate(given.corpus if isinstance(given, Features) else given)}
+    labels = {**arrays.labels, "dialogue": [positions[each.id] for each in features.corpus]}
+    converted = convert(replace(arrays, labels=labels))
     if path is not None:
         write_netcdf(converted, path)
     return converted
@@ -133,9 +140,8 @@ def named_arrays(fit: Fit, features: Features, draws: int, limit: int | None) ->
         stacked["observed_data"] = {name: _cut(name, x, kept) for name, x in observed(real).items()}
     labels: dict[str, Any] = {axis: indices.tolist() for axis, indices in kept.items()}
     for axis, names in (("entry", vocabulary.values), ("word", vocabulary.words)):
-        labels[axis] = [names[i] for i in labels.get(axis, range(len(names)))]
+        labels[axis] = [_label(names, i, fit.featurizer.masker) for i in labels.get(axis, range(len(names)))]
     labels |= {
-        "dialogue": [dialogue.id for dialogue in features.corpus],
         "statistic": list(real.statistics) if real else [],
         "position": [*CONTEXT, "form"],
         "part": ["taken", "left"],
@@ -148,6 +154,12 @@ def named_arrays(fit: Fit, features: Features, draws: int, limit: int | None) ->
         "1, this is a generalised posterior.",
     }
     return NamedArrays(stacked, labels, attributes)
+
+
+def _label(entries: list[str], index: int, masker: Masker) -> str:
+    """Return a vocabulary entry. A version 1 fit has private ones, whose shapes need the index to differ."""
+    shown = masker.value(entries[index])
+    return f"{shown} ({index})" if is_shape(shown) else shown
 
 
 def _posterior(

@@ -89,7 +89,7 @@ class Section:
 
 
 def write_report(fit: Fit, path: str | os.PathLike[str], data: Data = None, name_on: Data = None) -> Path:
-    """Write a fit's slots, checks and plots to one HTML file that opens offline. It quotes the dialogues.
+    """Write a fit's slots, checks and plots to one HTML file that opens offline. Its text is masked.
 
     Parameters
     ----------
@@ -122,12 +122,20 @@ def write_report(fit: Fit, path: str | os.PathLike[str], data: Data = None, name
         page = TEMPLATES.get_template("diagnostics/report.html.jinja").render(
             name=model_name(fit.model.spec),
             summary=summary_html(fit.model.spec, fit.schema, fit.history, shown=0),
-            slots=fit.slots().to_dict("records"),
+            slots=_slot_rows(fit),
             sampled=len(sample.corpus) if sample else 0,
             sections=[section for section in sections if section.blocks or section.omitted],
         )
         partial.write_text(page, encoding="utf-8")
     return Path(path)
+
+
+def _slot_rows(fit: Fit) -> list[dict[str, Any]]:
+    """Return the slot table, with the values of dropped slots masked in the examples too."""
+    table = fit.slots()
+    if fit.schema.dropped:
+        table["example"] = table.example.map(fit.masker.message)
+    return table.to_dict("records")
 
 
 def _training(fit: Fit, sample: Features | None) -> Section:
@@ -209,9 +217,9 @@ def _examples(fit: Fit, sample: Features) -> Section:
     section = Section("Example dialogues", note)
     spoken = sample.batch.turn_dialogue[sample.batch.candidate_turn].unique()
     examples = sample.select(spoken[:SHOWN_DIALOGUES].tolist())
-    names = {slot.id: slot.suggestion for slot in fit.schema.slots if slot.suggestion}
+    names = {slot.id: slot.suggestion for slots in fit.schema.kept for slot in slots if slot.suggestion}
     for position, prediction in enumerate(fit.predict(examples)):
-        section.blocks.append(dialogue_html(prediction, names))
+        section.blocks.append(dialogue_html(fit.masked(prediction), names))
         if len(fit.schema.domains) > 1:
             section.draw(plots.domain_path, fit, position, examples)
         if isinstance(fit.model, HasClusters):

@@ -65,6 +65,8 @@ def value_intervals(
             found = _from_counts(slot, top, ends)
         else:
             found = _from_guide(slot, top, ends, concentration, fit.featurizer.vocabulary.values)
+            masker = fit.masker if schema.keeps(slot) else fit.featurizer.masker
+            found = [(masker.value(value), *figures) for value, *figures in found]
         rows += [(slot.id, schema.decision(slot).name or slot.suggestion, *row) for row in found]
     return pd.DataFrame(rows, columns=_COLUMNS)
 

@@ -1,4 +1,8 @@
-"""The cache of features on disk. A file's name is a hash of everything that its content depends on."""
+"""The cache of features on disk.
+
+An entry's key is a hash of everything that it depends on, the dialogues' text above all. The key is stored
+nowhere. It names the file and encrypts its strings, so only someone who has those dialogues can read them.
+"""
 
 import hashlib
 import json
@@ -12,6 +16,8 @@ from typing import Any
 
 import platformdirs
 import torch
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
@@ -41,26 +47,27 @@ def entry_path(key: str) -> Path:
     return cache_folder() / f"{digest(key, _code_version())}.safetensors"
 
 
-def cached(path: Path, compute: Callable[[], Entry]) -> Entry:
-    """Return the entry in a file, computing and storing it if it is missing or damaged.
+def cached(key: str, compute: Callable[[], Entry]) -> Entry:
+    """Return the entry for a key, computing and storing it if it is missing or damaged.
 
     The tensors are mapped into memory, not copied.
     """
+    path = entry_path(key)
     try:
         status = path.stat()
         _verify(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
         tensors = load_file(path)
         del tensors["checksum"]
-        return json.loads(tensors.pop("json").numpy().tobytes()), tensors
-    except (OSError, SafetensorError, KeyError, ValueError):
-        store(path, entry := compute())
+        return json.loads(_cipher(key).decrypt(tensors.pop("json").numpy().tobytes(), None)), tensors
+    except (OSError, SafetensorError, InvalidTag, KeyError, ValueError):
+        store(key, entry := compute())
         return entry
 
 
-def store(path: Path, entry: Entry) -> None:
+def store(key: str, entry: Entry) -> None:
     """Write an entry whole or not at all, so that processes can share the cache, and can be killed."""
-    data, tensors = entry
-    tensors = {**tensors, "json": _as_tensor(json.dumps(data).encode())}
+    (data, tensors), path = entry, entry_path(key)
+    tensors = {**tensors, "json": _as_tensor(_cipher(key).encrypt(json.dumps(data).encode(), None))}
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with atomic_file(path) as partial:
@@ -87,6 +94,10 @@ def _checksum(path: Path, tensors: dict[str, Tensor]) -> bytes:
         checksum.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
         checksum.update(tensor.numpy().tobytes())
     return checksum.digest()
+
+
+def _cipher(key: str) -> AESSIV:
+    return AESSIV(bytes.fromhex(digest("cipher", key)))
 
 
 def _as_tensor(content: bytes) -> Tensor:

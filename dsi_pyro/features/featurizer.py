@@ -15,7 +15,7 @@ from dsi_pyro.core.cluster import Scheduler, connected
 from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.features.cache import Entry, cached, digest, entry_path
+from dsi_pyro.features.cache import Entry, cached, digest
 from dsi_pyro.features.candidates import Kind
 from dsi_pyro.features.dataset import Features, Split
 from dsi_pyro.features.embedding import Projection, pool_replies, pool_users
@@ -92,7 +92,7 @@ def featurize(
     with connected(scheduler) as client:  # first, so that a wrong address costs no work
         weights = _encoder(chosen, device).fingerprint
         key = digest(kind.__qualname__, asdict(chosen), weights, cache_key_text(sample))
-        entry = cached(entry_path(key), learn) if cache else learn()
+        entry = cached(key, learn) if cache else learn()
         learned = replace(kind.from_entry(*entry), device=device)
         return Features(learned, corpus, list(make_parts(learned, corpus, cache, progress, client)), split)
 
@@ -131,10 +131,12 @@ class Featurizer:
     @without_collection()
     def learn(cls, corpus: Corpus, settings: FeatureSettings, device: Device = None) -> Featurizer:
         """Learn from the text of these dialogues."""
-        encoder, said = _encoder(settings, device), [turn.text for d in corpus for turn in d.turns]
+        encoder, said = _encoder(settings, device), [[turn.text for turn in d.turns] for d in corpus]
         phrasebook = Phrasebook.learn(said, load_language(settings.language))
-        user, replies = analyse(corpus.sample(VOCABULARY_TURNS), phrasebook, settings.extractor)
-        vocabulary = Vocabulary.learn(user, replies)
+        sample = corpus.sample(VOCABULARY_TURNS)
+        user, replies = analyse(sample, phrasebook, settings.extractor)
+        vocabulary = Vocabulary.learn(user, replies, sample.lengths)
+        phrasebook.masker = phrasebook.masker.allowing([*vocabulary.values, *vocabulary.words])
         pooled = pool_users(user[:: 1 + len(user) // PROJECTION_TURNS], encoder)
         if len(pooled) < MIN_CANDIDATES:
             raise DSIError(
@@ -150,10 +152,10 @@ class Featurizer:
         """The tokenizer, stop words and general knowledge."""
         return self.phrasebook.spelling.language
 
-    @cached_property
+    @property
     def masker(self) -> Masker:
         """What reports and plots may show of a text. A subclass with a vocabulary of its own overrides it."""
-        return Masker(self.phrasebook.spelling.common, self.language)
+        return self.phrasebook.masker
 
     @property
     def sizes(self) -> Sizes:

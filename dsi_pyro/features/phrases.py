@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 from dsi_pyro.features.candidates import Candidate, Kind
 from dsi_pyro.features.expressions import find_expressions
 from dsi_pyro.features.spelling import Spelling
+from dsi_pyro.text.identifiers import find_identifiers
 from dsi_pyro.text.languages import REMEMBERED_WORDS, Language, Token, tidy
+from dsi_pyro.text.private import Masker, widely_used
 
 MAX_WORDS = 6
 MIN_REPEATS = 3
@@ -35,6 +37,8 @@ Words = tuple[str, ...]
 class Phrasebook:
     """What a corpus shows about its words and phrases. It needs no trained pipeline.
 
+    It learns no identifier, and no word or phrase that few dialogues use: those are read as new ones are.
+
     Attributes
     ----------
     spelling : Spelling
@@ -42,36 +46,45 @@ class Phrasebook:
         The standard words of each repeated phrase, and whether it is a name.
     spellings : dict of str to str
         The commonest spelling of each value, by its letters and digits alone.
+    masker : Masker
+        The words, and the pairs of words, that enough dialogues use.
     """
 
     spelling: Spelling
     phrases: dict[Words, bool]
     spellings: dict[str, str]
+    masker: Masker
 
     @classmethod
-    def learn(cls, texts: Sequence[str], language: Language) -> Phrasebook:
-        """Learn from the turns of both speakers."""
-        tokenised = [language.tokenize(text) for text in texts]
-        book = cls(Spelling.learn(tokenised, language), {}, {})
-        stretches = [
-            (stretch, tuple(map(book.spelling.of, stretch)))
-            for text, tokens in zip(texts, tokenised, strict=True)
-            for stretch in _between(tokens, find_expressions(text, language.knowledge))
+    def learn(cls, dialogues: Sequence[Sequence[str]], language: Language) -> Phrasebook:
+        """Learn from each dialogue's turns, of both speakers."""
+        masker = Masker.learn(dialogues, language)
+        texts = [[_blanked(text, language) for text in dialogue] for dialogue in dialogues]
+        turns = [[(text, language.tokenize(text)) for text in dialogue] for dialogue in texts]
+        public = ([t for t in tokens if t.lower in masker.words] for own in turns for _, tokens in own)
+        book = cls(Spelling.learn(public, language), {}, {}, masker)
+        by_dialogue = [
+            [
+                (stretch, tuple(map(book.spelling.of, stretch)))
+                for text, tokens in own
+                for stretch in _between(tokens, find_expressions(text, language.knowledge))
+            ]
+            for own in turns
         ]
+        stretches = list(chain.from_iterable(by_dialogue))
         counts = _repeated([words for _, words in stretches])
-        book.phrases = {words: book._is_name(words) for words in counts if book._coheres(words, counts)}
+        phrases = {words: book._is_name(words) for words in counts if book._coheres(words, counts)}
         capitalised = Counter(
             words[first:last] for tokens, words in stretches for first, last in book._capital_runs(tokens)
         )
         for words, n in capitalised.items():
             if len(words) > 1 and n >= max(2, CAPITALISED * counts.get(words, 0)):
-                book.phrases[words] = True
-        typed = Counter(
-            (_letters(words[first:last]), _as_typed(tokens[first:last]) if last - first > 1 else words[first])
-            for tokens, words in stretches
-            for first, last, _ in book._segments(tokens, words)
-        )
-        book.spellings = {key: spelling for (key, spelling), n in reversed(typed.most_common()) if n > 1}
+                phrases[words] = True
+        used = widely_used(_occurrences(phrases, [[words for _, words in own] for own in by_dialogue]))
+        book.phrases = {words: is_name for words, is_name in phrases.items() if words in used}
+        typed = [[pair for stretch in own for pair in book._spelled(*stretch)] for own in by_dialogue]
+        usual, commonest = widely_used(typed), Counter(chain.from_iterable(typed)).most_common()
+        book.spellings = dict(pair for pair, _ in reversed(commonest) if pair in usual)
         return book
 
     def extract(self, text: str, tokens: list[Token]) -> list[Candidate]:
@@ -101,13 +114,21 @@ class Phrasebook:
             "common": self.spelling.common,
             "phrases": sorted(self.phrases.items()),
             "spellings": self.spellings,
+            "public": self.masker.to_json(),
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], language: Language) -> Phrasebook:
         """Rebuild a phrasebook from `to_json`."""
         spelling = Spelling(language, stored["standard"], frozenset(stored["names"]), stored["common"])
-        return cls(spelling, {tuple(words): name for words, name in stored["phrases"]}, stored["spellings"])
+        phrases = {tuple(words): name for words, name in stored["phrases"]}
+        return cls(spelling, phrases, stored["spellings"], Masker.from_json(stored["public"], language))
+
+    def _spelled(self, tokens: list[Token], words: Words) -> Iterator[tuple[str, str]]:
+        """Yield the letters of each value in a stretch, and how it was spelled."""
+        for first, last, _ in self._segments(tokens, words):
+            typed = _as_typed(tokens[first:last]) if last - first > 1 else words[first]
+            yield _letters(words[first:last]), typed
 
     def _value(self, tokens: Sequence[Token], words: Words) -> str:
         return self.spellings.get(_letters(words)) or (_as_typed(tokens) if len(words) > 1 else words[0])
@@ -212,6 +233,27 @@ def _between(tokens: list[Token], taken: list[Candidate]) -> Iterator[list[Token
         yield tokens[first : bisect_right(tokens, span.start, key=lambda token: token.end)]
         first = bisect_left(tokens, span.end, key=lambda token: token.start)
     yield tokens[first:]
+
+
+def _blanked(text: str, language: Language) -> str:
+    """Put a mark, which no phrase can cross, in the place of each identifier."""
+    for start, end in reversed(find_identifiers(text, language.number_words)):
+        text = f"{text[:start]} * {text[end:]}"
+    return text
+
+
+def _occurrences(phrases: Collection[Words], dialogues: list[list[Words]]) -> Iterator[list[Words]]:
+    """Yield the phrases that each dialogue's stretches have."""
+    lengths: defaultdict[Words, set[int]] = defaultdict(set)
+    for words in phrases:
+        lengths[words[:2]].add(len(words))
+    for stretches in dialogues:
+        yield [
+            words[i : i + n]
+            for words in stretches
+            for i, opening in enumerate(pairwise(words))
+            for n in lengths.get(opening, ())
+        ]
 
 
 def _repeated(stretches: list[Words]) -> dict[Words, int]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any, Protocol
 
 from tqdm.auto import tqdm
@@ -44,11 +43,11 @@ def make_parts(
     with tqdm(total=turns, desc="Featurising", unit="turn", disable=hidden, leave=False) as bar:
         for cut, key, needed in zip(cuts, keys, missing, strict=True):
             path = entry_path(key)
-            part = Part(cut, key, partial(_load, featurizer, corpus, cut, path))
+            part = Part(cut, key, partial(_load, featurizer, corpus, cut, key))
             if needed:
                 entry = next(fresh)
                 if cache:
-                    store(path, entry)
+                    store(key, entry)
                 if not (cache and os.path.isfile(path)):
                     part = Part.held(Shard.from_entry(*entry), cut.start, key)
             if len(cuts) == 1:  # a copy, so that no file stays mapped
@@ -62,6 +61,6 @@ def cache_key_text(dialogues: Corpus) -> list[Any]:
     return [(dialogue.exchanges(), dialogue.replies()[-1:]) for dialogue in dialogues]
 
 
-def _load(featurizer: ShardEncoder, corpus: Corpus, cut: slice, path: Path) -> Shard:
+def _load(featurizer: ShardEncoder, corpus: Corpus, cut: slice, key: str) -> Shard:
     """Read a shard. If the cache was cleared or damaged meanwhile, make it again."""
-    return Shard.from_entry(*cached(path, lambda: featurizer.encode(corpus[cut])))
+    return Shard.from_entry(*cached(key, lambda: featurizer.encode(corpus[cut])))

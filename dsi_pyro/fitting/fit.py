@@ -28,6 +28,7 @@ from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.store import write_run
 from dsi_pyro.states.display import summary_html
 from dsi_pyro.states.export import write_slots
+from dsi_pyro.states.masking import masked_prediction, without_dropped
 from dsi_pyro.states.predictions import DialoguePrediction
 from dsi_pyro.states.reader import Reader
 from dsi_pyro.states.readers import featurizer_for, reader_for
@@ -35,6 +36,7 @@ from dsi_pyro.states.review import Changes, review
 from dsi_pyro.states.schema import Decision, Schema
 from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.states.tracker import Tracker
+from dsi_pyro.text.private import Masker
 
 DIALOGUES_PER_TOPIC = 100
 
@@ -93,7 +95,9 @@ def fit(
     features = _features_for(spec, data, progress is not False, device, scheduler)
     place = choose_device(features.featurizer.device if device is None else device)
     if start is not None and start.featurizer.fingerprint != features.featurizer.fingerprint:
-        raise DSIError("cannot start from that fit: it was made from other features")
+        raise DSIError(
+            "cannot start from that fit: it was made from other features, or by an earlier release"
+        )
     if (dialogues := len(features.corpus)) < DIALOGUES_PER_TOPIC:
         advice = "%d dialogues can do for one topic. To tell topics apart, give about %d for each."
         _log.warning(advice, dialogues, DIALOGUES_PER_TOPIC)
@@ -269,6 +273,15 @@ class Fit:
         if isinstance(data, Features):
             return data if data.featurizer.fingerprint == self.featurizer.fingerprint else data.corpus
         return Corpus.of(data)
+
+    @cached_property
+    def masker(self) -> Masker:
+        """What a report or a plot may show of a text: nothing private, and no value of a dropped slot."""
+        return without_dropped(self.featurizer.masker, self.schema)
+
+    def masked(self, prediction: DialoguePrediction) -> DialoguePrediction:
+        """Return one of this fit's predictions as it may be shared: masked, and with no id or metadata."""
+        return masked_prediction(prediction, self.masker, self.schema)
 
     def slots(self) -> pd.DataFrame:
         """Return the induced slots, the likeliest first, followed by the requests and the junk."""

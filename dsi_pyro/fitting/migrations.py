@@ -1,5 +1,6 @@
 """Bringing a fit's stored data from each format version to the next."""
 
+from dsi_pyro.fitting.version_1_text import mask_slots
 from dsi_pyro.runs.run import Run
 
 _SPEAKER_SITES = {
@@ -37,9 +38,9 @@ _PREFIXES_IN_VERSION_2 = {
 }
 
 
-def name_tensors_by_site(run: Run) -> Run:
-    """Go from version 1, which named the model's tensors by attribute path, to names by site and role."""
-    return run.with_tensors(model={_renamed(path): x for path, x in run.tensors["model"].items()})
+def from_version_1(run: Run) -> Run:
+    """Name the model's tensors by site and role in place of attribute path, and mask the slots' text."""
+    return mask_slots(run.with_tensors(model={_renamed(path): x for path, x in run.tensors["model"].items()}))
 
 
 def _renamed(path: str) -> str:

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from dsi_pyro.fitting.migrations import name_tensors_by_site
+from dsi_pyro.fitting.migrations import from_version_1
 from dsi_pyro.runs.kinds import Kind, register
 from dsi_pyro.runs.run import Run
 from dsi_pyro.states.schema import Decision, Schema
 
 Review = Mapping[str, Decision]
 
-FIT = register(Kind("fit", "dsi_pyro.fitting.loading:from_run", {1: name_tensors_by_site}))
+FIT = register(Kind("fit", "dsi_pyro.fitting.loading:from_run", {1: from_version_1}))
 
 
 def stored_schema(run: Run) -> Schema:

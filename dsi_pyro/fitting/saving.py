@@ -6,6 +6,7 @@ from importlib.metadata import version
 from dsi_pyro.core.settings import to_dict
 from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.fitting.run_format import FIT, Review, reviews_to_json
+from dsi_pyro.fitting.version_1_text import without_stored_identifiers
 from dsi_pyro.inference import History
 from dsi_pyro.models import SlotModel
 from dsi_pyro.models.weights import stored_tensors
@@ -34,7 +35,7 @@ def to_run(
         "history": history.to_dict(),
         "versions": {package: version(package) for package in ("dsi-pyro", "pyro-ppl", "torch", "spacy")},
     }
-    return Run(
+    run = Run(
         FIT.name,
         documents={
             "fit": settings,
@@ -45,3 +46,4 @@ def to_run(
         tensors={"model": to_arrays(stored_tensors(model)), "featurizer": to_arrays(featurizer_tensors)},
         reviews=reviews_to_json([*earlier_reviews, schema.decisions]),
     )
+    return without_stored_identifiers(run)

@@ -15,6 +15,7 @@ from dsi_pyro.corpus.jsonl import write_lines
 from dsi_pyro.states.predictions import DialoguePrediction
 from dsi_pyro.states.schema import Schema, Slot
 from dsi_pyro.states.sheet import sheet_rows, write_csv, write_xlsx
+from dsi_pyro.text.private import is_shape
 
 STATE_COLUMNS = {
     "dialogue": "string",
@@ -120,10 +121,11 @@ def _sgd_slot(schema: Schema, slots: list[Slot]) -> dict[str, Any]:
         constant = schema.decision(slot).constant
         counts.update({constant: slot.count} if constant else slot.values)
     common = dict(counts.most_common(MAX_CATEGORIES))
-    categorical = sum(common.values()) >= CATEGORY_SHARE * sum(slot.count for slot in slots)
+    listed = {value: n for value, n in common.items() if not is_shape(value)}
+    categorical = sum(listed.values()) >= CATEGORY_SHARE * sum(slot.count for slot in slots)
     return {
         "name": schema.key(slots[0]),
         "description": f"Induced as {' + '.join(slot.id for slot in slots)}, such as {next(iter(common))!r}",
         "is_categorical": categorical,
-        "possible_values": list(common) if categorical else [],
+        "possible_values": list(listed) if categorical else [],
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from operator import itemgetter, ne
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ from dsi_pyro.states.suggestions import (
     suggest_name,
 )
 from dsi_pyro.states.updates import OFFERED
-from dsi_pyro.text.languages import Language
+from dsi_pyro.text.private import Masker, with_shapes
 
 SAMPLE_TURNS = 60_000
 MIN_CLUSTER, MIN_CLUSTER_SHARE = 3, 0.002
@@ -34,7 +35,7 @@ MIN_SLOT, MIN_SLOT_SHARE = 5, 0.01
 MIN_UPTAKE, MAX_ANSWERS = 0.15, 0.45
 """Offers are mentioned again this often, and are no more often than this the answer to a request."""
 SHARED_VALUES = 0.15
-STORED_VALUES, EXAMPLE_LENGTH = 30, 200
+STORED_VALUES, EXAMPLE_LENGTH, TRIED_EXAMPLES = 30, 200, 5
 
 
 def induce(model: CandidateModel, features: Features, readout: ReadOut) -> Schema:
@@ -43,11 +44,13 @@ def induce(model: CandidateModel, features: Features, readout: ReadOut) -> Schem
         features = features.select(chosen)
     # A copy, so that the caller's features don't go on holding all their shards in memory.
     mentions = Mentions.of(model, replace(features))
-    openers = opening_words(mentions)
+    masker = features.featurizer.masker
+    public = mentions.masked(masker.language)  # all text in the schema comes from these
+    openers = opening_words(public)
     verdicts, roles = judge(mentions, openers)
     shared = verdicts[verdicts == "slot"].groupby("value").size().loc[lambda domains: domains > 1].index
-    things = mentions.user[(roles == "junk") | ((roles == "slot") & ~mentions.user.value.isin(shared))]
-    domains = name_domains(mentions, things, features.featurizer.language, openers)
+    things = public.user[(roles == "junk") | ((roles == "slot") & ~mentions.user.value.isin(shared))]
+    domains = name_domains(public, things[~things.masked], masker.language, openers)
     user = mentions.user.assign(role=roles, message=2 * mentions.user.turn, speaker="s")
     user["evidence"] = user.role == "slot"
     rows = _standing(user) if readout.junk else user.assign(role="slot")
@@ -61,17 +64,21 @@ def induce(model: CandidateModel, features: Features, readout: ReadOut) -> Schem
     if readout.junk:
         rows["role"] = rows.role.mask(_too_rare(rows, mentions.turns) & (rows.role == "slot"), "junk")
     known: list[dict] = [{} for _ in range(mentions.domains)]
+    shown = set(public.user.value[~public.user.masked])
     for (domain, value), role in verdicts.items() if readout.junk else ():
-        known[domain][value] = role
-    cues = find_cues(mentions, rows[(rows.role == "slot") & (rows.speaker == "s")], openers)
-    slots = _describe(rows, mentions, cues, domains, features.featurizer.language)
+        if value in shown:
+            known[domain][value] = role
+    said = pd.concat([public.user, public.reply], ignore_index=True)  # numbered as the rows are
+    rows = rows.assign(value=said.value, kind=said.kind, masked=said.masked)
+    cues = find_cues(public, rows[(rows.role == "slot") & (rows.speaker == "s")], openers)
+    slots = _describe(rows, public, cues, domains, masker)
     seeded = {
         slot.id: Decision(name=_seed_name(seeds[k].name, slot, domains))
         for slot in slots
         for _, k in slot.clusters
         if k in seeds and slot.role == "slot"
     }
-    return Schema(slots, domains, known, find_topics(mentions), seeded)
+    return Schema(slots, domains, known, find_topics(public), seeded)
 
 
 def _seed_name(name: str, slot: Slot, domains: list[str]) -> str:
@@ -134,15 +141,14 @@ def _too_rare(rows: pd.DataFrame, turns: pd.DataFrame) -> pd.Series:
 
 
 def _describe(
-    rows: pd.DataFrame, mentions: Mentions, cues: dict[str, list[str]], domains: list[str], language: Language
+    rows: pd.DataFrame, mentions: Mentions, cues: dict[str, list[str]], domains: list[str], masker: Masker
 ) -> list[Slot]:
     sources, questions = _sources(rows[rows.role == "slot"]), mentions.reply[mentions.reply.asked]
     slots, names = [], {}
     for slot_id, own in rows.groupby("slot"):
         values, left = own.value.value_counts(), own.left.value_counts(normalize=True)
         domain, clusters = int(own.domain.iloc[0]), own.groupby("speaker").k.unique()
-        typical = own[own.value == values.index[0]].iloc[0]
-        text = mentions.turns["text" if typical.speaker == "s" else "reply"].iloc[typical.turn]
+        typical = own[own.value == values.index[0]]
         slot = Slot(
             id=str(slot_id),
             domain=domain,
@@ -152,21 +158,34 @@ def _describe(
             evidence=round(float(own.evidence.mean()), 3),
             count=len(own),
             values={value: int(n) for value, n in values.head(STORED_VALUES).items()},
-            example=text[max(0, typical.end - EXAMPLE_LENGTH) :][:EXAMPLE_LENGTH],
+            example=_example(typical, mentions, masker),
             cues=cues.get(str(slot_id), []),
             left_words={word: round(share, 3) for word, share in left[left >= 0.2].items()},
             sources=sources.get(str(slot_id), []),
-            is_flag=bool(values.iloc[0] >= 0.7 * len(own) and typical.kind == Kind.WORD),
+            is_flag=bool(values.iloc[0] >= 0.7 * len(own) and typical.kind.iloc[0] == Kind.WORD),
         )
         slots.append(slot)
         if slot.role == "slot":
             asked = questions.value[questions.domain == domain].value_counts()
-            names[slot.id] = suggest_name(own, slot.cues, asked, domains[domain], language)
+            names[slot.id] = suggest_name(own, slot.cues, asked, domains[domain], masker.language)
     slots.sort(key=lambda slot: (ROLE_ORDER[slot.role], -_promise(slot), slot.id))
     named = [slot for slot in slots if slot.id in names]
     chosen = distinct_names([names[slot.id] for slot in named], [slot.count for slot in named])
     suggested = {slot.id: name for slot, name in zip(named, chosen, strict=True)}
     return [replace(slot, suggestion=suggested.get(slot.id, "")) for slot in slots]
+
+
+def _example(typical: pd.DataFrame, mentions: Mentions, masker: Masker) -> str:
+    """Return a masked message with one of these mentions: of the first few, the one that loses least."""
+    examples = []
+    for mention in typical.head(TRIED_EXAMPLES).itertuples():
+        column, said = ("text", mentions.user) if mention.speaker == "s" else ("reply", mentions.reply)
+        text = mentions.turns[column].iloc[mention.turn]
+        first, last = said.turn.searchsorted([mention.turn, mention.turn + 1])
+        private = said.iloc[first:last].loc[lambda own: own.masked]
+        masked = with_shapes(masker.message(text), zip(private.start, private.end, strict=True))
+        examples.append((sum(map(ne, text, masked)), masked[max(0, mention.end - EXAMPLE_LENGTH) :]))
+    return min(examples, key=itemgetter(0))[1][:EXAMPLE_LENGTH]
 
 
 def _promise(slot: Slot) -> float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,14 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from sklearn.preprocessing import normalize
 
+from dsi_pyro.features.candidates import Kind
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.shards import Spans
 from dsi_pyro.models import Batch, CandidateModel
 from dsi_pyro.states.clauses import follows, questions
+from dsi_pyro.text.identifiers import find_identifiers, overlaps_any
+from dsi_pyro.text.languages import Language
+from dsi_pyro.text.private import MIN_DIALOGUES, shape
 
 CONTEXT = ("left", "right", "governor", "verb")
 
@@ -78,6 +82,27 @@ class Mentions:
         user["span"], reply["span"] = user.index, len(user) + (reply.kind > 0).cumsum() - 1
         return cls(turns, user, reply, spans, domains)
 
+    def masked(self, language: Language) -> Mentions:
+        """Return the mentions with shapes in the place of private values, which the column ``masked`` marks.
+
+        A masked word counts as a name, so that it becomes no cue, topic or suggestion.
+        """
+        tables = self.user, self.reply
+        identifying = [
+            _in_identifiers(table, self.turns[column].tolist(), language)
+            for table, column in zip(tables, ("text", "reply"), strict=True)
+        ]
+        others = pd.concat(table[~inside] for table, inside in zip(tables, identifying, strict=True))
+        dialogues = others.groupby("value").dialogue.nunique()
+        public = [
+            value for value in dialogues.index[dialogues >= MIN_DIALOGUES] if not find_identifiers(value)
+        ]
+        user, reply = (
+            _with_shapes(table, inside | ~table.value.isin(public))
+            for table, inside in zip(tables, identifying, strict=True)
+        )
+        return replace(self, user=user, reply=reply)
+
 
 def tally(group: NDArray[np.intp], labels: Any) -> csr_array:
     """Count the labels in each group, leaving out missing ones. Returns shape (groups, distinct labels)."""
@@ -112,6 +137,20 @@ def _table(turns: pd.DataFrame, text: str, spans: Spans) -> pd.DataFrame:
     table = table.assign(kind=kind, asked=asked).join(turns[["dialogue", "domain"]], on="turn")
     table["k"], table[list(CONTEXT)] = -1, ""
     return table
+
+
+def _in_identifiers(table: pd.DataFrame, texts: list[str], language: Language) -> NDArray[np.bool_]:
+    spans = [find_identifiers(text, language.number_words) for text in texts]
+    places = zip(table.turn.tolist(), table.start.tolist(), table.end.tolist(), strict=True)
+    return np.array([overlaps_any(start, end, spans[turn]) for turn, start, end in places], dtype=bool)
+
+
+def _with_shapes(table: pd.DataFrame, private: pd.Series) -> pd.DataFrame:
+    return table.assign(
+        masked=private,
+        value=table.value.mask(private, table.value[private].map(shape)),
+        kind=table.kind.mask(private & (table.kind == Kind.WORD), int(Kind.NAME)),
+    )
 
 
 def _add_context(table: pd.DataFrame, rows: pd.Index, side: Batch | None, words: NDArray[np.object_]) -> None:

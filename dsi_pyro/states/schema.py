@@ -35,9 +35,9 @@ class Slot:
     count : int
         Its mentions in the fitted dialogues.
     values : dict of str to int
-        Its commonest values, with their counts.
+        Its commonest values, with their counts. Private values are counted under their shapes.
     example : str
-        A turn that mentions it.
+        A turn that mentions it, masked.
     suggestion : str
         A name for it, from the words around it.
     cues : list of str
@@ -120,6 +120,11 @@ class Schema:
     def kept(self) -> list[list[Slot]]:
         """For each domain, the slots that enter states."""
         return [[s for s in self.slots if s.domain == d and self.keeps(s)] for d in range(len(self.domains))]
+
+    @property
+    def dropped(self) -> list[Slot]:
+        """The slots that would enter states, but for the review."""
+        return [slot for slot in self.slots if slot.role == "slot" and not self.keeps(slot)]
 
     def decision(self, slot: Slot) -> Decision:
         """Return what the review says about a slot."""

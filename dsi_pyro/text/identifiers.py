@@ -5,7 +5,7 @@ The libraries find those that are short, that have letters, or that look like so
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from itertools import groupby
 
@@ -78,6 +78,11 @@ def find_identifiers(text: str, number_words: Collection[str] = ()) -> list[Span
         else:
             spans.append((start, end))
     return spans
+
+
+def overlaps_any(start: int, end: int, spans: Iterable[Span]) -> bool:
+    """Tell whether ``text[start:end]`` shares a character with one of these spans."""
+    return any(start < last and first < end for first, last in spans)
 
 
 @lru_cache(maxsize=4096)

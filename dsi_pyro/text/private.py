@@ -5,15 +5,19 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import pairwise
-from typing import Any
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from dsi_pyro.text.identifiers import UNSPACED, find_identifiers
-from dsi_pyro.text.languages import Language, Token
+from dsi_pyro.text.identifiers import UNSPACED, Span, find_identifiers, overlaps_any
+
+if TYPE_CHECKING:  # spaCy imports torch, which the commands on slots do without
+    from dsi_pyro.text.languages import Language, Token
 
 MIN_DIALOGUES = 3
 """A word or value that fewer dialogues use may identify a person, and is neither stored nor shown."""
+
+T = TypeVar("T", bound=Hashable)
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 
@@ -23,17 +27,27 @@ def shape(text: str) -> str:
     return "".join(map(_shape_of_character, text))
 
 
-def without_identifiers(text: str, language: Language | None = None) -> str:
-    """Return a text with each identifier's shape in its place. A language adds numbers that are read out."""
-    for start, end in find_identifiers(text, language.number_words if language else ()):
+def is_shape(value: str) -> bool:
+    """Tell whether a value has been masked."""
+    return shape(value) == value and not set(value).isdisjoint("#xX")
+
+
+def with_shapes(text: str, spans: Iterable[Span]) -> str:
+    """Return a text with shapes between these offsets."""
+    for start, end in spans:
         text = text[:start] + shape(text[start:end]) + text[end:]
     return text
 
 
-def widely_used(dialogues: Iterable[Iterable[str]]) -> frozenset[str]:
-    """Return the strings that at least `MIN_DIALOGUES` of these dialogues have."""
-    counts = Counter(string for strings in dialogues for string in set(strings))
-    return frozenset(string for string, count in counts.items() if count >= MIN_DIALOGUES)
+def without_identifiers(text: str, language: Language | None = None) -> str:
+    """Return a text with each identifier's shape in its place. A language adds numbers that are read out."""
+    return with_shapes(text, find_identifiers(text, language.number_words if language else ()))
+
+
+def widely_used(dialogues: Iterable[Iterable[T]]) -> frozenset[T]:
+    """Return what at least `MIN_DIALOGUES` of these dialogues have."""
+    counts = Counter(item for items in dialogues for item in set(items))
+    return frozenset(item for item, count in counts.items() if count >= MIN_DIALOGUES)
 
 
 class Masker:
@@ -62,9 +76,12 @@ class Masker:
     def learn(cls, dialogues: Iterable[Iterable[str]], language: Language) -> Masker:
         """Count the words and pairs in each dialogue's messages. An identifier's parts don't count."""
 
+        @cache
         def strings(message: str) -> list[str]:
             tokens = _public_tokens(message, language)
-            return [token.lower for token in tokens] + [pair for pair, _ in _pairs(tokens, language)]
+            return [token.lower for token in tokens] + [
+                _pair(*both) for both in _neighbours(tokens, language)
+            ]
 
         used = widely_used((s for message in messages for s in strings(message)) for messages in dialogues)
         pairs = {string for string in used if " " in string}
@@ -72,13 +89,17 @@ class Masker:
 
     def message(self, text: str) -> str:
         """Mask a message, or any other text."""
-        tokens = [token for token in _public_tokens(text, self.language) if token.lower in self.words]
+        tokens, masked = _public_tokens(text, self.language), list(shape(text))
         if self.pairs is not None:
-            unusual = {second for pair, second in _pairs(tokens, self.language) if pair not in self.pairs}
+            unusual = {
+                second
+                for first, second in _neighbours(tokens, self.language)
+                if first.lower in self.words and _pair(first, second) not in self.pairs
+            }
             tokens = [token for token in tokens if token not in unusual]
-        masked = list(shape(text))
         for token in tokens:
-            masked[token.start : token.end] = text[token.start : token.end]
+            if token.lower in self.words:
+                masked[token.start : token.end] = text[token.start : token.end]
         return "".join(masked)
 
     def value(self, text: str, dialogues: int | None = None) -> str:
@@ -95,6 +116,21 @@ class Masker:
         else:
             common = dialogues >= MIN_DIALOGUES
         return text if common and not find_identifiers(text, self.language.number_words) else shape(text)
+
+    def allowing(self, values: Iterable[str]) -> Masker:
+        """Return a masker that also shows these words and values."""
+        return Masker(self.words.union(values), self.language, self.pairs)
+
+    def hiding(self, values: Collection[str], but: Collection[str] = ()) -> Masker:
+        """Return a masker that also hides these values, by the content words that those of `but` lack."""
+        if not values:
+            return self
+
+        def words(texts: Collection[str]) -> set[str]:
+            tokens = (token.lower for text in texts for token in self.language.tokenize(text))
+            return {*texts, *filter(self.language.is_content, tokens)}
+
+        return Masker(self.words - (words(values) - words(but)), self.language, self.pairs)
 
     def to_json(self) -> dict[str, Any]:
         """Return what `from_json` needs."""
@@ -115,17 +151,24 @@ def _shape_of_character(character: str) -> str:
 
 def _public_tokens(text: str, language: Language) -> list[Token]:
     """Return the tokens that are no part of an identifier."""
-    hidden = {i for start, end in find_identifiers(text, language.number_words) for i in range(start, end)}
-    return [token for token in language.tokenize(text) if hidden.isdisjoint(range(token.start, token.end))]
+    tokens, spans = language.tokenize(text), find_identifiers(text, language.number_words)
+    return [token for token in tokens if not overlaps_any(token.start, token.end, spans)] if spans else tokens
 
 
-def _pairs(tokens: Sequence[Token], language: Language) -> Iterator[tuple[str, Token]]:
-    """Yield each two neighbours that could be parts of one name, and the second of them."""
-
-    def could_name(token: Token) -> bool:
+def _neighbours(tokens: Sequence[Token], language: Language) -> Iterator[tuple[Token, Token]]:
+    """Yield each two words that could be parts of one name: side by side, or linked as in "Duke of York"."""
+    first, linked = None, False
+    for token in tokens:
         capital = token.capital and not token.opens_sentence
-        return capital or language.is_content(token.lower) or _UNSPACED.match(token.lower) is not None
+        if capital or language.is_content(token.lower) or _UNSPACED.match(token.lower):
+            if first and (capital or not linked):
+                yield first, token
+            first, linked = token, False
+        elif token.lower in language.knowledge.name_links and first and first.capital:
+            linked = True
+        elif token.lower != "-":
+            first = None
 
-    for first, second in pairwise(token for token in tokens if token.lower != "-"):
-        if second.start - first.end <= 1 and could_name(first) and could_name(second):
-            yield f"{first.lower} {second.lower}", second
+
+def _pair(first: Token, second: Token) -> str:
+    return f"{first.lower} {second.lower}"

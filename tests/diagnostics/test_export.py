@@ -40,7 +40,7 @@ def test_every_group_is_labelled_and_survives_netcdf(request, features, tmp_path
         loaded["observed_data"]["value_count"].values.tolist() == few.batch.value.bincount()[columns].tolist()
     )
     density = loaded["log_likelihood"]["log_density"]
-    assert density.dialogue.values.tolist() == [dialogue.id for dialogue in few.corpus]
+    assert density.dialogue.values.tolist() == list(range(len(few.corpus)))
     samples = () if name == "hmm_fit" else (IMPORTANCE_SAMPLES,)
     np.testing.assert_allclose(density[0, 0], fit.model.log_likelihood(few.batch, *samples), rtol=1e-5)
     assert ("z" in loaded["posterior"]) == (name != "hmm_fit")

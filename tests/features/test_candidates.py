@@ -24,7 +24,7 @@ TEXTS = 25 * [
 
 @pytest.fixture(scope="module")
 def book():
-    return Phrasebook.learn(TEXTS, ENGLISH)
+    return Phrasebook.learn([[text] for text in TEXTS], ENGLISH)
 
 
 def values(book, text):
@@ -100,7 +100,7 @@ def test_one_is_a_number_unless_it_is_a_pronoun(book):
 
 def test_a_word_is_not_corrected_into_another():
     book = Phrasebook.learn(
-        30 * ["Ask William about the hotel, the dessert, the new one and the month."], ENGLISH
+        30 * [["Ask William about the hotel, the dessert, the new one and the month."]], ENGLISH
     )
     words = ["hostel", "desert", "news", "monthly", "Williams"]
     assert values(book, "The " + ", ".join(words)) == [word.lower() for word in words]
@@ -131,7 +131,9 @@ def test_other_languages_keep_their_numbers(code, text, wanted):
 )
 def test_number_words_become_digits_but_articles_ordinals_and_thanks_do_not(code, text, numbers, is_fitted):
     language = load_language(code)
-    found = Phrasebook.learn([text] if is_fitted else [], language).extract(text, language.tokenize(text))
+    found = Phrasebook.learn(3 * [[text]] if is_fitted else [], language).extract(
+        text, language.tokenize(text)
+    )
     assert {text[c.start : c.end]: c.value for c in found if c.kind == Kind.NUMBER} == numbers
 
 

@@ -43,23 +43,23 @@ def test_other_settings_or_text_are_not_served_from_the_cache():
 
 def test_a_damaged_entry_is_made_again(tmp_path, monkeypatch):
     monkeypatch.setenv("DSI_PYRO_CACHE", str(tmp_path))
-    cache.cached(cache.entry_path("key"), lambda: ({"n": 1}, {}))
-    assert cache.cached(cache.entry_path("key"), lambda: ({"n": 2}, {}))[0] == {"n": 1}
+    cache.cached("key", lambda: ({"n": 1}, {}))
+    assert cache.cached("key", lambda: ({"n": 2}, {}))[0] == {"n": 1}
     (entry,) = cache.cache_folder().iterdir()
     entry.write_bytes(entry.read_bytes()[:-3])
-    assert cache.cached(cache.entry_path("key"), lambda: ({"n": 3}, {}))[0] == {"n": 3}
+    assert cache.cached("key", lambda: ({"n": 3}, {}))[0] == {"n": 3}
 
 
 def test_no_flipped_bit_changes_an_entry(tmp_path, monkeypatch):
     monkeypatch.setenv("DSI_PYRO_CACHE", str(tmp_path))
     path, entry = cache.entry_path("key"), ({"user": ["cheap"]}, {"value": torch.arange(6).view(2, 3)})
-    cache.store(path, entry)
+    cache.store("key", entry)
     sound = path.read_bytes()
     for place in range(len(sound)):
         damaged = bytearray(sound)
         damaged[place] ^= 1 << place % 8
         path.write_bytes(damaged)
-        data, tensors = cache.cached(path, lambda: entry)
+        data, tensors = cache.cached("key", lambda: entry)
         assert data == entry[0]
         torch.testing.assert_close(tensors, entry[1])
         assert path.read_bytes() == sound
@@ -142,6 +142,6 @@ def test_two_writers_can_share_the_cache(tmp_path, monkeypatch):
         return {"n": 1}, {"x": torch.arange(100_000)}
 
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(cache.cached, 2 * [cache.entry_path("key")], 2 * [compute]))
-    data, tensors = cache.cached(cache.entry_path("key"), lambda: pytest.fail("nothing was stored"))
+        list(pool.map(cache.cached, 2 * ["key"], 2 * [compute]))
+    data, tensors = cache.cached("key", lambda: pytest.fail("nothing was stored"))
     assert (data, tensors["x"][-1], len(list(cache.cache_folder().iterdir()))) == ({"n": 1}, 99_999, 1)

@@ -92,8 +92,10 @@ def test_a_few_foreign_dialogues_are_counted(hmm_fit, caplog):
 
 
 def test_a_run_still_reads_the_text_that_it_was_fitted_on_under_another_name(features):
-    misnamed = replace(features.featurizer, phrasebook=Phrasebook.learn(SAID["cs"], load_language("en")))
-    assert "trajekt" in [c.value for c in misnamed.transform(logs(SAID["cs"], 1)).candidates[0]]
+    misnamed = replace(
+        features.featurizer, phrasebook=Phrasebook.learn(3 * [SAID["cs"]], load_language("en"))
+    )
+    assert "trajekt" in misnamed.transform(logs(SAID["cs"], 1)).candidates[0][0].value
 
 
 def test_serbian_has_the_same_stop_words_in_both_scripts():

@@ -16,6 +16,7 @@ from dsi_pyro.core.settings import to_dict
 from dsi_pyro.corpus.seen import find_seen
 from dsi_pyro.evaluation import score
 from dsi_pyro.runs.run import VERSION
+from dsi_pyro.text.private import shape
 
 RUNS = Path(__file__).parents[1] / "fixtures" / "v1"
 FITS = ["hmm", "base", "gm", "reviewed"]
@@ -84,7 +85,12 @@ def test_a_fit_opens_whole(name, opened):
     assert holds(to_dict(fit.readout), settings["readout"])
     assert holds(as_json(asdict(fit.history)), settings["history"])
     assert holds(asdict(fit.featurizer.settings), stored(name, "featurizer")["settings"])
-    assert holds(as_json(asdict(fit.schema)), stored(name, "slots"))
+    schema = stored(name, "slots")
+    for found, slot in zip(fit.schema.slots, schema["slots"], strict=True):
+        values, example = slot.pop("values"), slot.pop("example")
+        assert sum(found.values.values()) == sum(values.values()) and shape(found.example) == shape(example)
+        assert {value: n for value, n in values.items() if n >= 3}.items() <= found.values.items()
+    assert holds(as_json(asdict(fit.schema)), schema)
     assert reviews(fit) == expected(name)["reviews"]
     assert len(reviews(fit)) == (3 if name == "reviewed" else 1)
 

@@ -72,7 +72,8 @@ def _find(fit: Fit, features: Features, text: str | None, turn: int | None) -> t
     """Return the candidate's row in the batch, and a title that says what the read-out made of it."""
     schema = fit.schema
     slots = {schema.key(slot): slot for slot in reversed(schema.slots)}
-    numbered = ((n, m) for n, heard in enumerate(fit.predict(features)[0].turns) for m in heard.candidates)
+    (prediction,) = fit.predict(features)
+    numbered = ((n, m) for n, heard in enumerate(prediction.turns) for m in heard.candidates)
     mentions = {row: mention for row, (n, mention) in enumerate(numbered) if turn in (None, n)}
     if text is None:
         rows = sorted(mentions, key=lambda row: not schema.keeps(slots[mentions[row].slot]))
@@ -85,7 +86,6 @@ def _find(fit: Fit, features: Features, text: str | None, turn: int | None) -> t
         wanted = "" if text is None else f" {text!r}"
         place = "that dialogue" if turn is None else f"its user turn {turn}"
         raise DSIError(f"there is no candidate{wanted} in {place}, which has: {found or 'none'}")
-    mention = mentions[rows[0]]
-    return rows[
-        0
-    ], f"“{shorten(mention.text, 20)}” → {shorten(mention.slot, 20)}, p = {mention.probability:.2f}"
+    row = rows[0]
+    shown = [mention for heard in fit.masked(prediction).turns for mention in heard.candidates][row]
+    return row, f"“{shorten(shown.text, 20)}” → {shorten(shown.slot, 20)}, p = {shown.probability:.2f}"

@@ -109,14 +109,16 @@ def domain_path(
     posterior = model.domain_posterior(features.batch).numpy()
     if posterior.shape[1] == 1:
         raise DSIError("this fit has one domain, so every turn is in it")
-    said = [f"{shorten(turn.text, 52)}  {n}" for n, turn in enumerate(features.corpus[0].user_turns)]
+    masked = fit.masked(fit.predict(features)[0]).dialogue
+    assert masked is not None
+    said = [f"{shorten(turn.text, 52)}  {n}" for n, turn in enumerate(masked.user_turns)]
     table = pd.DataFrame(posterior, said, domain_labels(fit, posterior.shape[1])).iloc[turns]
     if table.empty:
         raise DSIError(f"{turns} holds none of this dialogue's {len(said)} user turns")
     table = pooled(table.T, table.columns.intersection(table.sum().nlargest(MOST_DOMAINS).index)).T
     ax = tall_canvas(ax, 1.2 * len(table), width=4.4 + 0.3 * max(table.shape[1], 10), margin=1.4)
     heat_map(ax, table)
-    return finish(ax, f"Domain posterior: {shorten(features.corpus[0].id, 16)}")
+    return finish(ax, "Domain posterior")
 
 
 def transitions(fit: Fit, ax: Axes | None = None) -> Axes:

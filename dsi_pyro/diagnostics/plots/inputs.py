@@ -41,8 +41,13 @@ def require_result(result: object, kind: type, maker: str) -> None:
 
 
 def slot_label(schema: Schema, slot: Slot) -> str:
-    """Return a slot's name, or else its suggestion or its commonest value, beside its id."""
-    name = schema.decision(slot).name or slot.suggestion or f"“{next(iter(slot.values), '')}”"
+    """Return a slot's name, or else its suggestion or its commonest value, beside its id.
+
+    A slot that stays out of the states shows no value, and so no suggestion, which may be one.
+    """
+    unnamed = slot.suggestion or f"“{next(iter(slot.values), '')}”"
+    left_out = "dropped" if slot.role == "slot" else slot.role
+    name = schema.decision(slot).name or (unnamed if schema.keeps(slot) else left_out)
     return f"{shorten_name(name, 26)} ({slot.id})"
 
 
