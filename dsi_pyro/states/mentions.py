@@ -16,7 +16,7 @@ from dsi_pyro.features.candidates import Kind
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.shards import Spans
 from dsi_pyro.models import Batch, CandidateModel
-from dsi_pyro.states.clauses import follows, questions
+from dsi_pyro.text.clauses import follows, questions
 from dsi_pyro.text.identifiers import find_identifiers, overlaps_any
 from dsi_pyro.text.languages import Language
 from dsi_pyro.text.private import MIN_DIALOGUES, shape

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from dsi_pyro.features.candidates import Kind
-from dsi_pyro.states.clauses import before
 from dsi_pyro.states.mentions import Mentions
+from dsi_pyro.text.clauses import before
 from dsi_pyro.text.languages import Language
 
 MIN_TOPIC_COUNT = 10

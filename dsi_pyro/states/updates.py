@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dsi_pyro.corpus.dialogue import Exchange
 from dsi_pyro.features.candidates import Candidate, Kind
 from dsi_pyro.states.assignment import Assigned
-from dsi_pyro.states.clauses import before, clause, follows, in_question
 from dsi_pyro.states.predictions import Mention, TurnPrediction, Update, accumulate
 from dsi_pyro.states.schema import Schema, Slot
 from dsi_pyro.states.settings import ReadOut
+from dsi_pyro.text.clauses import before, clause, follows, in_question
 from dsi_pyro.text.languages import tidy
 from dsi_pyro.text.languages.knowledge import Knowledge
 

@@ -10,15 +10,19 @@ from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
+import rjieba
 import spacy
 from spacy.tokenizer import Tokenizer
 
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.text.languages.chinese import CHINESE
 from dsi_pyro.text.languages.english import ENGLISH
+from dsi_pyro.text.languages.german import GERMAN
 from dsi_pyro.text.languages.italian import ITALIAN
 from dsi_pyro.text.languages.knowledge import Knowledge, word_set
 
 _KNOWLEDGE = {"en": ENGLISH, "it": ITALIAN}
+_KNOWLEDGE_FOR_SPANS = _KNOWLEDGE | {"de": GERMAN, "zh": CHINESE}
 _KNOWLEDGE |= {code: Knowledge(text2num_code=code) for code in ("da", "de", "es", "fr", "nl", "pt")}
 
 REMEMBERED_WORDS = 30_000
@@ -81,16 +85,19 @@ class Language:
     ----------
     code : str
         One of spaCy's language codes.
+    for_spans : bool
+        Read as DSI-State does, which cuts Chinese into words and knows it and German. The vocabularies of the
+        other models' stored runs rest on their reading without either.
     """
 
-    def __init__(self, code: str) -> None:
+    def __init__(self, code: str, for_spans: bool = False) -> None:
         try:
             pipeline = spacy.blank(code)
         except ImportError as error:
             cause = str(error).partition("\n")[0]
             raise DSIError(f"spaCy has no tokenizer for --language {code}: {cause}") from error
-        self.code = code
-        self.knowledge = known = _KNOWLEDGE.get(code, Knowledge())
+        self.code, self.for_spans = code, for_spans
+        self.knowledge = known = (_KNOWLEDGE_FOR_SPANS if for_spans else _KNOWLEDGE).get(code, Knowledge())
         self._pipeline = pipeline
         # Rules look across a space only in these abbreviations, so other text is cut a word at a time.
         by_rules = isinstance(pipeline.tokenizer, Tokenizer)
@@ -107,7 +114,7 @@ class Language:
         self._stop_words -= self.number_words
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return load_language, (self.code,)
+        return load_language, (self.code, True) if self.for_spans else (self.code,)
 
     def tokenize(self, text: str) -> list[Token]:
         """Split a text into tokens, leaving out white space."""
@@ -127,6 +134,8 @@ class Language:
         return tokens
 
     def _cut(self, text: str) -> list[_Piece]:
+        if self.code == "zh" and self.for_spans:
+            return [_piece(start, word) for word, start, _ in rjieba.tokenize(text)]
         if self.code == "zh":  # spaCy's default would split Latin words and numbers into characters too
             return [
                 _piece(match.start(), match[0]) for match in re.finditer(r"[A-Za-z\d]+(?:\.\d+)?|\S", text)
@@ -144,9 +153,9 @@ class Language:
 
 
 @cache
-def load_language(code: str) -> Language:
+def load_language(code: str, for_spans: bool = False) -> Language:
     """Return the language with this code."""
-    return Language(code)
+    return Language(code, for_spans)
 
 
 def _piece(start: int, typed: str) -> _Piece:

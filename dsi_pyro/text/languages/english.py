@@ -88,6 +88,7 @@ ENGLISH = Knowledge(
         "day after tomorrow|later today|today|tomorrow|tonight",
         NUMERIC_DATE,
     ),
+    qualified=pattern(r"\w+ly[ -]\w+ed"),
     not_a_value=pattern(
         rf"(?:the|that|this|which|either|any|each|every|another|other|no)"
         rf"(?: (?!{_NO_MODIFIER}\b)\w+){{0,2}} one",
@@ -100,7 +101,9 @@ ENGLISH = Knowledge(
         f"{_FILLER}{_ALSO}"
     ),
     absence=ending(rf"(?:no|without|{_NOT} (?:need|want|require|have))(?! with){_FILLER}{_ALSO}(?: \w+)?"),
-    withdrawal=ending(rf"(?:(?<!n't\s)forget|never ?mind|scratch|cancel|no longer \w+){_FILLER}"),
+    withdrawal=ending(
+        rf"(?:(?<!n't\s)forget|never ?mind|scratch|cancel|remove|take (?:off|out)|no longer \w+){_FILLER}"
+    ),
     negator=pattern(_NOT, "never|sorry|unfortunately|afraid"),
     indifference=pattern(
         rf"{_NOT}(?: \w+){{0,2}} (?:care|matter|mind|picky|fussy|particular(?! \w)|important|concerned)",
@@ -122,6 +125,8 @@ ENGLISH = Knowledge(
         r"(?:what|anything|something|any ?one|somewhere|who) else|another|other|others|different|instead",
         r"alternatives?|more (?:options|results|choices)|(?:how|what) about",
     ),
+    yes=pattern(r"^\W*(?:yes|yeah|yep|yup|sure)"),
+    no=pattern(r"^\W*(?:no|nope|nah)(?=\s*(?:[^\w\s]|$|(?:i|it|we|that|thanks?|not|no|just)\b))"),
     reference=pattern("same"),
     request=pattern(
         r"what(?! about)|whats|which(?! (?:is|has))|where|when|who|how (?:much|long|far|many)",

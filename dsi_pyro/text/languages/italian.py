@@ -41,7 +41,9 @@ ITALIAN = Knowledge(
     ),
     negation=ending(r"(?:non|tranne|eccetto|invece d\w+)(?: (?:voglio|sia|in|a|un|una|il|la|troppo)){0,3}"),
     absence=ending(r"(?:senza|niente|nessun[ao]?|non (?:mi )?serve)(?: (?:un|una|il|la))?"),
-    withdrawal=ending(r"(?:lasci(?:a|amo)? (?:stare|perdere)|annull[ai]|dimentic\w+)(?: (?:un|una|il|la))?"),
+    withdrawal=ending(
+        r"(?:lasci(?:a|amo)? (?:stare|perdere)|annull[ai]|to(?:gli|lga)|dimentic\w+)(?: (?:un|una|il|la))?"
+    ),
     negator=pattern("non|mai|purtroppo|spiace|dispiace"),
     indifference=pattern(
         r"non(?: \w+){0,2} (?:importa|interessa|importante|importanza|preferenz[ae]|problema|differenza)",
@@ -52,6 +54,8 @@ ITALIAN = Knowledge(
     acceptance=pattern("sì|si|certo|ok|okay|bene|benissimo|perfetto|ottimo|d'accordo|esatto|giusto"),
     refusal=pattern(r"^\W*no"),
     alternative=pattern("altr[oaie]|divers[oaie]|invece|alternativ[ae]|che ne (?:dici|dice)"),
+    yes=pattern(r"^\W*(?:sì|si(?=\s*(?:[^\w\s]|$))|certo)"),
+    no=pattern(r"^\W*no"),
     reference=pattern("stess[oaie]"),
     request=pattern(
         r"qual[ei]?|dove|quando|quant[oaie]|loro|suo|sua|sapere|avere(?= (?:il|la|l))",

@@ -72,6 +72,10 @@ class Knowledge:
     variants : tuple of (str, str)
         Two regional spellings of an ending.
     time, date, long_number : re.Pattern
+    quantity : re.Pattern
+        A number with its measure word, where the language never parts them.
+    qualified : re.Pattern
+        An adverb with the participle that it qualifies, as in "lightly toasted". The adverb is the value.
     not_a_value : re.Pattern
         Matches up to the end of a word that is no value here, such as "one" used as a pronoun.
     negation : re.Pattern
@@ -88,6 +92,8 @@ class Knowledge:
         Marks a question to which "no" means that any will do.
     acceptance, refusal, alternative : re.Pattern
         Answers to an offer: yes, no, and "is there another?".
+    yes, no : re.Pattern
+        The answer to a closed question, at the start of a message.
     reference : re.Pattern
         "The same", before the name of a slot.
     request : re.Pattern
@@ -109,6 +115,8 @@ class Knowledge:
     long_number: re.Pattern[str] = NOTHING
     time: re.Pattern[str] = field(default=pattern(CLOCK))
     date: re.Pattern[str] = field(default=pattern(NUMERIC_DATE))
+    quantity: re.Pattern[str] = NOTHING
+    qualified: re.Pattern[str] = NOTHING
     not_a_value: re.Pattern[str] = NOTHING
     negation: re.Pattern[str] = NOTHING
     absence: re.Pattern[str] = NOTHING
@@ -119,5 +127,7 @@ class Knowledge:
     refusal: re.Pattern[str] = NOTHING
     alternative: re.Pattern[str] = NOTHING
     preference: re.Pattern[str] = NOTHING
+    yes: re.Pattern[str] = NOTHING
+    no: re.Pattern[str] = NOTHING
     reference: re.Pattern[str] = NOTHING
     request: re.Pattern[str] = NOTHING

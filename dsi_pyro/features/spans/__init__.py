@@ -1,0 +1,1 @@
+"""The features of DSI-State: every word of a message, and the spans that could be values."""

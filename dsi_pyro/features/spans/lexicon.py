@@ -1,0 +1,196 @@
+"""What a corpus shows about its words and strings. It holds nothing that fewer than 3 dialogues use."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+from dsi_pyro.core.lattice import NO_WORD, Form
+from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.features.spans.words import Word, split_words
+from dsi_pyro.features.spelling import Spelling
+from dsi_pyro.features.topic_words import topic_words
+from dsi_pyro.text.languages import Language
+
+MIN_DIALOGUES = 3
+"""A word or string that fewer dialogues use may identify a person, and is known by its class alone."""
+PUBLIC_FORMS = (None, Form.SHORT_NUMBER, Form.AMOUNT, Form.TIME, Form.DATE)
+"""Words of the other forms may be identifiers, however many dialogues use them."""
+LONGEST_STRING = 8
+KNOWN, COHESIVE = 0.1, 0.75
+"""At every cut of a string, one side predicts the whole this often: to be listed, and to hold together."""
+YES, NO = "yes", "no"
+
+
+@dataclass(frozen=True)
+class Lexicon:
+    """The words and strings that recur.
+
+    Attributes
+    ----------
+    spelling : Spelling
+    words : list of str
+        The commonest first.
+    strings : dict of str to bool
+        Runs of standard words, joined by spaces, and whether each holds together.
+    links : dict of str to float
+        The pointwise mutual information of the users' common pairs of words. Under a single word is that of
+        any other pair that it begins.
+    terms : list of str
+        The words that tell topics.
+    """
+
+    spelling: Spelling
+    words: list[str]
+    strings: dict[str, bool]
+    links: dict[str, float]
+    terms: list[str]
+
+    @classmethod
+    def learn(cls, corpus: Corpus, language: Language) -> Lexicon:
+        """Learn from the text of these dialogues."""
+        texts = {turn.text for dialogue in corpus for turn in dialogue.turns}
+        spelling = Spelling.learn(map(language.tokenize, sorted(texts)), language)
+        split = {text: split_words(text, spelling) for text in texts}
+        dialogues = [[split[turn.text] for turn in dialogue.turns] for dialogue in corpus]
+        words = _common(
+            {word.standard for said in messages for word in said if word.form in PUBLIC_FORMS}
+            for messages in dialogues
+        )
+        terms = _common(
+            {term for said in messages for term in topic_words(public_words(said), language)}
+            for messages in dialogues
+        )
+        typed = _common(
+            {token.lower for turn in dialogue.turns for token in language.tokenize(turn.text)}
+            for dialogue in corpus
+        )
+        spelling = _pruned(spelling, {*typed, *words})
+        edges = {w for w in words if language.is_content(w) or w in spelling.names}
+        strings = dict.fromkeys((YES, NO), True) | _strings(dialogues, set(words), edges)
+        lexicon = cls(spelling, words, strings, {}, terms)
+        said = ([split[turn.text] for turn in d.turns if turn.speaker == "user"] for d in corpus)
+        return replace(lexicon, links=_links([list(map(lexicon.in_context, messages)) for messages in said]))
+
+    @property
+    def language(self) -> Language:
+        """The tokenizer, stop words and general knowledge."""
+        return self.spelling.language
+
+    @cached_property
+    def word_index(self) -> dict[str, int]:
+        """Each word's place in `words`."""
+        return {word: index for index, word in enumerate(self.words)}
+
+    @cached_property
+    def string_index(self) -> dict[str, int]:
+        """Each string's place in `strings`, from 1."""
+        return {string: index for index, string in enumerate(self.strings, 1)}
+
+    @cached_property
+    def term_index(self) -> dict[str, int]:
+        """Each term's place in `terms`, from 1."""
+        return {term: index for index, term in enumerate(self.terms, 1)}
+
+    def in_context(self, words: Sequence[Word]) -> list[str]:
+        """Return words as context sees them, where a number, a date or a rare word is its form."""
+        known = self.word_index
+        return [
+            word.standard
+            if word.form is None and word.standard in known
+            else form_name(word.form or Form.RARE)
+            for word in words
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        """Return what `from_json` needs."""
+        spelling = self.spelling
+        stored = {"standard": spelling.standard, "names": sorted(spelling.names), "common": spelling.common}
+        strings = list(self.strings.items())
+        return stored | {"words": self.words, "strings": strings, "links": self.links, "terms": self.terms}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], language: Language) -> Lexicon:
+        """Rebuild a lexicon from `to_json`."""
+        spelling = Spelling(language, stored["standard"], frozenset(stored["names"]), stored["common"])
+        return cls(spelling, stored["words"], dict(stored["strings"]), stored["links"], stored["terms"])
+
+
+_FORM_NAMES = [f"<{form.name.lower().replace('_', '-')}>" for form in Form]
+
+
+def form_name(form: int) -> str:
+    """Return the entry that stands for the words of a form, such as ``<four-digits>``."""
+    return _FORM_NAMES[form]
+
+
+def public_words(words: Sequence[Word]) -> list[str]:
+    """Return standard words, with its form in place of any that could be an identifier."""
+    return [word.standard if word.form in PUBLIC_FORMS else form_name(word.form or 0) for word in words]
+
+
+def _common(dialogues: Iterable[set[str]]) -> list[str]:
+    """List what enough of these sets hold, the commonest first."""
+    counts = Counter(item for items in dialogues for item in items)
+    return sorted((item for item, n in counts.items() if n >= MIN_DIALOGUES), key=lambda x: (-counts[x], x))
+
+
+def _pruned(spelling: Spelling, kept: set[str]) -> Spelling:
+    standard = {word: usual for word, usual in spelling.standard.items() if word in kept and usual in kept}
+    common = {word: n for word, n in spelling.common.items() if word in kept}
+    numbers = dict(spelling.language.knowledge.numbers)
+    return Spelling(spelling.language, standard | numbers, spelling.names & kept, common)
+
+
+def _strings(dialogues: list[list[list[Word]]], known: set[str], edges: set[str]) -> dict[str, bool]:
+    """Find the recurring strings whose parts go together. A message counts once, however often it is sent."""
+    senders: dict[tuple[str, ...], set[int]] = defaultdict(set)
+    for number, messages in enumerate(dialogues):
+        for said in messages:
+            if len(own := senders[tuple(word.standard for word in said)]) < MIN_DIALOGUES:
+                own.add(number)
+    counts: dict[tuple[str, ...], int] = {}
+    places = [(words, i) for words in senders for i, word in enumerate(words) if word in known]
+    strings = {}
+    for n in range(1, LONGEST_STRING + 1):
+        longer = Counter(words[i : i + n] for words, i in places)
+        users: dict[tuple[str, ...], set[int]] = defaultdict(set)
+        for words, i in places:
+            if len(own := users[words[i : i + n]]) < MIN_DIALOGUES:
+                own |= senders[words]
+        counts |= {gram: count for gram, count in longer.items() if len(users[gram]) >= MIN_DIALOGUES}
+        for gram in longer.keys() & counts.keys():
+            # One is added, so that a string that was met twice doesn't look certain.
+            cuts = (counts[gram] / (1 + min(counts[gram[:i]], counts[gram[i:]])) for i in range(1, n))
+            if (cohesion := min(cuts, default=1.0)) >= KNOWN and {gram[0], gram[-1]} <= edges:
+                strings[" ".join(gram)] = cohesion >= COHESIVE
+        places = [
+            (words, i)
+            for words, i in places
+            if i + n < len(words) and words[i : i + n] in counts and words[i + 1 : i + n + 1] in counts
+        ]
+    return dict(sorted(strings.items()))
+
+
+def _links(dialogues: list[list[list[str]]]) -> dict[str, float]:
+    """Estimate a bigram model by absolute discounting, as log p(b | a) / p(b)."""
+    edge = form_name(NO_WORD)
+    pairs = [[pair for said in messages for pair in pairwise([edge, *said, edge])] for messages in dialogues]
+    counts = Counter(pair for own in pairs for pair in own)
+    spread = Counter(pair for own in pairs for pair in set(own))
+    singles = Counter[str]()
+    for (first, _), n in counts.items():
+        singles[first] += n
+    kept = {pair: n - 1 for pair, n in counts.items() if spread[pair] >= MIN_DIALOGUES}
+    rest, total = singles.copy(), singles.total()
+    for (first, _), n in kept.items():
+        rest[first] -= n
+    links = {first: math.log(n / singles[first]) for first, n in rest.items()}
+    for (first, second), n in kept.items():
+        links[f"{first} {second}"] = math.log((n * total / singles[second] + rest[first]) / singles[first])
+    return {pair: round(link, 3) for pair, link in sorted(links.items())}
