@@ -20,6 +20,7 @@ from .evaluation import evaluate as evaluate
 from .evaluation.gold_review import name_from_gold as name_from_gold
 from .features.dataset import Features as Features
 from .features.featurizer import featurize as featurize
+from .features.spans.featurizer import SpanFeaturizer as SpanFeaturizer
 from .fitting.fit import Fit as Fit
 from .fitting.fit import fit as fit
 from .fitting.loading import load as load
@@ -27,6 +28,7 @@ from .inference import Training as Training
 from .models import DSIGM as DSIGM
 from .models import DSIHMM as DSIHMM
 from .models import DSIBase as DSIBase
+from .models import DSIState as DSIState
 from .models import priors as priors
 from .states.export import write_states as write_states
 from .states.schema import Decision as Decision

@@ -20,6 +20,7 @@ class Model(StrEnum):
     base = "base"
     gm = "gm"
     hmm = "hmm"
+    state = "state"
 
 
 def _feature(metavar: str, text: str) -> Any:
@@ -32,7 +33,7 @@ def fit(
     *,
     out: Annotated[str, typer.Option(metavar="RUN", help="A new folder for the run.")],
     model: Annotated[
-        Model | None, typer.Option(help="DSI-base, DSI-GM or DSI-HMM.", show_default="hmm")
+        Model | None, typer.Option(help="DSI-base, DSI-GM, DSI-HMM or DSI-State.", show_default="state")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="One seed gives one result.")] = 0,
     priors: Annotated[

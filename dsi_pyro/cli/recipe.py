@@ -2,16 +2,17 @@
 
 import os
 import tomllib
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Spec
 from dsi_pyro.inference import Training
-from dsi_pyro.models import DSIGM, DSIHMM, DSIBase, ModelSpec, from_dict, to_dict
+from dsi_pyro.models import DSIGM, DSIHMM, DSIBase, DSIState, ModelSpec, from_dict, to_dict
 from dsi_pyro.states.settings import ReadOut
 
-MODELS: dict[str, Any] = {"base": DSIBase, "gm": DSIGM, "hmm": DSIHMM}
+MODELS: dict[str, Any] = {"base": DSIBase, "gm": DSIGM, "hmm": DSIHMM, "state": DSIState}
 PAPER_FEATURES = {"extractor": "linguistic", "dimensions": 256}
 
 
@@ -34,18 +35,24 @@ def choose_recipe(model: str | None, paper: bool, priors: str | None, start: Rec
             raise DSIError(f"{priors} describes a {given['type']}, but --model is {model}")
         model = named
     if paper:
-        if model == "hmm":
+        if model in ("hmm", "state"):
             raise DSIError("--paper is for the paper's models: choose --model base or --model gm")
         base = Recipe(MODELS[model or "gm"].paper(), Training(), ReadOut.paper())
     elif start and (model is None or type(start.model) is MODELS[model]):
         base = start
     else:
-        base = Recipe(MODELS[model or "hmm"](), Training(), ReadOut())
+        base = Recipe(MODELS[model or _model_of(given)](), Training(), ReadOut())
     try:
         training, readout = given.pop("training", {}), given.pop("readout", {})
         return Recipe(*map(_changed, base, (given, training, readout)))
     except DSIError as error:
         raise DSIError(f"{priors}: {error}") from error
+
+
+def _model_of(given: dict[str, Any]) -> str:
+    """Choose the model of a file that names none: the default, unless it has DSI-HMM's settings."""
+    names = given.keys() - {"training", "readout"}
+    return "hmm" if names and names <= {setting.name for setting in fields(DSIHMM)} else "state"
 
 
 def _changed(spec: Spec, changes: Any) -> Any:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from itertools import accumulate
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
-from dsi_pyro.core.batch import Batch, Sizes, members
+from dsi_pyro.core.batch import Batch, Sizes, Table
+from dsi_pyro.core.errors import DSIError
 
 LONGEST_SPAN = 30
 """The most words in a span."""
@@ -63,10 +63,10 @@ class Response(IntEnum):
     DISSENT = 2
 
 
-MARKS = {"capitals": 3, "cohesion": 3, "copied": 3, "echoed": 3}
-"""The columns of ``Spans.marks``, with the number of levels of each."""
-
-RowsT = TypeVar("RowsT", bound="Rows")
+CAPITALS, COHESION, COPIED, ECHOED = range(4)
+"""The columns of ``Spans.marks``."""
+PART, WHOLE = 1, 2
+"""A mark's levels above 0."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,6 @@ class Rows:
     Attributes
     ----------
     turn : Tensor, shape (R,)
-        Sorted.
     """
 
     turn: Tensor
@@ -84,20 +83,23 @@ class Rows:
     def __len__(self) -> int:
         return len(self.turn)
 
-    def take(self: RowsT, rows: Tensor) -> RowsT:
+    def take(self, rows: Tensor) -> Self:
         """Return some rows, given their numbers or a mask."""
         return type(self)(**{name: column[rows] for name, column in vars(self).items()})
 
-    def of_turns(self: RowsT, turns: Tensor) -> RowsT:
-        """Return the rows of some turns, shape (n,), which are numbered anew."""
-        rows, turn = members(self.turn, turns)
-        return replace(self.take(rows), turn=turn)
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        """Name the columns of a batch's table."""
+        return cls(table.turn, **table.columns)
+
+    def table(self) -> Table:
+        """Return the table that a batch holds."""
+        return Table(self.turn, {name: column for name, column in vars(self).items() if name != "turn"})
 
     @classmethod
-    def concatenate(cls: type[RowsT], parts: Sequence[RowsT], first_turns: Sequence[int]) -> RowsT:
-        """Join parts, given the number that each one's first turn gets."""
-        shifted = [replace(part, turn=part.turn + n) for part, n in zip(parts, first_turns, strict=False)]
-        return cls(**{name: torch.cat([getattr(part, name) for part in shifted]) for name in vars(parts[0])})
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Join rows that belong to the turns of one batch."""
+        return cls(**{name: torch.cat([getattr(part, name) for part in parts]) for name in vars(parts[0])})
 
 
 @dataclass(frozen=True)
@@ -154,13 +156,13 @@ class Spans(Rows):
     key : Tensor, shape (C,)
         A number from 1 that it shares with the dialogue's other spans of the same words.
     meaning, stance : Tensor, shape (C,)
-        A `Meaning` and a `Stance`.
+        A `Meaning` and a `Stance`. A span that means "any" or "the same" has the words that may name a slot.
     marks : Tensor, shape (C, 4)
         Whether it is a run of capitalised words, whether its words hold together, whether the other speaker
         just said it, and whether they go on to repeat it. Each is 0 for no, 1 for a part of such a run, and
         2 for the whole. The last is hindsight, which only fitting uses.
     chunk : Tensor, shape (C,)
-        Whether it is in the segmentation that fitting starts from.
+        Whether fitting starts from it.
     """
 
     first: Tensor
@@ -180,24 +182,25 @@ class Lattice(NamedTuple):
     words: Words
     spans: Spans
 
-    def of_turns(self, turns: Tensor) -> Lattice:
-        """Return the messages of some turns, shape (n,)."""
-        return Lattice(self.words.of_turns(turns), self.spans.of_turns(turns))
+    def take(self, rows: Tensor) -> Lattice:
+        """Keep all the words, and some of the spans."""
+        return Lattice(self.words, self.spans.take(rows))
 
     def edges(self) -> tuple[Tensor, Tensor]:
         """Return the rows of `words` at which the spans start and end, both inclusive, each of shape (C,)."""
         first = torch.searchsorted(self.words.turn, self.spans.turn) + self.spans.first
         return first, first + self.spans.length - 1
 
+    def inside(self) -> tuple[Tensor, Tensor]:
+        """List every span's words: their rows in `words`, and their spans, both of shape (n,)."""
+        length = self.spans.length.long()
+        span = torch.repeat_interleave(length)
+        return torch.arange(len(span)) + (self.edges()[0] - length.cumsum(0) + length)[span], span
+
     def sums(self, rows: Tensor) -> Tensor:
         """Add up the words' rows, shape (W, ...), over each span. Returns shape (C, ...)."""
-        first, _ = self.edges()
-        length = self.spans.length.long()
-        offsets = length.cumsum(0) - length
-        inside = torch.arange(int(length.sum())) + (first - offsets).repeat_interleave(length)
-        flat = rows.reshape(len(rows), -1) if len(rows) else rows.new_zeros(1, rows.shape[1:].numel())
-        total = torch.nn.functional.embedding_bag(inside, flat, offsets, mode="sum")
-        return total.view(len(first), *rows.shape[1:])
+        word, span = self.inside()
+        return rows.new_zeros(len(self.spans), *rows.shape[1:]).index_add(0, span, rows[word])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -206,22 +209,38 @@ class SpanSizes(Sizes):
 
     Attributes
     ----------
-    vocabulary : int
-        V, the number of words, of which the first stand for forms and for classes of rare words.
-    classes : int
-        The number of classes of words.
+    word_class : tuple of int
+        The class of each of the vocabulary's V words. The classes are, in order: the forms, G of rare content
+        words, the same G of known ones, and those of function words and marks. The vocabulary begins with a
+        word for each of the first two kinds.
+    content_classes : int
+        G.
+    context_words : int
+        V′. Only the vocabulary's first words serve as context.
     """
 
-    vocabulary: int
-    classes: int
+    word_class: tuple[int, ...] = field(repr=False)
+    content_classes: int
+    context_words: int
+
+    @property
+    def first_known(self) -> int:
+        """The first class of known content words, which is also the first word that stands for itself."""
+        return len(Form) + self.content_classes
+
+    @property
+    def first_function(self) -> int:
+        """The first class of function words."""
+        return self.first_known + self.content_classes
 
 
-@dataclass(frozen=True, kw_only=True)
-class SpanBatch(Batch):
-    """A `Batch` that has lattices in place of candidates. Its own ``word`` and ``reply`` tell the topics.
+class Turns(NamedTuple):
+    """The T turns of a batch of span features.
 
     Attributes
     ----------
+    batch : Batch
+        Its own ``word`` and ``reply`` tell the topics.
     user : Lattice
     system : Lattice
         What the system said before each user turn.
@@ -229,51 +248,32 @@ class SpanBatch(Batch):
         The words of the system's last question. If it said nothing, those of the user's last message.
     response : Tensor, shape (T,)
         Each turn's `Response`.
-    word_class : Tensor, shape (V,)
-        The class of each word of the vocabulary.
     """
 
+    batch: Batch
     user: Lattice
     system: Lattice
     question: Bag
     response: Tensor
-    word_class: Tensor
 
-    @property
-    def candidates(self) -> int:
-        """C, the number of the user's spans."""
-        return len(self.user.spans)
-
-    def select(self, dialogues: Tensor) -> SpanBatch:
-        """Return a mini-batch of some dialogues, shape (n,), that remembers the size of the corpus."""
-        turns, _ = members(self.turn_dialogue, dialogues)
-        return SpanBatch(
-            **vars(super().select(dialogues)),
-            user=self.user.of_turns(turns),
-            system=self.system.of_turns(turns),
-            question=self.question.of_turns(turns),
-            response=self.response[turns],
-            word_class=self.word_class,
+    @classmethod
+    def of(cls, batch: Batch) -> Turns:
+        """Name the tables of a batch."""
+        tables = batch.tables
+        if "user_spans" not in tables:
+            raise DSIError("DSI-State needs span features: make them with fit.transform, or SpanFeaturizer")
+        user, system = (
+            Lattice(Words.of(tables[f"{who}_words"]), Spans.of(tables[f"{who}_spans"]))
+            for who in ("user", "system")
         )
+        return cls(batch, user, system, Bag.of(tables["question"]), tables["turns"]["response"])
 
-    def topic_words(self) -> Batch:
-        """Return the plain batch inside this one."""
-        return Batch(**{name: getattr(self, name) for name in Batch.__dataclass_fields__})
-
-    @staticmethod
-    def concatenate(batches: Sequence[Any]) -> SpanBatch:
-        """Join span batches into one corpus."""
-        first_turns = [0, *accumulate(batch.turns for batch in batches)]
-
-        def joined(lattices: list[Lattice]) -> Lattice:
-            words, spans = zip(*lattices, strict=True)
-            return Lattice(Words.concatenate(words, first_turns), Spans.concatenate(spans, first_turns))
-
-        return SpanBatch(
-            **vars(Batch.concatenate([batch.topic_words() for batch in batches])),
-            user=joined([batch.user for batch in batches]),
-            system=joined([batch.system for batch in batches]),
-            question=Bag.concatenate([batch.question for batch in batches], first_turns),
-            response=torch.cat([batch.response for batch in batches]),
-            word_class=cast(SpanBatch, batches[0]).word_class,
-        )
+    def as_batch(self) -> Batch:
+        """Return the batch that `of` takes."""
+        tables = {
+            "question": self.question.table(),
+            "turns": Table(torch.arange(self.batch.turns), {"response": self.response}),
+        }
+        for who, lattice in ("user", self.user), ("system", self.system):
+            tables |= {f"{who}_words": lattice.words.table(), f"{who}_spans": lattice.spans.table()}
+        return replace(self.batch, tables=tables)

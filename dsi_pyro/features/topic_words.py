@@ -7,6 +7,7 @@ from itertools import pairwise
 from dsi_pyro.text.languages import Language
 
 _IDEOGRAPH = re.compile("[\u3400-\u9fff]")
+_IDEOGRAPHS = re.compile(f"{_IDEOGRAPH.pattern}+")
 _DIGIT = re.compile(r"\d")
 
 
@@ -14,7 +15,7 @@ def topic_words(words: Sequence[str], language: Language) -> list[str]:
     """Return a message's distinct terms, in order.
 
     They are its content words, with every digit written 0: that a code was given tells the topic, and which
-    code does not. Where the tokenizer leaves single ideographs, each pair of neighbours is a term instead.
+    code does not. Among ideographs, each pair of neighbours is a term instead.
 
     Parameters
     ----------
@@ -23,6 +24,7 @@ def topic_words(words: Sequence[str], language: Language) -> list[str]:
     language : Language
     """
     terms = []
+    words = [part for word in words for part in (word if _IDEOGRAPHS.fullmatch(word) else [word])]
     for word, following in pairwise([*words, ""]):
         pair = word + following
         if not language.is_content(word):

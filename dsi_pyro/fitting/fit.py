@@ -23,7 +23,7 @@ from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.featurizer import Featurizer, featurize
 from dsi_pyro.fitting.saving import to_run
 from dsi_pyro.inference import History, Training, elbo_terms, start_model, train
-from dsi_pyro.models import DSIHMM, ModelSpec, SlotModel
+from dsi_pyro.models import DSIState, ModelSpec, SlotModel
 from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.store import write_run
 from dsi_pyro.states.display import summary_html
@@ -66,7 +66,7 @@ def fit(
         From `featurize`. A corpus is featurised with the default settings. Features of another kind than
         the model's are made again, with their settings.
     model : ModelSpec, optional
-        `DSIHMM` (the default), `DSIGM`, `DSIBase` or a model of your own, with its priors.
+        `DSIState` (the default), `DSIHMM`, `DSIGM`, `DSIBase` or a model of your own, with its priors.
     seed : int
         One seed gives one result.
     training : Training, optional
@@ -87,9 +87,9 @@ def fit(
     scheduler : str or distributed.Client, optional
         A Dask scheduler, whose workers featurise a corpus.
     """
-    spec = DSIHMM() if model is None else model
+    spec = DSIState() if model is None else model
     if not isinstance(spec, ModelSpec):
-        raise DSIError(f"the model must be an object such as DSIHMM() or DSIGM(), not {spec!r}")
+        raise DSIError(f"the model must be an object such as DSIState() or DSIHMM(), not {spec!r}")
     if restarts < 1:
         raise DSIError(f"restarts must be 1 or more, not {restarts}")
     features = _features_for(spec, data, progress is not False, device, scheduler)
@@ -257,13 +257,11 @@ class Fit:
 
     @cached_property
     def _new_tracker(self) -> Callable[[], Tracker]:
-        return self._reader().trackers(self.featurizer)
+        return self._reader().trackers()
 
     def _reader(self) -> Reader:
         """Return all that knows what the model's posteriors mean."""
-        return reader_for(self.model)(
-            self.model, self.schema, self.readout, self.featurizer.language.knowledge
-        )
+        return reader_for(self.model)(self.model, self.schema, self.readout, self.featurizer)
 
     def _usable(self, data: Features | Corpus | None) -> Features | Corpus:
         """Return features that the model can read, or else the dialogues to make them from."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import singledispatch
 
 from dsi_pyro.inference.settings import Training
-from dsi_pyro.models import DSIHMM, ModelSpec
+from dsi_pyro.models import DSIHMM, DSIState, ModelSpec
 from dsi_pyro.models.amortized.settings import AmortizedSpec
 from dsi_pyro.models.hmm.model import SPEAKERS
 
@@ -49,6 +49,12 @@ def _amortized(spec: AmortizedSpec) -> Policy:
         return Policy(Training(learning_rate=0.003), warm_up_sites=("z",))
     paper = Training(steps=4000, batch_size=28, learning_rate=0.002, momentum=0.99, check_every=400)
     return Policy(paper, warm_up_sites=("z",))
+
+
+@policy_for.register
+def _state(spec: DSIState) -> Policy:
+    # A natural step on a large batch is nearly a round of EM, so a few are enough between moves.
+    return Policy(Training(steps=8, batch_size=2500, learning_rate=0.8, check_every=2, patience=2))
 
 
 @policy_for.register

@@ -18,7 +18,8 @@ class Training(Spec, stored_as="Training"):
     batch_size : int
         Dialogues in a mini-batch.
     learning_rate : float
-        Adam's at the start. It falls along a cosine to a tenth of this.
+        Adam's at the start, or the share of the way that a natural step goes.
+        It falls along a cosine to a tenth of this.
     momentum : float
         Adam's β₁.
     warm_up : float

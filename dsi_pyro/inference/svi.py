@@ -26,7 +26,7 @@ from dsi_pyro.inference.policy import policy_for
 from dsi_pyro.inference.settings import Training
 from dsi_pyro.inference.step import gradient_step, make_optimizer
 from dsi_pyro.models import Batch, ModelSpec, Sizes, SlotModel, seeded, to_dict
-from dsi_pyro.models.abilities import HasClusters, Moves, StartsFromOthers, TakesSeeds, require
+from dsi_pyro.models.abilities import Conjugate, HasClusters, Moves, StartsFromOthers, TakesSeeds, require
 from dsi_pyro.models.weights import copy_weights
 
 MONITORED_DIALOGUES = 256
@@ -154,7 +154,7 @@ class _Run:
     ) -> None:
         training = held_sample(stored)
         self.model, self.stored, self.training, self.stopping = model, stored, training, stopping
-        self.device = device
+        self.device = torch.device("cpu") if isinstance(model, Conjugate) else device
         self.settings, self.seed, self.weights = settings, seed, model.training_weights()
         self.monitored = training.select(torch.randperm(training.dialogues)[:MONITORED_DIALOGUES])
         self.warm_up_sites = policy_for(model.spec).warm_up_sites
@@ -193,6 +193,11 @@ class _Run:
         state, settings = self.state, self.settings
         warmth = min(1.0, (state.step + 1) / max(self.warm_up_steps, 1))
         decay = 0.55 + 0.45 * math.cos(math.pi * state.step / settings.steps)
+        if isinstance(self.model, Conjugate):
+            # A batch that is the whole corpus has no noise to average out.
+            self.model.natural_step(batch, min(1.0, max(settings.learning_rate * decay, 1 / batch.scale)))
+            state.step += 1
+            return
         for group in state.optimizer.param_groups:
             group["lr"] = settings.learning_rate * decay * group["scale"]
         weights = self.weights | dict.fromkeys(self.warm_up_sites, warmth)

@@ -134,6 +134,14 @@ class Moves(Protocol):
 
 
 @runtime_checkable
+class Conjugate(Protocol):
+    """It takes natural-gradient steps in closed form, on the CPU, in place of Adam's."""
+
+    def natural_step(self, batch: Batch, rate: float) -> None:
+        """Move the natural parameters this share of the way to their estimate from a mini-batch."""
+
+
+@runtime_checkable
 class TakesSeeds(Protocol):
     """Its spec has ``seeds``, of which the i-th is slot i."""
 

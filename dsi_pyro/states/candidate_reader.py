@@ -10,7 +10,6 @@ import torch
 from dsi_pyro.core.batch import Batch
 from dsi_pyro.corpus.dialogue import Corpus, Exchange
 from dsi_pyro.features.dataset import Features
-from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.features.live import LiveFeaturizer
 from dsi_pyro.features.shards import Shard
 from dsi_pyro.models.abilities import Filter, Filters
@@ -40,7 +39,7 @@ class CandidateReader(Reader):
         heard = zip(user.turn_domain.tolist(), assigned, replied, offers, strict=True)
         states = []
         for dialogue in dialogues:
-            listener, turns = Listener(self.schema, readout, self.knowledge), []
+            listener, turns = Listener(self.schema, readout, self.featurizer.language.knowledge), []
             for exchange, text in zip(dialogue.exchanges(), dialogue.replies(), strict=True):
                 domain, candidates, mentioned, offered = next(heard)
                 turns.append(listener.hear_user(exchange, domain, candidates))
@@ -48,11 +47,13 @@ class CandidateReader(Reader):
             states.append(turns)
         return states
 
-    def trackers(self, featurizer: Featurizer) -> Callable[[], Tracker]:
+    def trackers(self) -> Callable[[], Tracker]:
         """Share the encoder, the model's filter and the slots' tables between all trackers."""
         scorer = self.model.filter() if isinstance(self.model, Filters) else Rereading(self.model)
-        shared = LiveFeaturizer(featurizer), scorer, Assigner(self.schema, self.readout)
-        return lambda: Tracker(_LiveDialogue(*shared, Listener(self.schema, self.readout, self.knowledge)))
+        shared = LiveFeaturizer(self.featurizer), scorer, Assigner(self.schema, self.readout)
+        return lambda: Tracker(
+            _LiveDialogue(*shared, Listener(self.schema, self.readout, self.featurizer.language.knowledge))
+        )
 
     @torch.no_grad()
     def slot_posterior(self, features: Features) -> pd.DataFrame:

@@ -26,7 +26,6 @@ from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
 from dsi_pyro.states.schema import Schema
 from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.states.tracker import Tracker
-from dsi_pyro.text.languages.knowledge import Knowledge
 
 
 @dataclass(frozen=True)
@@ -38,13 +37,13 @@ class Reader(ABC):
     model : SlotModel
     schema : Schema
     readout : ReadOut
-    knowledge : Knowledge
+    featurizer : Featurizer
     """
 
     model: Any
     schema: Schema
     readout: ReadOut
-    knowledge: Knowledge
+    featurizer: Featurizer
 
     @staticmethod
     @abstractmethod
@@ -56,7 +55,7 @@ class Reader(ABC):
         """Predict every user turn of some dialogues, which have at least one: by the mode, or by a draw."""
 
     @abstractmethod
-    def trackers(self, featurizer: Featurizer) -> Callable[[], Tracker]:
+    def trackers(self) -> Callable[[], Tracker]:
         """Prepare what all live trackers share, and return the function that makes one."""
 
     def slot_posterior(self, features: Features) -> pd.DataFrame:

@@ -4,10 +4,13 @@ from functools import singledispatch
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.features.featurizer import Featurizer
+from dsi_pyro.features.spans.featurizer import SpanFeaturizer
 from dsi_pyro.models.candidates import CandidateModel
 from dsi_pyro.models.interface import ModelSpec, SlotModel, model_name
+from dsi_pyro.models.state.model import DSIState, StateModel
 from dsi_pyro.states.candidate_reader import CandidateReader
 from dsi_pyro.states.reader import Reader
+from dsi_pyro.states.state_reader import StateReader
 
 
 @singledispatch
@@ -25,3 +28,13 @@ def reader_for(model: SlotModel) -> type[Reader]:
 @reader_for.register
 def _of_candidates(model: CandidateModel) -> type[Reader]:
     return CandidateReader
+
+
+@featurizer_for.register
+def _spans(spec: DSIState) -> type[Featurizer]:
+    return SpanFeaturizer
+
+
+@reader_for.register
+def _of_states(model: StateModel) -> type[Reader]:
+    return StateReader

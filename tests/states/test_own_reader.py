@@ -95,7 +95,7 @@ class MagnitudeReader(Reader):
         said = iter(said_by_turn(self.model, shard.batch))
         return [[step(next(said)) for _ in range(n)] for n in dialogues.lengths for step in [self._steps()]]
 
-    def trackers(self, featurizer):
+    def trackers(self):
         def batch(exchange):
             return Shard.of_tables([1], numbers([exchange.user])).batch
 

@@ -15,13 +15,15 @@ from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.spans.words import Word, split_words
 from dsi_pyro.features.spelling import Spelling
 from dsi_pyro.features.topic_words import topic_words
+from dsi_pyro.text.identifiers import find_identifiers
 from dsi_pyro.text.languages import Language
+from dsi_pyro.text.private import MIN_DIALOGUES, Masker
 
-MIN_DIALOGUES = 3
-"""A word or string that fewer dialogues use may identify a person, and is known by its class alone."""
 PUBLIC_FORMS = (None, Form.SHORT_NUMBER, Form.AMOUNT, Form.TIME, Form.DATE)
 """Words of the other forms may be identifiers, however many dialogues use them."""
 LONGEST_STRING = 8
+CONTEXT_WORDS = 1000
+"""The commonest words serve as context. The others count as rare there."""
 KNOWN, COHESIVE = 0.1, 0.75
 """At every cut of a string, one side predicts the whole this often: to be listed, and to hold together."""
 YES, NO = "yes", "no"
@@ -43,6 +45,7 @@ class Lexicon:
         any other pair that it begins.
     terms : list of str
         The words that tell topics.
+    masker : Masker
     """
 
     spelling: Spelling
@@ -50,32 +53,34 @@ class Lexicon:
     strings: dict[str, bool]
     links: dict[str, float]
     terms: list[str]
+    masker: Masker
 
     @classmethod
-    def learn(cls, corpus: Corpus, language: Language) -> Lexicon:
-        """Learn from the text of these dialogues."""
+    def learn(cls, corpus: Corpus, language: Language) -> tuple[Lexicon, list[Word]]:
+        """Learn from the text of these dialogues. Returns the lexicon, and all the users' words."""
         texts = {turn.text for dialogue in corpus for turn in dialogue.turns}
         spelling = Spelling.learn(map(language.tokenize, sorted(texts)), language)
         split = {text: split_words(text, spelling) for text in texts}
         dialogues = [[split[turn.text] for turn in dialogue.turns] for dialogue in corpus]
-        words = _common(
+        common = _common(
             {word.standard for said in messages for word in said if word.form in PUBLIC_FORMS}
             for messages in dialogues
         )
+        words = [word for word in common if not find_identifiers(word)]
         terms = _common(
             {term for said in messages for term in topic_words(public_words(said), language)}
             for messages in dialogues
         )
-        typed = _common(
-            {token.lower for turn in dialogue.turns for token in language.tokenize(turn.text)}
-            for dialogue in corpus
-        )
-        spelling = _pruned(spelling, {*typed, *words})
-        edges = {w for w in words if language.is_content(w) or w in spelling.names}
+        masker = Masker.learn(([turn.text for turn in dialogue.turns] for dialogue in corpus), language)
+        spelling = _pruned(spelling, {*masker.words, *words})
+        edges = {word for word in words if language.is_content(word) or word in spelling.names}
         strings = dict.fromkeys((YES, NO), True) | _strings(dialogues, set(words), edges)
-        lexicon = cls(spelling, words, strings, {}, terms)
-        said = ([split[turn.text] for turn in d.turns if turn.speaker == "user"] for d in corpus)
-        return replace(lexicon, links=_links([list(map(lexicon.in_context, messages)) for messages in said]))
+        strings = {string: whole for string, whole in strings.items() if not find_identifiers(string)}
+        lexicon = cls(spelling, words, strings, {}, terms, masker.allowing([*words, *terms]))
+        by_users = [[split[turn.text] for turn in d.turns if turn.speaker == "user"] for d in corpus]
+        links = _links([list(map(lexicon.in_context, messages)) for messages in by_users])
+        said = [word for messages in by_users for message in messages for word in message]
+        return replace(lexicon, links=links), said
 
     @property
     def language(self) -> Language:
@@ -102,7 +107,7 @@ class Lexicon:
         known = self.word_index
         return [
             word.standard
-            if word.form is None and word.standard in known
+            if word.form is None and known.get(word.standard, CONTEXT_WORDS) < CONTEXT_WORDS
             else form_name(word.form or Form.RARE)
             for word in words
         ]
@@ -110,15 +115,23 @@ class Lexicon:
     def to_json(self) -> dict[str, Any]:
         """Return what `from_json` needs."""
         spelling = self.spelling
-        stored = {"standard": spelling.standard, "names": sorted(spelling.names), "common": spelling.common}
+        stored: dict[str, Any] = {
+            "standard": spelling.standard,
+            "names": sorted(spelling.names),
+            "common": spelling.common,
+        }
         strings = list(self.strings.items())
-        return stored | {"words": self.words, "strings": strings, "links": self.links, "terms": self.terms}
+        stored |= {"words": self.words, "strings": strings, "links": self.links, "terms": self.terms}
+        return stored | {"masker": self.masker.to_json()}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], language: Language) -> Lexicon:
         """Rebuild a lexicon from `to_json`."""
         spelling = Spelling(language, stored["standard"], frozenset(stored["names"]), stored["common"])
-        return cls(spelling, stored["words"], dict(stored["strings"]), stored["links"], stored["terms"])
+        masker = Masker.from_json(stored["masker"], language)
+        return cls(
+            spelling, stored["words"], dict(stored["strings"]), stored["links"], stored["terms"], masker
+        )
 
 
 _FORM_NAMES = [f"<{form.name.lower().replace('_', '-')}>" for form in Form]

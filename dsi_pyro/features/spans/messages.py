@@ -1,10 +1,10 @@
-"""Turning a dialogue's messages into a `SpanBatch`, one exchange at a time."""
+"""Turning a dialogue's messages into a batch, one exchange at a time."""
 
 from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from dsi_pyro.core.batch import Batch
-from dsi_pyro.core.lattice import NO_WORD, Bag, Form, Lattice, Response, SpanBatch, Spans, Words
+from dsi_pyro.core.lattice import NO_WORD, Bag, Form, Lattice, Response, Spans, Turns, Words
 from dsi_pyro.corpus.dialogue import Dialogue, Exchange
 from dsi_pyro.features.spans.lexicon import Lexicon, form_name, public_words
 from dsi_pyro.features.spans.proposals import Proposal, joined, propose, repeated, response
@@ -109,37 +109,36 @@ class Indexer:
     """
 
     def __init__(self, lexicon: Lexicon, vectors: WordVectors, encode: Encode) -> None:
-        self._lexicon, self._word_class, self._encode = lexicon, vectors.word_class, encode
+        self._lexicon, self._encode = lexicon, encode
         self._index = {word: index + vectors.first_word for word, index in lexicon.word_index.items()}
         self._index |= {form_name(form): int(form) for form in Form}
 
-    def __call__(self, dialogues: Sequence[Sequence[Heard]]) -> SpanBatch:
+    def __call__(self, dialogues: Sequence[Sequence[Heard]]) -> Batch:
         """Return the batch of some dialogues."""
         turns = [turn for dialogue in dialogues for turn in dialogue]
         turn_dialogue = _owners([len(dialogue) for dialogue in dialogues])
-        replies = self.terms(turn_dialogue, len(dialogues), [turn.reply for turn in turns])
-        said = self.terms(turn_dialogue, len(dialogues), [turn.user.words for turn in turns])
+        replies = self._topic_batch(turn_dialogue, len(dialogues), [turn.reply for turn in turns])
+        said = self._topic_batch(turn_dialogue, len(dialogues), [turn.user.words for turn in turns])
         questions = [
             [self._index[w] for w in dict.fromkeys(self._lexicon.in_context(turn.question)) if not is_mark(w)]
             or [NO_WORD]
             for turn in turns
         ]
-        return SpanBatch(
-            **vars(said) | {"reply": replies},
-            user=self._lattice([turn.user for turn in turns]),
-            system=self._lattice([turn.system for turn in turns]),
-            question=Bag(_owners(list(map(len, questions))), _column([w for own in questions for w in own])),
-            response=_column([turn.response for turn in turns]),
-            word_class=self._word_class,
-        )
+        return Turns(
+            replace(said, reply=replies),
+            self._lattice([turn.user for turn in turns]),
+            self._lattice([turn.system for turn in turns]),
+            Bag(_owners(list(map(len, questions))), _column([word for own in questions for word in own])),
+            _column([turn.response for turn in turns]),
+        ).as_batch()
 
-    def terms(self, turn_dialogue: Tensor, dialogues: int, messages: list[list[Word]]) -> Batch:
-        """Return a batch of the words that tell these messages' topics."""
+    def terms(self, words: list[Word]) -> list[int]:
+        """Return the indices of the words that tell a message's topic."""
         index, language = self._lexicon.term_index, self._lexicon.language
-        terms = [
-            [index[term] for term in topic_words(public_words(words), language) if term in index]
-            for words in messages
-        ]
+        return [index[term] for term in topic_words(public_words(words), language) if term in index]
+
+    def _topic_batch(self, turn_dialogue: Tensor, dialogues: int, messages: list[list[Word]]) -> Batch:
+        terms = list(map(self.terms, messages))
         word, word_turn = _column([term for own in terms for term in own]), _owners(list(map(len, terms)))
         return Batch(
             dialogues, dialogues, turn_dialogue, turn_dialogue[:0], word_turn=word_turn, word=word.long()

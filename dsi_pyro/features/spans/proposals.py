@@ -6,12 +6,13 @@ They only bound where the guide looks. Which of them are values is the model's t
 from __future__ import annotations
 
 import re
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple
 
-from dsi_pyro.core.lattice import LONGEST_SPAN, Meaning, Response, Stance
+from dsi_pyro.core.lattice import LONGEST_SPAN, PART, WHOLE, Form, Meaning, Response, Stance
 from dsi_pyro.features.spans.lexicon import LONGEST_STRING, NO, YES, Lexicon
 from dsi_pyro.features.spans.words import Word, is_mark
 from dsi_pyro.text.clauses import before, clause, follows
@@ -21,11 +22,13 @@ from dsi_pyro.text.languages.knowledge import Knowledge
 ANY, SAME = "dontcare", "<same>"
 FREE_WORDS = 5
 """Any run of this many words is proposed, if it begins and ends with content words."""
+NAMING_WORDS = 3
+"""The words after "same" that may name its slot."""
 
 _SENTENCE_ENDS = frozenset(".!?;。！？；")
 _BREAKS = _SENTENCE_ENDS | frozenset(",，、:：")
+_PLAIN_FORMS = (Form.SHORT_NUMBER, Form.AMOUNT, Form.TIME, Form.DATE)
 _INNER_MARKS = frozenset(["'s", "'", "&", "-"])
-PART, WHOLE = 1, 2
 
 Bounds = tuple[int, int]
 
@@ -75,6 +78,8 @@ def propose(text: str, words: list[Word], heard: str, lexicon: Lexicon, by_user:
         bounds |= copies | set(_free_spans(words, standard, lexicon))
         runs |= {(i, j) for i, j in copies if any(w.standard not in lexicon.word_index for w in words[i:j])}
     chunks, in_name, in_phrase = _longest_first(runs, words), _covered(names), _covered(phrases)
+    if by_user:
+        chunks |= set(_possible_wholes(words, lexicon))
     stances = _stances(text, words, known, by_user)
     found = [
         Proposal(
@@ -210,6 +215,20 @@ def _rare_runs(words: list[Word], lexicon: Lexicon) -> Iterator[Bounds]:
             first = i + 1
 
 
+def _possible_wholes(words: list[Word], lexicon: Lexicon) -> Iterator[Bounds]:
+    """Yield the runs of content words that fill a message, or hold a rare word.
+
+    Fitting starts from these as well as from their parts, since it parts words more easily than it joins.
+    """
+    first = 0
+    for content, group in groupby(words, lambda word: word.content):
+        run = list(group)
+        rare = any(word.standard not in lexicon.word_index and word.form not in _PLAIN_FORMS for word in run)
+        if content and (rare or len(run) >= len(words) - 1):
+            yield first, first + len(run)
+        first += len(run)
+
+
 def _stand_ins(text: str, words: list[Word], known: Knowledge) -> Iterator[tuple[int, int, str, Meaning]]:
     """Yield the words that stand for a value: a yes or a no, "any will do", and "the same"."""
     text, starts = tidy(text), [word.start for word in words]
@@ -221,7 +240,12 @@ def _stand_ins(text: str, words: list[Word], known: Knowledge) -> Iterator[tuple
     )
     for expression, string, meaning in kinds:
         for match in expression.finditer(text):
-            first, last = max(bisect_right(starts, match.start()) - 1, 0), bisect_left(starts, match.end())
+            start, end = match.span()
+            if meaning == Meaning.ANY:
+                start, end = clause(text, start)[0], clause(text, end - 1)[1]
+            first, last = bisect_left(starts, start), bisect_left(starts, end)
+            if meaning == Meaning.SAME:
+                last = min(last + NAMING_WORDS, bisect_left(starts, clause(text, start)[1]))
             if last > first:
                 yield first, min(last, first + LONGEST_SPAN), string, meaning
 

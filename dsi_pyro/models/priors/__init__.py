@@ -1,5 +1,6 @@
 """Priors over a turn's state z, over the global parameters, and over what a slot holds."""
 
+from dsi_pyro.models.priors.centred import Centred
 from dsi_pyro.models.priors.chains import Count, Sticky
 from dsi_pyro.models.priors.latent import Gaussian, Prior, StudentT
 from dsi_pyro.models.priors.mixtures import Mixture, StickBreaking
@@ -7,6 +8,7 @@ from dsi_pyro.models.priors.parameters import Dirichlet, Global, GlobalPrior, Lo
 from dsi_pyro.models.priors.seeds import Seed
 
 __all__ = [
+    "Centred",
     "Count",
     "Dirichlet",
     "Gaussian",

@@ -2,26 +2,8 @@
 
 from dsi_pyro.text.languages.knowledge import CLOCK, NUMERIC_DATE, Knowledge, ending, pattern, word_set
 
-_NUMBERS = {
-    word: str(n)
-    for n, word in enumerate(
-        [
-            "null",
-            "eins",
-            "zwei",
-            "drei",
-            "vier",
-            "fünf",
-            "sechs",
-            "sieben",
-            "acht",
-            "neun",
-            "zehn",
-            "elf",
-            "zwölf",
-        ]
-    )
-}
+_TO_TWELVE = "null eins zwei drei vier fünf sechs sieben acht neun zehn elf zwölf"
+_NUMBERS = {word: str(n) for n, word in enumerate(_TO_TWELVE.split())}
 _HOUR = rf"(?:\d{{1,2}}|{'|'.join(_NUMBERS)})"
 _WEEKDAY = "(?:montag|dienstag|mittwoch|donnerstag|freitag|samstag|sonnabend|sonntag)"
 _MONTH = "(?:januar|februar|märz|april|mai|juni|juli|august|september|oktober|november|dezember)"

@@ -1,0 +1,151 @@
+"""Describing a lattice's mentions for the moves: as points to split, traits to merge, and signs to judge."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag, normalize, one_hot
+
+from dsi_pyro.core.lattice import CAPITALS, ECHOED, WHOLE, Form, Meaning, SpanSizes, Stance, Turns
+from dsi_pyro.models.state.background import VIEWS, Background, context_bags, tally
+from dsi_pyro.models.state.merging import Bag, Traits
+from dsi_pyro.models.state.roles import Signs
+from dsi_pyro.models.state.slots import NEW_STRING
+from dsi_pyro.models.state.statistics import find_rows
+
+CODE_WIDTH = 128
+"""The width of the random codes in which contexts are clustered."""
+LENGTHS = 6
+"""Longer values have one form."""
+ORDINARY = 0
+"""The form of a known word."""
+
+
+class Description:
+    """M of the user's spans, taken as mentions.
+
+    Parameters
+    ----------
+    turns : Turns
+    span : Tensor, shape (M,)
+        In order.
+    background : Background
+    sizes : SpanSizes
+
+    Attributes
+    ----------
+    string : Tensor, shape (M,)
+    is_word : Tensor, shape (M,)
+        Whether it is a recurring string that is no number, time or date: one that tells its own kind.
+    context_point, value_point : Tensor, shape (M, ...)
+        Points that lie close for like contexts, and for values of one kind.
+    """
+
+    def __init__(self, turns: Turns, span: Tensor, background: Background, sizes: SpanSizes) -> None:
+        said = turns.user.take(span)
+        spans, self._turns = said.spans, turns
+        first, last = (_forms(background.word_class[said.words.word[edge]], sizes) for edge in said.edges())
+        length = spans.length.long().clamp(max=LENGTHS - 1) * (spans.meaning == Meaning.ITSELF)
+        self.string, self._spans = spans.string.long(), spans
+        self.is_word = (self.string != NEW_STRING) & ((first == ORDINARY) | (length > 1))
+        rare_form = sizes.values + (first * len(Form) + last) * LENGTHS + length
+        self._value = torch.where(self.string == NEW_STRING, rare_form, self.string)
+        self._form = torch.stack([first, len(Form) + last, 2 * len(Form) + length], 1)
+        self._vector = normalize(said.sums(said.words.vector.float()))
+        self._contexts = context_bags(said, turns)
+        self._echoes = _echoes(turns, span, sizes.context_words)
+        self._cues = _cues([*self._contexts.values(), self._echoes], background, sizes.context_words)
+        self.context_point = _context_points(self._contexts, background, len(span))
+        # A value is known by the company that it keeps in all its mentions.
+        _, value = self._value.unique(return_inverse=True)
+        profile = normalize(torch.zeros_like(self.context_point).index_add(0, value, self.context_point))[
+            value
+        ]
+        form = 0.4 * one_hot(self._form, 2 * len(Form) + LENGTHS).sum(1)
+        self.value_point = torch.cat([self._vector, form, profile, 0.7 * self.context_point], 1)
+
+    def traits(self) -> Traits:
+        """Return what `merge_groups` compares."""
+        turn, mention = self._spans.turn, torch.arange(len(self._form)).repeat_interleave(3)
+        return Traits(
+            self._turns.batch.turn_dialogue[turn],
+            turn,
+            self._spans.key.long(),
+            self._value,
+            self._vector,
+            (mention, self._form.flatten(), torch.ones(len(mention))),
+            [bag for view, bag in self._contexts.items() if view != "after"],
+            self._cues,
+            self._echoes,
+        )
+
+
+def closing_turns(turns: Turns) -> Tensor:
+    """Tell whether each turn is its dialogue's last, and not its first, shape (T,)."""
+    position = turns.batch.positions()
+    return (position > 0) & (position.roll(-1) == 0)
+
+
+def signs_of(turns: Turns, topic: Tensor, span: Tensor, background: Background, sizes: SpanSizes) -> Signs:
+    """Return what `judge_groups` needs of some of the user's spans, shape (M,), which are in order."""
+    said, replies = turns.user.take(span), turns.system.spans
+    spans, string = said.spans, said.spans.string.long()
+    heard = (replies.turn * sizes.values + replies.string).unique()
+    shape = len(background.words), sizes.values
+    counts = tally(topic[heard // sizes.values], heard % sizes.values, torch.ones(len(heard)), shape)
+    in_a_reply = (counts / torch.bincount(topic, minlength=shape[0]).clamp(min=1)[:, None])[
+        topic[spans.turn], string
+    ]
+    forms = torch.stack(
+        [_forms(background.word_class[said.words.word[edge]], sizes) for edge in said.edges()]
+    )
+    return Signs(
+        dialogue=turns.batch.turn_dialogue[spans.turn],
+        topic=topic[spans.turn],
+        value=string - 1,
+        entity=(forms > Form.RARE).any(0) | (spans.marks[:, CAPITALS] == WHOLE),
+        follows=(spans.turn == spans.turn.roll(1)) & (spans.first == (spans.first + spans.length).roll(1)),
+        requested=spans.stance == Stance.REQUESTS,
+        echoed=spans.marks[:, ECHOED] > 0,
+        chance=(1 - (1 - in_a_reply) ** 2)
+        * (string != NEW_STRING),  # an echo may be in either of two replies
+        closing=closing_turns(turns)[spans.turn],
+    )
+
+
+def _forms(word_class: Tensor, sizes: SpanSizes) -> Tensor:
+    rare_or_not = torch.where(word_class < sizes.first_known, Form.RARE, ORDINARY)
+    return torch.where(word_class < len(Form), word_class, rare_or_not)
+
+
+def _echoes(turns: Turns, span: Tensor, width: int) -> Bag:
+    """List the words around the system's repeats in its next two messages. Each part has words of its own."""
+    spans, system, dialogue = turns.user.spans.take(span), turns.system, turns.batch.turn_dialogue
+    replies = dialogue[system.spans.turn], system.spans.turn, system.spans.key
+    soon, later = (find_rows(replies, (dialogue[spans.turn], spans.turn + n, spans.key)) for n in (1, 2))
+    echo = torch.where(soon >= 0, soon, later)
+    (first, last), words = system.take(echo[echo >= 0]).edges(), system.words
+    around = torch.stack(
+        [words.left[first], words.right[last] + width, words.before[first, 2] + 2 * width], 1
+    )
+    mention = (echo >= 0).nonzero()[:, 0].repeat_interleave(3)
+    return mention, around.flatten().long(), torch.full(mention.shape, 1 / 3)
+
+
+def _cues(bags: list[Bag], background: Background, width: int) -> Bag:
+    """Pool the content words of all parts of a context, so that a question can match a neighbour."""
+    mention, word, weight = map(torch.cat, zip(*bags, strict=True))
+    kept = background.is_ordinary[word % width]
+    # A word in a larger bag has less weight, but not in proportion.
+    return mention[kept], word[kept] % width, weight[kept].sqrt()
+
+
+def _context_points(bags: dict[str, Bag], background: Background, mentions: int) -> Tensor:
+    """Add up a random code for each word, shape (M, 128). In a bag of several, rarer words count more."""
+    points = torch.zeros(mentions, CODE_WIDTH)
+    for view, frequency in zip(VIEWS, background.contexts.mean(1), strict=True):
+        mention, word, _ = bags[view]
+        codes = torch.randn(len(frequency), CODE_WIDTH) * -frequency.log()[:, None]
+        summed = embedding_bag(word, codes, torch.searchsorted(mention, torch.arange(mentions)), mode="sum")
+        points += normalize(summed) * (0.5 if view == "after" else 1)
+    return normalize(points)

@@ -1,0 +1,296 @@
+"""DSI-State: a model in which each dialogue's slot-value state is a latent variable.
+
+for each dialogue, and each turn t:
+    d[t]     the topic, by a sticky chain that emits both speakers' words
+    at each word of the user's message, a mention of a slot k of d[t] begins
+             at rate fill[k] if k is empty in the state s, and at rate revise[k] + repeat[k] if it is full
+    a mention repeats s[k], or draws a value: a recurring string of k's, or a new one from k's word classes
+    it draws one of k's styles, which emits the words around it and the system's question
+    s[k]     becomes its value
+    every other word is the topic's background
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, cast
+
+import pyro
+import torch
+from torch import Tensor
+
+from dsi_pyro.core.batch import Batch, Sizes
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.lattice import SpanSizes, Turns
+from dsi_pyro.models.distributions import logs
+from dsi_pyro.models.interface import SlotModel
+from dsi_pyro.models.priors.parameters import SimplexGlobal
+from dsi_pyro.models.state.background import Background
+from dsi_pyro.models.state.distributions import StateProcess, Tracking, mentions_of, states_of
+from dsi_pyro.models.state.evidence import Evidence
+from dsi_pyro.models.state.filtering import Mentions
+from dsi_pyro.models.state.moves import Mover
+from dsi_pyro.models.state.posterior import Predictor, StatePosterior
+from dsi_pyro.models.state.settings import StateSettings
+from dsi_pyro.models.state.slots import Inventory, Role, Slots, Tables
+from dsi_pyro.models.state.statistics import expected_counts, system_topic
+from dsi_pyro.models.state.topic_start import find_topics
+from dsi_pyro.models.state.topics import TopicChain
+from dsi_pyro.models.state.updates import system_mentions, uptake_counts
+
+
+@dataclass(frozen=True, kw_only=True)
+class DSIState(StateSettings, stored_as="DSIState"):
+    """The default model. It infers the values' bounds, the slots, the topics and each turn's state together.
+
+    Attributes
+    ----------
+    topics : Count
+        Bounds on the number of topics.
+    slot_log_odds : float
+        The prior log odds of one slot more. They count against each merge, and for a group's giving values.
+    fills, repeats : Dirichlet
+        On (no, yes): whether a word begins a mention of an empty slot, and a repeat of a full one's value.
+    revisions : Dirichlet
+        On (keep, revise). It also decides whether two groups that meet in dialogues can be one slot.
+    uptake : Dirichlet
+        On (no, yes): whether a value that the system brings up is said again, as taken offers are.
+    contexts : Centred
+        On a style's words, around the topic's own frequencies.
+    spelling : Centred
+        On a slot's lengths, classes of words and marks, around the corpus's.
+    discount : float
+        The Pitman-Yor discount on a slot's strings: more expects more new values.
+    response_log_odds : (float, float, float)
+        What a turn adds to the log odds that it takes an offer, if it says neither yes nor no, assents, or
+        dissents.
+    cue_log_odds : float
+        That a word names a slot, in "any day will do" and "the same day".
+    carry_log_odds : float
+        That a value is carried over from another slot.
+    seeds : tuple of Seed
+        Slots that are known beforehand. Each topic in which a seed's values are said has a slot for it.
+    topic_priors : TopicPriors
+    topic_search : TopicSearch
+    powers : Powers
+    merging : MergeWeights
+    roles : RoleWeights
+    search : Search
+    """
+
+    display_name: ClassVar[str] = "DSI-State"
+
+    def build(self, sizes: Sizes) -> StateModel:
+        """Return a model with no slots yet."""
+        if not isinstance(sizes, SpanSizes):
+            raise DSIError("DSI-State needs span features: use featurize(corpus, featurizer=SpanFeaturizer)")
+        return StateModel(self, sizes)
+
+
+class StateModel(SlotModel):
+    """The model and guide of `DSIState`.
+
+    Attributes
+    ----------
+    topics : TopicChain
+    slots : Slots
+    background : Background
+    seeded : Tensor, shape (seeds, L)
+        Whether each string is a value of each of ``spec.seeds``.
+    """
+
+    spec: DSIState
+    sizes: SpanSizes
+    moves_made: Tensor
+    seeded: Tensor
+
+    def __init__(self, spec: DSIState, sizes: SpanSizes) -> None:
+        super().__init__(spec, sizes)
+        self.register_buffer("seeded", torch.zeros(len(spec.seeds), sizes.values, dtype=torch.bool))
+        self.topics = TopicChain(1, sizes.words, spec.topic_priors)
+        self.background = Background(sizes, 1)
+        self._take(Inventory.empty())
+        self.register_buffer("moves_made", torch.zeros((), dtype=torch.long))
+
+    def model(self, batch: Batch) -> None:
+        """Run the story. A mention's context and marks enter as ratios to their background, to a power."""
+        self.register()
+        self.topics(batch)
+        tables, turns, topic = self.slots(), Turns.of(batch), self._topic(batch)
+        evidence, words = self.evidence(tables), turns.user.words
+        with pyro.poutine.scale(scale=batch.scale):
+            mentions = mentions_of(turns, pyro.sample("mentions", StateProcess(evidence, turns, topic)))
+            pyro.deterministic("state", states_of(turns, mentions, len(evidence.law.fill)))
+            value, context, marks, displaced = _terms(evidence, turns, mentions)
+            law, slot = evidence.law, mentions.slot
+            repeat = torch.where(mentions.fills, 0, law.repeat[slot] / (law.revise + law.repeat)[slot])
+            pyro.factor(
+                "value", torch.logaddexp(logs(repeat * mentions.repeats), logs(1 - repeat) + value).sum()
+            )
+            pyro.factor("context", context.sum())
+            pyro.factor("marks", marks.sum())
+            every_word = logs(tables["background_words"][topic[words.turn], words.word]) + words.link[:, 0]
+            pyro.factor("background", every_word.sum() + displaced.sum())
+
+    def guide(self, batch: Batch) -> None:
+        """Sample the globals, and then the mentions a turn at a time."""
+        self.register()
+        self.guide_globals()
+        with torch.no_grad():
+            tracking = Tracking(self.evidence(), Turns.of(batch), self._topic(batch))
+        with pyro.poutine.scale(scale=batch.scale):
+            pyro.sample("mentions", tracking)
+
+    def evidence(self, tables: Tables | None = None) -> Evidence:
+        """Return the scorer of spans, at these values of the globals or else at their own."""
+        return Evidence(
+            tables or self.slots.values(), self.slots.inventory, self.background, self.spec.powers
+        )
+
+    @torch.no_grad()
+    def predictor(self) -> Predictor:
+        """Return what infers states at the globals' present values, for batches and for live dialogues."""
+        return Predictor(self.spec, self.evidence())
+
+    @torch.no_grad()
+    def posterior(self, batch: Batch, draw: bool = False) -> StatePosterior:
+        """Return each turn's topic, mentions and events, using no later turn."""
+        return self.predictor()(Turns.of(batch), self.topics.filtered(batch), draw=draw)
+
+    @torch.no_grad()
+    def domain_posterior(self, batch: Batch) -> Tensor:
+        """Return each turn's topic probabilities, shape (T, D), using no later turn."""
+        return self.topics.filtered(batch)
+
+    def transition_matrix(self) -> Tensor:
+        """Return p(d[t] | d[t-1]), shape (D, D)."""
+        return self.topics.transitions.value
+
+    def plant_seeds(self, values: Sequence[Sequence[int]]) -> None:
+        """Take the strings of each seed."""
+        for seed, own, strings in zip(self.spec.seeds, self.seeded, values, strict=True):
+            if not strings:
+                raise DSIError(f"none of the seed values for {seed.name!r} recurs in the corpus")
+            own[list(strings)] = True
+
+    @torch.no_grad()
+    def initialize(self, training: Batch) -> None:
+        """Find the topics, and then group the chunks of each into slots."""
+        spec, sample = self.spec, self._sample(training)
+        posterior = find_topics(sample, self.sizes.words, spec.topics, spec.topic_search, spec.topic_priors)
+        self.topics = TopicChain(posterior.shape[1], self.sizes.words, spec.topic_priors)
+        self.topics.start(sample, posterior)
+        self.background = Background(self.sizes, posterior.shape[1])
+        self.background.learn(Turns.of(sample), self._topic(sample))
+        self._regroup(sample, starting=True, by_value=True)
+
+    def initialize_from(self, other: SlotModel, training: Batch) -> None:
+        """Take another fit's topics and slots, under this model's priors. Its moves are then made again."""
+        if not isinstance(other, StateModel):
+            raise DSIError("DSI-State can start only from another fit of DSI-State")
+        self.topics = TopicChain(other.topics.topics, self.sizes.words, self.spec.topic_priors)
+        self.background = Background(self.sizes, other.topics.topics)
+        self.background.load_state_dict(other.background.state_dict())
+        self._take(other.slots.inventory)
+        theirs = other.globals()
+        for name, site in self.globals().items():
+            if not site.pinned:
+                site.loc.data.copy_(theirs[name].loc)
+
+    @torch.no_grad()
+    def adapt(self, training: Batch) -> str | None:
+        """Make the next move of ``spec.search``, if one is left."""
+        moves, before = self.spec.search.moves, self._value_slots()
+        if self.moves_made >= len(moves):
+            return None
+        by_value = moves[int(self.moves_made)] == "v"
+        self._regroup(self._sample(training), starting=False, by_value=by_value)
+        self.moves_made += 1
+        split = "value" if by_value else "context"
+        return f"split by {split} and merged: {before} slots to {self._value_slots()}"
+
+    @torch.no_grad()
+    def natural_step(self, batch: Batch, rate: float) -> None:
+        """Move every global's natural parameter this share of the way to its estimate from a mini-batch."""
+        turns, topic = Turns.of(batch), self._topic(batch)
+        evidence = self.evidence()
+        mentions = Tracking(evidence, turns, topic).mentions()
+        counts = self.topics.counts(batch) | self._counts(turns, topic, mentions)
+        counts["offer_uptake"] = self._uptake(evidence, turns, topic, mentions)
+        for name, site in self.globals().items():
+            if site.mode != "fixed":
+                old = site.loc.exp() - cast(SimplexGlobal, site).concentration
+                cast(SimplexGlobal, site).start_at(
+                    torch.lerp(old.clamp(min=0), batch.scale * counts[name], rate)
+                )
+
+    def resize_for(self, tensors: Mapping[str, Tensor]) -> None:
+        """Take on the topics and slots of stored tensors."""
+        topics = len(tensors["background.words"])
+        self.topics = TopicChain(topics, self.sizes.words, self.spec.topic_priors)
+        self.background = Background(self.sizes, topics)
+        self.background.load_state_dict(
+            {name: tensors[f"background.{name}"] for name in self.background.state_dict()}
+        )
+        self.seeded.copy_(tensors["seeded"])
+        self._take(Inventory(*(tensors[f"slots.{name}"] for name in Inventory._fields)))
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> Any:
+        """Load a state, which may have other slots, since moves change them."""
+        self.resize_for(state_dict)
+        return super().load_state_dict(state_dict, strict, assign)
+
+    def _take(self, inventory: Inventory) -> None:
+        self.slots = Slots(self.spec, inventory, self.background, self.seeded)
+
+    def _value_slots(self) -> int:
+        return int((self.slots.inventory.slot_role == Role.VALUE).sum())
+
+    @torch.no_grad()
+    def _topic(self, batch: Batch) -> Tensor:
+        """Return each turn's likeliest topic given its whole dialogue, shape (T,). Fitting takes it."""
+        return self.topics.smoothed(batch).argmax(-1)
+
+    def _sample(self, training: Batch) -> Batch:
+        share = self.spec.search.turns / training.turns
+        if share >= 1:
+            return training
+        return training.select(torch.randperm(training.dialogues)[: max(1, int(share * training.dialogues))])
+
+    def _regroup(self, sample: Batch, starting: bool, by_value: bool) -> None:
+        """Make a move, and set the globals to their posterior given its mentions."""
+        turns, topic = Turns.of(sample), self._topic(sample)
+        label = None
+        if not starting:
+            label = Tracking(self.evidence(), turns, topic).mentions().labels(len(turns.user.spans))
+        mover = Mover(self.spec, self.sizes, self.background, turns, topic, self.seeded)
+        inventory, mentions = mover.regroup(label, by_value)
+        self._take(inventory)
+        sites = {site.name: site for site in self.slots.sites}
+        for name, counts in self._counts(turns, topic, mentions).items():
+            sites[name].start_at(counts)
+        sites["offer_uptake"].start_at(self._uptake(self.evidence(), turns, topic, mentions))
+
+    def _counts(self, turns: Turns, topic: Tensor, mentions: Mentions) -> dict[str, Tensor]:
+        likely = mentions.take(mentions.probability > 0.02)
+        parts = self.slots.inventory, self.background, self.sizes.values, self.spec.discount
+        return expected_counts(turns, topic, likely, *parts)
+
+    def _uptake(self, evidence: Evidence, turns: Turns, topic: Tensor, mentions: Mentions) -> Tensor:
+        offers = system_mentions(evidence, turns, system_topic(turns, topic))
+        return uptake_counts(turns, mentions.take(mentions.chosen), *offers, len(evidence.law.fill))
+
+
+def _terms(evidence: Evidence, turns: Turns, mentions: Mentions) -> Tensor:
+    """Return the mentions' log terms for their value, context, marks and displaced background: (4, M)."""
+    terms = torch.zeros(4, len(mentions))
+    for own in evidence.topics:
+        rows, slot = (mentions.slot[:, None] == own.slots).nonzero().T
+        if len(rows):
+            found, each = own.user(turns, turns.user.take(mentions.span[rows]), True), torch.arange(len(rows))
+            columns = found.value[each, slot], found.context[each, slot], found.marks[each, slot]
+            terms = terms.index_copy(1, rows, torch.stack([*columns, found.displaced[:, 0]]))
+    return terms

@@ -1,0 +1,161 @@
+"""The moves that change which slots there are, which no gradient would: births, splits, merges and deaths."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from dsi_pyro.core.lattice import Meaning, SpanSizes, Turns
+from dsi_pyro.models.state.background import Background
+from dsi_pyro.models.state.describing import Description, closing_turns, signs_of
+from dsi_pyro.models.state.filtering import BACKGROUND, Mentions
+from dsi_pyro.models.state.merging import merge_groups
+from dsi_pyro.models.state.roles import judge_groups
+from dsi_pyro.models.state.settings import StateSettings
+from dsi_pyro.models.state.slots import NO_SEED, Inventory, Role
+
+MIN_GROUP = 3
+"""The fewest mentions that are compared as a group. A string needs twice as many to be a group by itself."""
+MOST_PIECES, MOST_STRINGS = 8, 300
+"""Bounds on the work: the pieces of one slot, and the strings of one topic that are groups by themselves."""
+RUNNER_UP = -1.5
+"""A group with higher log odds of giving values stays in the model, where it may grow."""
+
+
+@dataclass(frozen=True)
+class Mover:
+    """Makes moves on a sample of dialogues.
+
+    Attributes
+    ----------
+    spec : DSIState
+    sizes : SpanSizes
+    background : Background
+    turns : Turns
+    topic : Tensor, shape (T,)
+    seeded : Tensor, shape (seeds, L)
+    """
+
+    spec: StateSettings
+    sizes: SpanSizes
+    background: Background
+    turns: Turns
+    topic: Tensor
+    seeded: Tensor
+
+    def regroup(self, label: Tensor | None, by_value: bool) -> tuple[Inventory, Mentions]:
+        """Split the slots, add groups of the background's chunks, merge them all, and judge their roles.
+
+        Parameters
+        ----------
+        label : Tensor, shape (C,), or None
+            Each span's slot or `BACKGROUND`. At the start there is none.
+        by_value : bool
+            Split slots by their values, and not by their contexts.
+        """
+        spans, starting = self.turns.user.spans, label is None
+        label = torch.full((len(spans),), BACKGROUND) if label is None else label
+        proposed = (label != BACKGROUND) | self._free_chunks(label)
+        span_topic, slot = self.topic[spans.turn], torch.full_like(label, BACKGROUND)
+        point, seeds = torch.zeros(len(spans), dtype=torch.long), list[int]()
+        for topic in span_topic[proposed].unique().tolist():
+            span = (proposed & (span_topic == topic)).nonzero()[:, 0]
+            piece, seeded = self._pieces(span, label[span], by_value, starting)
+            large = (torch.bincount(piece)[piece] >= MIN_GROUP) | (piece < len(seeded))
+            if large.any():
+                span, piece = span[large], piece[large].unique(return_inverse=True)[1]
+                own, point[span] = self._merged(span, piece, len(seeded), not starting)
+                slot[span] = len(seeds) + own
+                seeds += [*seeded, *[NO_SEED] * (int(own.max()) + 1 - len(seeded))]
+        return self._judged(slot, point, torch.tensor(seeds, dtype=torch.long))
+
+    def _free_chunks(self, label: Tensor) -> Tensor:
+        """Tell whether each span is a chunk that no mention touches, shape (C,)."""
+        user = self.turns.user
+        taken = torch.zeros(len(user.words)).index_fill(0, user.take(label != BACKGROUND).inside()[0], 1)
+        return user.spans.chunk & (user.spans.meaning <= Meaning.YES_OR_NO) & (user.sums(taken) == 0)
+
+    def _pieces(self, span: Tensor, slot: Tensor, by_value: bool, starting: bool) -> tuple[Tensor, list[int]]:
+        """Split one topic's mentions. The first pieces are those of the seeds that are listed."""
+        found = Description(self.turns, span, self.background, self.sizes)
+        piece, seeded = torch.full_like(span, -1), list[int]()
+        for seed, strings in enumerate(self.seeded):
+            own = strings[found.string] & (piece < 0)
+            if own.sum() >= MIN_GROUP:
+                piece[own] = len(seeded)
+                seeded.append(seed)
+        # All the mentions of a word are evidence of its kind, so a common one is kept together.
+        pair, counts = ((slot + 1) * self.sizes.values + found.string).unique(False, True, True)[1:]
+        ranked = counts[pair[found.is_word].unique()].sort(descending=True).values
+        least = max(2 * MIN_GROUP, int(ranked[MOST_STRINGS]) + 1 if len(ranked) > MOST_STRINGS else 0)
+        whole = found.is_word & (counts[pair] >= least) & ((slot == BACKGROUND) | by_value) & (piece < 0)
+        piece[whole] = len(seeded) + pair[whole].unique(return_inverse=True)[1]
+        for number in slot[piece < 0].unique().tolist():
+            own = (slot == number) & (piece < 0)
+            if number == BACKGROUND:
+                parts = k_means(found.value_point[own], round((1 + starting) * int(own.sum()) ** 0.5))
+            else:
+                points = found.value_point if by_value else found.context_point
+                parts = k_means(points[own], self._piece_count(int(own.sum())))
+            piece[own] = int(piece.max()) + 1 + parts
+        return piece, seeded
+
+    def _merged(self, span: Tensor, piece: Tensor, seeds: int, by_context: bool) -> tuple[Tensor, Tensor]:
+        """Return each mention's slot within its topic, and its style within that slot."""
+        spec, found = self.spec, Description(self.turns, span, self.background, self.sizes)
+        keep, revise = torch.tensor(spec.revisions.concentration).expand(2).tolist()
+        slot = merge_groups(
+            found.traits(), piece, spec.merging, (keep, revise), spec.slot_log_odds, seeds, by_context
+        )
+        slot, style = slot[piece].unique(return_inverse=True)[1], torch.zeros_like(piece)
+        sizes = torch.bincount(slot)
+        for number in (sizes >= 2 * spec.search.piece).nonzero()[:, 0].tolist():
+            own = slot == number
+            style[own] = k_means(found.context_point[own], self._piece_count(int(sizes[number]) // 2))
+        return slot, style
+
+    def _piece_count(self, mentions: int) -> int:
+        return min(MOST_PIECES, 1 + int((mentions / self.spec.search.piece) ** 0.5))
+
+    def _judged(self, slot: Tensor, style: Tensor, seed: Tensor) -> tuple[Inventory, Mentions]:
+        """Keep the slots that give values or ask for things, and the runners-up. The rest are background."""
+        span = (slot != BACKGROUND).nonzero()[:, 0]
+        if not len(span):
+            return Inventory.empty(), Mentions.certain(self.turns, span, span, span)
+        signs = signs_of(self.turns, self.topic, span, self.background, self.sizes)
+        closing = float(closing_turns(self.turns).float().mean())
+        role, odds = judge_groups(signs, slot[span], closing, self.spec.roles, self.spec.slot_log_odds)
+        role = role.masked_fill(seed != NO_SEED, Role.VALUE)
+        topic = torch.zeros_like(seed).index_put((slot[span],), signs.topic)
+        kept = ((role != Role.BACKGROUND) | (odds > RUNNER_UP)).nonzero()[:, 0]
+        kept = kept[torch.bincount(slot[span])[kept].argsort(descending=True, stable=True)]
+        kept = kept[topic[kept].argsort(stable=True)]
+        number = torch.full_like(seed, BACKGROUND).index_put((kept,), torch.arange(len(kept)))
+        span = span[number[slot[span]] != BACKGROUND]
+        styles, style = (number[slot[span]] * MOST_PIECES + style[span]).unique(return_inverse=True)
+        inventory = Inventory(topic[kept], role[kept], seed[kept], odds[kept], styles // MOST_PIECES)
+        return inventory, Mentions.certain(self.turns, span, number[slot[span]], style)
+
+
+def k_means(points: Tensor, clusters: int, rounds: int = 8) -> Tensor:
+    """Label points, shape (n, E), with at most so many clusters. Returns shape (n,).
+
+    A move makes thousands of small calls, on which scikit-learn's checks would cost more than the work.
+    """
+    square = points.square().sum(1)
+    centres = points[torch.randint(len(points), (1,))]
+    distance = (points - centres).square().sum(1)
+    while len(centres) < clusters and distance.max() > 1e-4:  # greedy k-means++
+        tried = torch.multinomial(distance.clamp(min=0), 4, replacement=True)
+        after = torch.minimum(
+            distance[:, None], square[:, None] - 2 * points @ points[tried].T + square[tried]
+        )
+        best = after.sum(0).argmin()
+        centres, distance = torch.cat([centres, points[tried[best], None]]), after[:, best]
+    for _ in range(rounds):
+        label = (points @ centres.T - 0.5 * centres.square().sum(1)).argmax(1)
+        sizes = torch.bincount(label, minlength=len(centres))
+        centres = (torch.zeros_like(centres).index_add(0, label, points) / sizes[:, None])[sizes > 0]
+    return label

@@ -1,0 +1,145 @@
+"""DSI-State's priors, and the weights and settings of its inference."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import Field
+
+from dsi_pyro.core.settings import Natural, Number, Share, Spec, must_be
+from dsi_pyro.models.interface import ModelSpec
+from dsi_pyro.models.priors import Centred, Count, Dirichlet
+from dsi_pyro.models.priors.seeds import Seeds
+from dsi_pyro.models.state.topic_start import TopicSearch
+from dsi_pyro.models.state.topics import TopicPriors
+
+Power = Annotated[float, Field(ge=0, allow_inf_nan=False), must_be("0 or more")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Powers(Spec, stored_as="Powers"):
+    """The powers of a mention's likelihood ratios, which overlap and so can't each count in full.
+
+    Attributes
+    ----------
+    nearby : float
+        Of the words on either side, of those after them, and of the value's marks and edges.
+    before : float
+        Of the words further before, on average.
+    question : float
+        Of the question's words, on average, for a mention that is the whole reply.
+    inner_links : float
+        The share of the background's bigram model that holds within a new value too.
+    floor : float
+        The share of a mention's context that is drawn from the background.
+    """
+
+    nearby: Power = 0.5
+    before: Power = 1.0
+    question: Power = 2.0
+    inner_links: Power = 0.8
+    floor: Annotated[float, Field(gt=0, lt=1), must_be("between 0 and 1")] = 0.02
+
+
+@dataclass(frozen=True, kw_only=True)
+class MergeWeights(Spec, stored_as="MergeWeights"):
+    """How evidence adds up to the log odds that two groups of mentions are one slot.
+
+    Attributes
+    ----------
+    law : float
+        Of the log Bayes factor of the one-value law, for each mention.
+    clash : float
+        Of the root of the share of turns that the groups share.
+    values, kind, context, cues, echoes : float
+        Of their likeness in values, in kind of value, in the words around them, in content words anywhere
+        near, and in the words around the system's repeats.
+    doubt : float
+        Of n^(-1/2). Small samples look less alike than they are.
+    bias : float
+    """
+
+    law: Number = 2.2
+    clash: Number = -5.7
+    values: Number = 1.5
+    kind: Number = 4.2
+    context: Number = 7.5
+    cues: Number = 3.6
+    echoes: Number = 5.6
+    doubt: Number = 3.9
+    bias: Number = -10.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoleWeights(Spec, stored_as="RoleWeights"):
+    """How evidence adds up to the log odds that a group of mentions gives values.
+
+    Attributes
+    ----------
+    support : float
+        Of the log of its size over `enough`, or over a tenth of the dialogues if that is less, up to 0.
+    choice : float
+        Of the share of its topic's dialogues that fill it, times the chance that two values differ.
+    variety : float
+        Of the root of that chance, and of its share of names and numbers, less its share that follow a value.
+    echo : float
+        Of the root of the share that the system repeats beyond chance.
+    aside : float
+        Of its share that follow a request, or come in a dialogue's last turn beyond chance.
+    bias : float
+    enough : int
+    """
+
+    support: Number = 3.8
+    choice: Number = 6.0
+    variety: Number = 2.1
+    echo: Number = 3.3
+    aside: Number = -10.5
+    bias: Number = -2.0
+    enough: Natural = 33
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search(Spec, stored_as="Search"):
+    """The moves that change the slots.
+
+    Attributes
+    ----------
+    moves : str
+        One letter for each check of training: split every slot by context (``c``) or by value (``v``). Each
+        move also proposes slots among the background's chunks, and then merges.
+    piece : int
+        A slot of n mentions has about √(n / piece) styles, and a split makes as many pieces.
+    turns : int
+        Moves read a sample of this many turns.
+    """
+
+    moves: Annotated[str, Field(pattern="^[cv]*$"), must_be("a string of the letters c and v")] = "cvc"
+    piece: Natural = 15
+    turns: Natural = 25_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class StateSettings(ModelSpec):
+    """The fields of `DSIState`, which describes them."""
+
+    topics: Count = field(default=Count(1, 30))
+    slot_log_odds: Number = 0.0
+    fills: Dirichlet = field(default=Dirichlet((10.0, 0.1), mode="variational"))
+    revisions: Dirichlet = field(default=Dirichlet((9.0, 1.0), mode="variational"))
+    repeats: Dirichlet = field(default=Dirichlet((200.0, 0.5), mode="variational"))
+    uptake: Dirichlet = field(default=Dirichlet((8.0, 2.0), mode="variational"))
+    contexts: Centred = field(default=Centred(10.0))
+    spelling: Centred = field(default=Centred(2.0))
+    discount: Share = 0.3
+    response_log_odds: tuple[Number, Number, Number] = (-1.5, 1.1, -4.0)
+    cue_log_odds: Number = -1.8
+    carry_log_odds: Number = -1.0
+    seeds: Seeds = ()
+    topic_priors: TopicPriors = field(default=TopicPriors())
+    topic_search: TopicSearch = field(default=TopicSearch())
+    powers: Powers = field(default=Powers())
+    merging: MergeWeights = field(default=MergeWeights())
+    roles: RoleWeights = field(default=RoleWeights())
+    search: Search = field(default=Search())

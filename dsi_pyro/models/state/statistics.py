@@ -1,0 +1,158 @@
+"""The expected counts that mentions give each of the slots' globals: their natural gradient."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from dsi_pyro.core.lattice import LONGEST_SPAN, Lattice, Turns
+from dsi_pyro.models.state.background import LEVELS, Background, context_bags, marks_of, tally
+from dsi_pyro.models.state.filtering import Mentions, previous_of
+from dsi_pyro.models.state.slots import NEW_STRING, Inventory
+
+
+def exposures(turns: Turns, topic: Tensor, inventory: Inventory, filled: Mentions) -> tuple[Tensor, Tensor]:
+    """Count the user's words in each slot's topic while it is empty, and while it is full. Both are (K,).
+
+    `filled` has the mentions that took place, and `topic` has shape (T,).
+    """
+    batch, slot_topic = turns.batch, inventory.slot_topic
+    words = torch.bincount(turns.user.words.turn, minlength=batch.turns).double()
+    topics = int(torch.cat([topic, slot_topic]).max()) + 1
+    so_far = tally(torch.arange(batch.turns), topic, words, (batch.turns, topics)).cumsum(0)
+    first = filled.take(previous_of(torch.stack([batch.turn_dialogue[filled.turn], filled.slot], 1)) < 0)
+    last_turn = torch.searchsorted(batch.turn_dialogue, batch.turn_dialogue[first.turn], right=True) - 1
+    later = so_far[last_turn, slot_topic[first.slot]] - so_far[first.turn, slot_topic[first.slot]]
+    full = later.new_zeros(len(slot_topic)).index_add(0, first.slot, later)
+    return (so_far[-1, slot_topic] - full).float(), full.float()
+
+
+def system_topic(turns: Turns, topic: Tensor) -> Tensor:
+    """Return the topic of what the system said before each turn: that of the turn that it answers."""
+    return torch.where(turns.batch.positions() > 0, topic.roll(1), topic)
+
+
+def expected_counts(
+    turns: Turns,
+    topic: Tensor,
+    mentions: Mentions,
+    inventory: Inventory,
+    background: Background,
+    strings: int,
+    discount: float,
+) -> dict[str, Tensor]:
+    """Return the counts of every site of `Slots` but ``offer_uptake``, by name.
+
+    Parameters
+    ----------
+    turns : Turns
+    topic : Tensor, shape (T,)
+    mentions : Mentions
+    inventory : Inventory
+    background : Background
+    strings : int
+        L.
+    discount : float
+        Up to this much of each string's count goes to new strings, as in a Pitman-Yor process.
+    """
+    slots, styles = len(inventory.slot_topic), len(inventory.style_slot)
+    said, slot, weight = turns.user.take(mentions.span), mentions.slot, mentions.probability
+    width, (row, inside) = background.contexts.shape[-1], said.inside()
+    bags = context_bags(said, turns).values()
+    contexts = [
+        tally(mentions.style[span], word, weight[span] * w, (styles, width)) for span, word, w in bags
+    ]
+    words = turns.user.words
+    free = torch.ones(len(words)).index_add(0, row, -weight[inside]).clamp(min=0)
+    return {
+        **_law_counts(turns, topic, mentions, inventory),
+        **_value_counts(said, slot, weight * (1 - mentions.repeats), background, (slots, strings), discount),
+        "slot_marks": _mark_counts(said, slot, weight, slots),
+        "slot_styles": tally(slot, mentions.style, weight, (slots, styles)),
+        "style_contexts": torch.stack(contexts, 1),
+        "background_words": tally(topic[words.turn], words.word, free, background.words.shape),
+        **_system_counts(turns, topic, mentions.take(mentions.chosen), inventory, width),
+    }
+
+
+def _law_counts(turns: Turns, topic: Tensor, mentions: Mentions, inventory: Inventory) -> dict[str, Tensor]:
+    empty, full = exposures(turns, topic, inventory, mentions.take(mentions.chosen))
+    kinds = mentions.fills, ~mentions.fills * (1 - mentions.repeats), mentions.repeats
+    fills, revisions, repeats = (
+        torch.zeros(len(empty)).index_add(0, mentions.slot, mentions.probability * kind) for kind in kinds
+    )
+    would_fill = full * fills / empty.clamp(min=1)
+    return {
+        "slot_fills": _outcomes(fills, empty),
+        "slot_revisions": _outcomes(revisions, would_fill),
+        "slot_repeats": _outcomes(repeats, full),
+    }
+
+
+def _outcomes(events: Tensor, trials: Tensor) -> Tensor:
+    return torch.stack([(trials - events).clamp(min=0), events], -1)
+
+
+def _value_counts(
+    said: Lattice,
+    slot: Tensor,
+    drawn: Tensor,
+    background: Background,
+    shape: tuple[int, int],
+    discount: float,
+) -> dict[str, Tensor]:
+    string, slots = said.spans.string.long(), shape[0]
+    strings = tally(slot, string, drawn, shape)
+    # A string that was drawn n times was spelled anew about √n times, as a Pitman-Yor process has it.
+    spelled = drawn / torch.where(string == NEW_STRING, 1, strings[slot, string].clamp(min=1).sqrt())
+    moved = strings.clamp(max=discount)
+    strings = (strings - moved).index_add(1, torch.tensor([NEW_STRING]), moved.sum(1, keepdim=True))
+    word_class, classes = background.word_class[said.words.word], int(background.word_class.max()) + 1
+    row, inside = said.inside()
+    anywhere = tally(slot[inside], word_class[row], spelled[inside], (slots, classes))
+    edges = (tally(slot, word_class[edge], spelled, (slots, classes)) for edge in said.edges())
+    return {
+        "slot_strings": strings,
+        "slot_lengths": tally(slot, said.spans.length - 1, spelled, (slots, LONGEST_SPAN)),
+        "slot_classes": torch.stack([anywhere, *edges], 1),
+    }
+
+
+def _mark_counts(said: Lattice, slot: Tensor, weight: Tensor, slots: int) -> Tensor:
+    return torch.stack([tally(slot, mark, weight, (slots, LEVELS)) for mark in marks_of(said.spans).T], 1)
+
+
+def _system_counts(
+    turns: Turns, topic: Tensor, chosen: Mentions, inventory: Inventory, width: int
+) -> dict[str, Tensor]:
+    """Count the system's spans that say a value which this dialogue's user gives a slot, earlier or later."""
+    dialogue, system, slots = turns.batch.turn_dialogue, turns.system, len(inventory.slot_topic)
+    topic = system_topic(turns, topic)
+    by_user = dialogue[chosen.turn], turns.user.spans.key[chosen.span], inventory.slot_topic[chosen.slot]
+    by_system = dialogue[system.spans.turn], system.spans.key, topic[system.spans.turn]
+    source = find_rows(by_user, by_system)
+    said, slot = system.take(source >= 0), chosen.slot[source[source >= 0]]
+    bags = context_bags(said).values()
+    contexts = [tally(slot[span], word, weight, (slots, width)) for span, word, weight in bags]
+    words = (topic[system.words.turn] == inventory.slot_topic[:, None]).sum(1)
+    return {
+        "system_mentions": _outcomes(torch.bincount(slot, minlength=slots).float(), words.float()),
+        "system_contexts": torch.stack(contexts, 1),
+        "system_marks": _mark_counts(said, slot, torch.ones(len(slot)), slots),
+    }
+
+
+def find_rows(among: tuple[Tensor, ...], wanted: tuple[Tensor, ...]) -> Tensor:
+    """Return the first row of the columns `among` that equals each row of `wanted`, or -1.
+
+    The columns hold whole numbers from 0, and have shapes (m,) and (n,). The result has shape (n,).
+    """
+    rows = len(among[0])
+    key = torch.zeros(rows + len(wanted[0]), dtype=torch.long)
+    if not (rows and len(key) > rows):
+        return torch.full(wanted[0].shape, -1)
+    for column in map(torch.cat, zip(among, wanted, strict=True)):
+        key = key * (int(column.max()) + 1) + column
+    known, order = key[:rows].sort(stable=True)
+    place = torch.searchsorted(known, key[rows:]).clamp(max=rows - 1)
+    return torch.where(known[place] == key[rows:], order[place], -1)

@@ -1,0 +1,315 @@
+"""From a turn's mentions to what it does to the state: values said, offers taken, and values carried over."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from dsi_pyro.core.lattice import Lattice, Meaning, Response, Stance, Turns
+from dsi_pyro.models.state.background import shares
+from dsi_pyro.models.state.evidence import Evidence
+from dsi_pyro.models.state.filtering import Choice, Mentions
+from dsi_pyro.models.state.settings import StateSettings
+from dsi_pyro.models.state.slots import NEW_STRING, Role
+from dsi_pyro.models.state.statistics import find_rows
+
+SAID_AGAIN = (0.2, 0.55)
+"""The chance that an offer is mentioned again: if it wasn't taken, and if it was."""
+ANY_KEY = -1
+
+
+class Source(IntEnum):
+    """Where a slot's new value comes from."""
+
+    USER = 0
+    OFFER = 1
+    ANY = 2
+    SLOT = 3
+
+
+class Event(NamedTuple):
+    """Something that a turn does to a slot.
+
+    Attributes
+    ----------
+    slot : int
+    source : Source
+    index : int
+        The user's span, the key of the system's span, or the slot that the value is carried from.
+    """
+
+    slot: int
+    source: Source
+    index: int
+
+
+@dataclass
+class Memory:
+    """What a dialogue has come to.
+
+    Attributes
+    ----------
+    held : dict of int to int
+        The key of each full slot's value, in the order of their last changes.
+    offers : dict of int to int
+        The key of each slot's offer that still waits for an answer.
+    offered : set of int
+        The slots whose values were offers.
+    said : set of int
+        The keys of all the values mentioned so far.
+    """
+
+    held: dict[int, int] = field(default_factory=dict)
+    offers: dict[int, int] = field(default_factory=dict)
+    offered: set[int] = field(default_factory=set)
+    said: set[int] = field(default_factory=set)
+
+
+class _Said(NamedTuple):
+    span: int
+    slot: int
+    key: int
+    stance: int
+    string: int
+    word: int
+
+
+def system_mentions(evidence: Evidence, turns: Turns, topic: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the system's likely mentions and their slots, given its messages' topics, shape (T,)."""
+    options = evidence.system(turns, topic)
+    if not len(options):
+        return options.span, options.slot
+    score = evidence.tables["system_mentions"][options.slot, 1].log() + options.value + options.rest
+    likely = Choice(turns.system.spans.take(options.span), options.span, score.double().numpy()).probability
+    return options.span[likely > 0.5], options.slot[likely > 0.5]
+
+
+def uptake_counts(turns: Turns, chosen: Mentions, span: Tensor, slot: Tensor, slots: int) -> Tensor:
+    """Count the values that the system brings up for empty slots, by whether they come up again: (K, 2)."""
+    dialogue, user, system = turns.batch.turn_dialogue, turns.user.spans, turns.system.spans
+    offer = system.take(span)
+    # The system speaks first in a turn, so its messages are even and the user's are odd.
+    message, key = torch.cat([2 * system.turn, 2 * user.turn + 1]), torch.cat([system.key, user.key])
+    order = message.argsort(stable=True)
+    message, said = message[order], (dialogue[message[order] // 2], key[order])
+    wanted = dialogue[offer.turn], offer.key
+    first, last = (
+        message[find_rows(said, wanted)],
+        message.flip(0)[find_rows(tuple(x.flip(0) for x in said), wanted)],
+    )
+    filling = find_rows((dialogue[chosen.turn], chosen.slot), (dialogue[offer.turn], slot))
+    full = (filling >= 0) & (torch.cat([chosen.turn, torch.zeros(1, dtype=torch.long)])[filling] < offer.turn)
+    new = (first == 2 * offer.turn) & ~full & (offer.stance == Stance.STATES)
+    again = (last > 2 * offer.turn).long()
+    return torch.bincount(2 * slot[new] + again[new], minlength=2 * slots).view(slots, 2).float()
+
+
+class Updater:
+    """Decides each turn's events, by their posterior odds or by a draw from those."""
+
+    def __init__(self, spec: StateSettings, evidence: Evidence) -> None:
+        self._spec, self._evidence = spec, evidence
+        inventory = evidence.inventory
+        self._topic: list[int] = inventory.slot_topic.tolist()
+        self._gives_values: list[bool] = (inventory.slot_role == Role.VALUE).tolist()
+        untaken, taken = SAID_AGAIN
+        uptake = (evidence.tables["offer_uptake"][:, 1] - untaken) / (taken - untaken)
+        self._offer_log_odds: list[float] = uptake.clamp(0.01, 0.6).logit().tolist()
+
+    def __call__(
+        self,
+        turns: Turns,
+        topic: Tensor,
+        chosen: Mentions,
+        offers: tuple[Tensor, Tensor],
+        memories: list[Memory],
+        draw: bool = False,
+    ) -> list[list[Event]]:
+        """Return each turn's events in order, and bring each dialogue's memory up to date.
+
+        Parameters
+        ----------
+        turns : Turns
+        topic : Tensor, shape (T,)
+        chosen : Mentions
+            The user's.
+        offers : (Tensor, Tensor)
+            From `system_mentions`.
+        memories : list of Memory
+        draw : bool
+        """
+        by_user, by_system = _by_turn(turns.user, chosen.span, chosen.slot), _by_turn(turns.system, *offers)
+        replies, stand_ins = turns.system.spans, self._stand_ins(turns, topic)
+        apologies = set(replies.turn[replies.stance == Stance.RULES_OUT].tolist())
+        events = []
+        columns = turns.batch.turn_dialogue.tolist(), turns.response.tolist()
+        for turn, (dialogue, response) in enumerate(zip(*columns, strict=True)):
+            memory, said = memories[dialogue], by_user[turn]
+            self._hear_offers(memory, by_system[turn], turn in apologies)
+            stated = [self._stated(memory, mention, draw) for mention in said]
+            implied = [
+                event
+                for meaning, named, asked in stand_ins[turn]
+                for event in self._implied(memory, meaning, named, asked, draw)
+            ]
+            keys = {mention.span: mention.key for mention in said if mention.stance in _AFFIRMING}
+            touched = {event.slot for event in stated}
+            own = [event for event in implied if event.slot not in touched] + stated
+            own = self._taken(memory, response, own, keys, draw) + own
+            _remember(memory, own, keys)
+            memory.said.update(mention.key for mention in said)
+            events.append(own)
+        return events
+
+    def _hear_offers(self, memory: Memory, said: list[_Said], apologises: bool) -> None:
+        """Note the one new value that a message has for a slot. From several, the user must pick by name.
+
+        A value for a slot that the user has filled is only another way of saying theirs, unless the system
+        says that something can't be done.
+        """
+        by_slot = defaultdict(set)
+        for mention in said:
+            if mention.stance == Stance.STATES and self._gives_values[mention.slot]:
+                by_slot[mention.slot].add(mention.key)
+        for slot, keys in by_slot.items():
+            is_open = slot not in memory.held or slot in memory.offered or apologises
+            if len(keys) > 1:
+                memory.offers.pop(slot, None)
+            elif is_open and not keys <= memory.said:
+                memory.offers[slot] = keys.pop()
+        memory.said.update(mention.key for mention in said)
+
+    def _taken(
+        self, memory: Memory, response: int, own: list[Event], keys: dict[int, int], draw: bool
+    ) -> list[Event]:
+        """Return the offers that a turn takes. Dissent, or a change of mind in their topic, ends them."""
+        revised = {
+            self._topic[slot]
+            for slot, source, index in own
+            if source == Source.USER
+            and self._gives_values[slot]
+            and memory.held.get(slot, keys.get(index)) != keys.get(index)
+        }
+        answered = {event.slot for event in own}
+        taken = []
+        for slot, key in list(memory.offers.items()):
+            over = slot in answered or self._topic[slot] in revised
+            log_odds = self._offer_log_odds[slot] + self._spec.response_log_odds[response]
+            if is_taken := not over and _decide(log_odds, draw):
+                taken.append(Event(slot, Source.OFFER, key))
+            if over or is_taken or response == Response.DISSENT:
+                del memory.offers[slot]
+        return taken
+
+    def _stated(self, memory: Memory, mention: _Said, draw: bool) -> Event:
+        """Take a mention as said, unless it names another topic, and stands for what was chosen there."""
+        sources = [slot for slot in memory.held if self._topic[slot] != self._topic[mention.slot]]
+        if sources and mention.word >= 0 and mention.string != NEW_STRING and self._ordinary[mention.word]:
+            strings = self._evidence.tables["slot_strings"][:, mention.string]
+            literal = strings[sources] / strings[mention.slot] + self._spec.powers.floor
+            topical = self._word_topics[mention.word, [self._topic[slot] for slot in sources]]
+            odds, best = (self._affinity[mention.slot, sources] * topical / literal).max(0)
+            if _decide(self._spec.carry_log_odds + float(odds.log()), draw):
+                return Event(mention.slot, Source.SLOT, sources[int(best)])
+        return Event(mention.slot, Source.USER, mention.span)
+
+    def _implied(
+        self, memory: Memory, meaning: int, named: dict[int, float], asked: dict[int, float], draw: bool
+    ) -> list[Event]:
+        """Resolve "any will do" and "the same": for the slots that the user names, or was asked about."""
+        slots = [slot for slot, log_odds in named.items() if _decide(log_odds, draw)]
+        slots = slots or [
+            k for k, log_odds in asked.items() if k not in memory.held and _decide(log_odds, draw)
+        ]
+        if meaning == Meaning.ANY:
+            return [Event(slot, Source.ANY, 0) for slot in slots]
+        events = []
+        for slot in slots[:1]:
+            sources = [
+                other for other, key in reversed(memory.held.items()) if other != slot and key != ANY_KEY
+            ]
+            if sources:
+                odds, best = (self._affinity[slot, sources] * self._same_name[slot, sources]).max(0)
+                if _decide(self._spec.carry_log_odds + float((odds / self._spec.powers.floor).log()), draw):
+                    events.append(Event(slot, Source.SLOT, sources[int(best)]))
+        return events
+
+    def _stand_ins(
+        self, turns: Turns, topic: Tensor
+    ) -> dict[int, list[tuple[int, dict[int, float], dict[int, float]]]]:
+        """List each turn's "any" and "same", with the log odds of the slots that it and the question name."""
+        found, question = defaultdict(list), turns.question
+        part = turns.user.take(turns.user.spans.meaning >= Meaning.ANY)
+        first, last = part.edges()
+        asked = (torch.searchsorted(question.turn, part.spans.turn, right=side) for side in (False, True))
+        columns = part.spans.turn, topic[part.spans.turn], part.spans.meaning, first, last, *asked
+        for turn, own, meaning, start, end, since, until in zip(*(x.tolist() for x in columns), strict=True):
+            words = part.words.word[start : end + 1], question.word[since:until]
+            found[turn].append((meaning, self._named(own, words[0]), self._named(own, words[1])))
+        return found
+
+    def _named(self, topic: int, words: Tensor) -> dict[int, float]:
+        """Return the log odds of each slot that one of these words names better than any other slot."""
+        own, named = self._evidence.topics[topic], dict[int, float]()
+        giving = self._evidence.inventory.slot_role[own.slots] == Role.VALUE
+        if giving.any():
+            strength, best = own.cues[words[words < len(own.cues)]][:, giving].max(1)
+            for slot, cue in zip(own.slots[giving][best].tolist(), strength.tolist(), strict=True):
+                named[slot] = max(named.get(slot, -math.inf), cue + self._spec.cue_log_odds)
+        return dict(sorted(named.items(), key=lambda item: -item[1]))
+
+    @cached_property
+    def _ordinary(self) -> list[bool]:
+        return self._evidence.background.is_ordinary.tolist()
+
+    @cached_property
+    def _word_topics(self) -> Tensor:
+        """p(topic | word), shape (V, D)."""
+        return shares(self._evidence.background.words.T)
+
+    @cached_property
+    def _affinity(self) -> Tensor:
+        """The Bhattacharyya coefficients of the slots' recurring strings, shape (K, K)."""
+        roots = self._evidence.tables["slot_strings"][:, NEW_STRING + 1 :].sqrt()
+        return roots @ roots.T
+
+    @cached_property
+    def _same_name(self) -> Tensor:
+        """The cosines of the words that name the slots, shape (K, K)."""
+        cues = torch.cat([own.cues for own in self._evidence.topics if len(own.slots)], 1).T
+        names = torch.nn.functional.normalize((cues + self._spec.cue_log_odds).clamp(min=0))
+        return names @ names.T
+
+
+_AFFIRMING = (Stance.STATES, Stance.REQUESTS)
+
+
+def _decide(log_odds: float, draw: bool) -> bool:
+    return log_odds > (float(torch.rand(()).logit()) if draw else 0)
+
+
+def _remember(memory: Memory, events: list[Event], keys: dict[int, int]) -> None:
+    for slot, source, index in events:
+        by_source = {Source.USER: keys.get(index), Source.OFFER: index, Source.ANY: ANY_KEY}
+        key = by_source[source] if source in by_source else memory.held.get(index)
+        if key is not None:
+            memory.held.pop(slot, None)
+            memory.held[slot] = key
+            (memory.offered.add if source == Source.OFFER else memory.offered.discard)(slot)
+
+
+def _by_turn(side: Lattice, span: Tensor, slot: Tensor) -> dict[int, list[_Said]]:
+    part, found = side.take(span), defaultdict(list)
+    spans = part.spans
+    word = part.words.word[part.edges()[0]].masked_fill(spans.length > 1, -1)
+    columns = span, slot, spans.key, spans.stance, spans.string, word
+    for turn, *row in zip(spans.turn.tolist(), *(column.tolist() for column in columns), strict=True):
+        found[turn].append(_Said(*row))
+    return found

@@ -1,0 +1,201 @@
+"""The reader of DSI-State. The model has inferred what each turn does, and this puts that into words."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from dsi_pyro.core.lattice import Meaning, Spans, Stance, Turns
+from dsi_pyro.corpus.dialogue import Corpus, Exchange
+from dsi_pyro.features.dataset import Features
+from dsi_pyro.features.shards import Shard
+from dsi_pyro.features.spans.featurizer import SpanFeaturizer
+from dsi_pyro.features.spans.lexicon import NO
+from dsi_pyro.features.spans.messages import Follower, Indexer
+from dsi_pyro.features.spans.proposals import ANY
+from dsi_pyro.features.spans.values import span_values
+from dsi_pyro.models.state.model import StateModel
+from dsi_pyro.models.state.posterior import Predictor, StatePosterior
+from dsi_pyro.models.state.updates import Event, Source
+from dsi_pyro.states.predictions import Mention, TurnPrediction, Update, accumulate
+from dsi_pyro.states.reader import Reader
+from dsi_pyro.states.schema import Schema, Slot
+from dsi_pyro.states.settings import ReadOut
+from dsi_pyro.states.state_slots import induce
+from dsi_pyro.states.tracker import Tracker
+
+
+class _Said(NamedTuple):
+    """A user's mention, with its span's key and stance."""
+
+    mention: Mention
+    slot: int
+    key: int
+    stance: int
+
+
+class _Turn(NamedTuple):
+    """A turn's mentions by span, the values of the system's mentions by key, and its events."""
+
+    said: dict[int, _Said]
+    offered: dict[int, str]
+    events: list[Event]
+
+
+class StateReader(Reader):
+    """Reads a `StateModel`."""
+
+    model: StateModel
+    featurizer: SpanFeaturizer
+    induce = staticmethod(induce)
+
+    def states(self, dialogues: Corpus, shard: Shard, draw: bool) -> list[list[TurnPrediction]]:
+        """Infer the dialogues' events, and write them out turn by turn."""
+        exchanges = [dialogue.exchanges() for dialogue in dialogues]
+        posterior, flat = self.model.posterior(shard.batch, draw), [e for own in exchanges for e in own]
+        turns, readout = iter(self.in_words(Turns.of(shard.batch), posterior, flat)), self.readout
+        if draw:  # under the usual threshold, unlikely mentions could never be drawn
+            readout = replace(readout, threshold=0.0)
+        writers = (_Writer(self.schema, readout) for _ in exchanges)
+        return [[write(next(turns)) for _ in own] for write, own in zip(writers, exchanges, strict=True)]
+
+    def trackers(self) -> Callable[[], Tracker]:
+        """Share the word vectors and the model's tables between all trackers."""
+        shared = self.featurizer.live_indexer(), self.model.predictor()
+        return lambda: Tracker(_LiveDialogue(self, *shared))
+
+    @torch.no_grad()
+    def slot_posterior(self, features: Features) -> pd.DataFrame:
+        """Return a row for each mention in the mode, and a column for each slot. The rest is background."""
+        turns, mentions = Turns.of(features.batch), self.model.posterior(features.batch).mentions
+        span = mentions.span[mentions.chosen]
+        own = mentions.take(torch.isin(mentions.span, span))
+        table = torch.zeros(len(span), len(self.model.slots.inventory.slot_topic))
+        table[torch.searchsorted(span, own.span), own.slot] = own.probability
+        texts = [exchange.user for dialogue in features.corpus for exchange in dialogue.exchanges()]
+        values = span_values(turns.user.spans.take(span), texts, self.featurizer)
+        columns = [slot.clusters[0][1] for slot in self.schema.slots]
+        return pd.DataFrame(table[:, columns].numpy(), values, list(self.schema.by_id))
+
+    def in_words(self, turns: Turns, posterior: StatePosterior, exchanges: Sequence[Exchange]) -> list[_Turn]:
+        """Give each turn's mentions and offers their text."""
+        found = [_Turn({}, {}, events) for events in posterior.events]
+        chosen, slots = posterior.mentions.take(posterior.mentions.chosen), _by_number(self.schema)
+        spans, offers = turns.user.spans.take(chosen.span), turns.system.spans.take(posterior.offers[0])
+        values = span_values(spans, [exchange.user for exchange in exchanges], self.featurizer)
+        columns = chosen.span, chosen.slot, self._stated(chosen.probability), spans.characters, *_keyed(spans)
+        for value, span, slot, p, (start, end), turn, key, stance in _rows(values, columns):
+            text, name = exchanges[turn].user[start:end], self.schema.key(slots[slot])
+            found[turn].said[span] = _Said(Mention(text, start, end, name, p, value), slot, key, stance)
+        offered = span_values(offers, [exchange.system for exchange in exchanges], self.featurizer)
+        for value, turn, key, _ in _rows(offered, _keyed(offers)):
+            found[turn].offered[key] = value
+        return found
+
+    def _stated(self, probability: Tensor) -> Tensor:
+        """Temper the log odds of the mentions, whose evidence overlaps, and apply the ceiling."""
+        return self.readout.ceiling * (probability.double().logit(1e-5) / self.readout.temperature).sigmoid()
+
+
+def _keyed(spans: Spans) -> tuple[Tensor, Tensor, Tensor]:
+    return spans.turn, spans.key, spans.stance.masked_fill(spans.meaning != Meaning.ITSELF, Stance.STATES)
+
+
+def _rows(values: list[str], columns: Sequence[Tensor]) -> Iterator[tuple[Any, ...]]:
+    return zip(values, *(column.tolist() for column in columns), strict=True)
+
+
+def _by_number(schema: Schema) -> dict[int, Slot]:
+    return {number: slot for slot in schema.slots for _, number in slot.clusters}
+
+
+class _Writer:
+    """Keeps one dialogue's state in words, under the names and decisions of the review."""
+
+    def __init__(self, schema: Schema, readout: ReadOut) -> None:
+        self._schema, self._readout, self._slots = schema, readout, _by_number(schema)
+        self._spellings: dict[int, str] = {}  # a value keeps the spelling of its first mention
+        self._held: dict[int, list[str]] = {}
+        self._state: dict[str, str] = {}
+
+    def __call__(self, turn: _Turn) -> TurnPrediction:
+        schema = self._schema
+        self._spellings = (
+            turn.offered | {s.key: s.mention.value for s in turn.said.values()} | self._spellings
+        )
+        given: dict[int, list[str]] = defaultdict(list)
+        for event in turn.events:
+            self._apply(event, turn, given)
+        self._held |= given
+        update: Update = {}
+        lists = {}
+        for number in sorted(given, key=lambda number: schema.decision(self._slots[number]).priority):
+            slot, values = self._slots[number], given[number]
+            if schema.keeps(slot):
+                name, constant = schema.key(slot), schema.decision(slot).constant
+                values = [constant if constant and value not in (ANY, NO) else value for value in values]
+                update[name], lists[name] = values[-1] if values else None, values
+        update = {name: value for name, value in update.items() if self._state.get(name) != value}
+        self._state = accumulate(self._state, update)
+        asked = (s.mention.value for s in turn.said.values() if self._slots[s.slot].role == "request")
+        return TurnPrediction(
+            update,
+            dict(self._state),
+            [said.mention for said in turn.said.values()],
+            list(dict.fromkeys(asked)),
+            {name: values for name, values in lists.items() if len(set(values)) > 1},
+        )
+
+    def _apply(self, event: Event, turn: _Turn, given: dict[int, list[str]]) -> None:
+        """Add an event's value to those that the turn gives its slot. An empty list clears the slot."""
+        slot, source, index = event
+        readout = self._readout
+        if source == Source.USER and turn.said[index].mention.probability > readout.threshold:
+            self._state_or_deny(turn.said[index], given)
+        elif source == Source.OFFER and readout.offers:
+            given[slot].append(self._spellings[index])
+        elif source == Source.ANY and readout.negation:
+            given[slot].append(ANY)
+        elif (
+            source == Source.SLOT
+            and readout.references
+            and (values := given.get(index, self._held.get(index)))
+        ):
+            given[slot].append(values[-1])
+
+    def _state_or_deny(self, said: _Said, given: dict[int, list[str]]) -> None:
+        value, slot = self._spellings[said.key], said.slot
+        if said.stance not in (Stance.DOES_WITHOUT, Stance.RULES_OUT) or not self._readout.negation:
+            given[slot].append(value)
+        elif said.stance == Stance.DOES_WITHOUT and self._slots[slot].is_flag:
+            given[slot].append(NO)
+        else:
+            # "Remove the vanilla" takes back "vanilla syrup" too.
+            held = given.get(slot) or self._held.get(slot, [])
+            if (rest := [other for other in held if f" {value} " not in f" {other} "]) != held:
+                given[slot] = rest
+
+
+class _LiveDialogue:
+    """One dialogue's memory. Calling it takes the next exchange."""
+
+    def __init__(self, reader: StateReader, indexer: Indexer, predictor: Predictor) -> None:
+        self._reader, self._indexer, self._predictor = reader, indexer, predictor
+        self._follower, self._carried = Follower(reader.featurizer.lexicon), predictor.start(1)
+        self._write = _Writer(reader.schema, reader.readout)
+        self._topics: Tensor | None = None
+
+    def __call__(self, exchange: Exchange) -> TurnPrediction:
+        heard = self._follower(exchange)
+        turns, terms = Turns.of(self._indexer([[heard]])), self._indexer.terms
+        self._topics = self._reader.model.topics.step(
+            self._topics, terms(heard.system.words), terms(heard.user.words)
+        )
+        posterior = self._predictor(turns, self._topics[None], self._carried)
+        return self._write(self._reader.in_words(turns, posterior, [exchange])[0])

@@ -1,0 +1,161 @@
+"""The slot table of DSI-State. The model has found the slots, and this describes them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from typing import cast
+
+import pandas as pd
+import torch
+
+from dsi_pyro.core.lattice import Form, Turns
+from dsi_pyro.features.dataset import Features
+from dsi_pyro.features.spans.featurizer import SpanFeaturizer
+from dsi_pyro.features.spans.values import span_values
+from dsi_pyro.models.state.background import shares
+from dsi_pyro.models.state.model import StateModel
+from dsi_pyro.models.state.slots import NO_SEED
+from dsi_pyro.states.schema import ROLE_ORDER, Decision, Role, Schema, Slot
+from dsi_pyro.states.settings import ReadOut
+from dsi_pyro.states.suggestions import distinct_names
+
+SAMPLE_TURNS = 60_000
+STORED_VALUES, STORED_CUES, EXAMPLE_LENGTH = 30, 6, 200
+FLAG_SHARE = 0.7
+"""A slot that is one word this often is a flag: the user either wants the thing, or doesn't."""
+
+_ROLES: tuple[Role, ...] = ("slot", "request", "junk")
+_FORM_WORDS = {Form.TIME: "time", Form.DATE: "date", Form.ADDRESS: "address", Form.CODE: "code"}
+
+
+@torch.no_grad()
+def induce(model: StateModel, features: Features, readout: ReadOut) -> Schema:
+    """Describe and name the model's slots by their mentions in the corpus that it was fitted on."""
+    if len(chosen := features.corpus.choose(SAMPLE_TURNS)) < len(features.corpus):
+        features = features.select(chosen)
+    featurizer, inventory = cast(SpanFeaturizer, features.featurizer), model.slots.inventory
+    mentions, domains = _mentions(model, features), _topic_names(model, featurizer)
+    by_slot, cues = dict(iter(mentions.groupby("slot"))), _cues(model, featurizer)
+    slots, seeded = [], {}
+    rows = zip(*(column.tolist() for column in inventory[:4]), strict=True)
+    for number, (topic, role, seed, log_odds) in enumerate(rows):
+        own, place = by_slot.get(number, mentions[:0]), number - int((inventory.slot_topic < topic).sum())
+        slot = Slot(
+            id=f"d{topic}s{place}" if len(domains) > 1 else f"s{place}",
+            domain=topic,
+            clusters=[(topic, number)],
+            reply_clusters=[],
+            role=_ROLES[role] if readout.junk else "slot",
+            evidence=round(float(torch.tensor(log_odds).sigmoid()), 3),
+            count=len(own),
+            values=_values(own, featurizer),
+            example=_example(own, featurizer),
+            cues=cues[number],
+            is_flag=_is_flag(own),
+        )
+        slots.append(slot)
+        if seed != NO_SEED:
+            name = model.spec.seeds[seed].name
+            seeded[slot.id] = Decision(name=name if len(domains) == 1 else f"{domains[topic]}-{name}")
+    named = [slot for slot in slots if slot.role == "slot" and slot.count]
+    options = [_names(slot, by_slot[slot.clusters[0][1]], domains[slot.domain]) for slot in named]
+    names = dict(zip((s.id for s in named), distinct_names(options, [s.count for s in named]), strict=True))
+    slots = [replace(slot, suggestion=names.get(slot.id, "")) for slot in slots]
+    slots.sort(key=lambda slot: (ROLE_ORDER[slot.role], -slot.evidence * slot.count))
+    return Schema(slots, domains, [{} for _ in domains], decisions=seeded)
+
+
+def _mentions(model: StateModel, features: Features) -> pd.DataFrame:
+    """Return a row for each of the users' mentions in the mode."""
+    featurizer, frames, first_dialogue = cast(SpanFeaturizer, features.featurizer), [], 0
+    predictor, words = model.predictor(), featurizer.words
+    for dialogues, shard in features.shards():
+        if shard.batch.turns:
+            turns, texts = Turns.of(shard.batch), [e.user for d in dialogues for e in d.exchanges()]
+            mentions = predictor(turns, model.topics.filtered(shard.batch)).mentions
+            said = turns.user.take(mentions.span[mentions.chosen])
+            spans, first = said.spans, said.edges()[0]
+            word_class = model.background.word_class[said.words.word[first]]
+            columns = {
+                "slot": mentions.slot[mentions.chosen].numpy(),
+                "dialogue": first_dialogue + shard.batch.turn_dialogue[spans.turn].numpy(),
+                "value": span_values(spans, texts, featurizer),
+                "text": [texts[turn] for turn in spans.turn.tolist()],
+                "end": spans.characters[:, 1].numpy(),
+                "form": word_class.masked_fill(word_class >= len(Form), 0).numpy(),
+                "left": [words[word] for word in said.words.left[first].tolist()],
+                "governor": [words[word] for word in said.words.before[first, 2].tolist()],
+            }
+            frames.append(pd.DataFrame(columns))
+        first_dialogue += len(dialogues)
+    return pd.concat(frames, ignore_index=True)
+
+
+def _values(mentions: pd.DataFrame, featurizer: SpanFeaturizer) -> dict[str, int]:
+    """Count a slot's commonest values. A rare one, or an identifier, counts under its shape."""
+    counts = Counter[str]()
+    for value, dialogue in mentions.groupby("value").dialogue:
+        counts[featurizer.masker.value(str(value), dialogue.nunique())] += len(dialogue)
+    return dict(counts.most_common(STORED_VALUES))
+
+
+def _example(mentions: pd.DataFrame, featurizer: SpanFeaturizer) -> str:
+    if mentions.empty:
+        return ""
+    typical = mentions[mentions.value == mentions.value.mode()[0]].iloc[0]
+    return featurizer.masker.message(typical.text)[max(0, typical.end - EXAMPLE_LENGTH) :][:EXAMPLE_LENGTH]
+
+
+def _is_flag(mentions: pd.DataFrame) -> bool:
+    commonest = mentions.value[mentions.form == 0].value_counts().to_numpy()[:1].sum()
+    return bool(len(mentions) and commonest >= FLAG_SHARE * len(mentions))
+
+
+def _topic_names(model: StateModel, featurizer: SpanFeaturizer) -> list[str]:
+    """Name each topic by a word that both speakers use often there, and seldom elsewhere."""
+    background, terms = model.background, featurizer.lexicon.term_index
+    by_user = shares(background.words) * background.is_ordinary
+    term = torch.tensor([terms.get(word, 0) for word in featurizer.words])
+    by_both = model.topics.topic_words.value[:, term] * (term > 0)
+    score = (by_user * by_both).sqrt() * shares(by_user.T).T ** 2
+    names: dict[int, str] = {}
+    for cell in score.flatten().argsort(descending=True, stable=True)[: int((score > 0).sum())].tolist():
+        topic, word = divmod(cell, score.shape[1])
+        if topic not in names and featurizer.words[word] not in names.values():
+            names[topic] = featurizer.words[word]
+    return [names.get(topic, f"domain {topic}") for topic in range(len(score))]
+
+
+def _cues(model: StateModel, featurizer: SpanFeaturizer) -> list[list[str]]:
+    """List the words that name each slot: of those that do, the commonest in its questions and beside it."""
+    evidence, cues = model.evidence(), []
+    for number, own in enumerate(evidence.topics):
+        if len(own.slots):
+            usual = model.background.contexts[:, number].mean(0)[:, None]
+            is_value = evidence.tables["slot_strings"][own.slots].amax(0)
+            strings = torch.tensor([featurizer.lexicon.string_index.get(w, 0) for w in featurizer.words])
+            naming = (own.cues + model.spec.cue_log_odds > 0) & (own.cues == own.cues.amax(1, keepdim=True))
+            naming &= ((is_value[strings] < 0.02) | (strings == 0))[: len(naming), None]
+            best = (own.cues.exp() * usual * naming).topk(min(STORED_CUES, len(naming)), dim=0)
+            for words, scores in zip(best.indices.T, best.values.T, strict=True):
+                cues.append([featurizer.words[word] for word in words[scores > 0].tolist()])
+    return cues
+
+
+def _names(slot: Slot, mentions: pd.DataFrame, domain: str) -> list[str]:
+    """Return ever longer names for a slot, so that two slots can be told apart."""
+    form, cues = Form(int(mentions.form.mode()[0])), [cue for cue in slot.cues if cue != domain]
+    if slot.is_flag:
+        head = next(iter(slot.values))
+    elif form in (Form.TIME, Form.DATE) or not cues:
+        head = _FORM_WORDS.get(form, "number" if form > Form.RARE else "value")
+    else:
+        head = cues[0]
+    names = [head]
+    for column in ("governor", "left"):
+        words = mentions[column].value_counts(normalize=True)
+        word = str(words.index[0])
+        if words.iloc[0] >= 0.25 and word.isalpha() and word not in (domain, *names[-1].split()):
+            names.append(f"{names[-1]} {word}")
+    return [name if name == domain else f"{domain} {name}" for name in names]
