@@ -19,8 +19,7 @@ from .diagnostics import write_report as write_report
 from .evaluation import evaluate as evaluate
 from .evaluation.gold_review import name_from_gold as name_from_gold
 from .features.dataset import Features as Features
-from .features.featurizer import featurize as featurize
-from .features.spans.featurizer import SpanFeaturizer as SpanFeaturizer
+from .fitting.featurizing import featurize as featurize
 from .fitting.fit import Fit as Fit
 from .fitting.fit import fit as fit
 from .fitting.loading import load as load

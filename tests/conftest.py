@@ -25,14 +25,19 @@ def feature_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def features():
-    """The synthetic sample's features."""
+    """The synthetic sample's candidates."""
     return dsi.featurize(dsi.sample())
 
 
 @pytest.fixture(scope="session")
+def state_fit():
+    """The default fit of the synthetic sample. Many tests share it and those below: change only a copy."""
+    return dsi.fit(dsi.sample())
+
+
+@pytest.fixture(scope="session")
 def hmm_fit(features):
-    """Shared by many tests: change only a copy."""
-    return dsi.fit(features, training=dsi.Training(steps=30))
+    return dsi.fit(features, dsi.DSIHMM(), training=dsi.Training(steps=30))
 
 
 @pytest.fixture(scope="session")

@@ -69,11 +69,10 @@ def fit(
 
     from dsi_pyro.cli.recipe import PAPER_FEATURES, Recipe, choose_recipe
     from dsi_pyro.features.cache import digest
-    from dsi_pyro.features.featurizer import featurize
     from dsi_pyro.fitting import fit as fitting
+    from dsi_pyro.fitting.featurizing import featurize
     from dsi_pyro.fitting.loading import load
     from dsi_pyro.inference import Training
-    from dsi_pyro.states.readers import featurizer_for
 
     start = load(start_from, encoder=encoder) if start_from else None
     started = Recipe(start.model.spec, Training(), start.readout) if start else None
@@ -84,8 +83,7 @@ def fit(
     given = {"language": language, "extractor": extractor, "layers": layers, "dimensions": dimensions}
     given["encoder"] = encoder
     settings |= (PAPER_FEATURES if paper else {}) | {name: x for name, x in given.items() if x is not None}
-    kind = featurizer_for(spec)
-    features = featurize(corpus, cache=cache, device=device, scheduler=scheduler, featurizer=kind, **settings)
+    features = featurize(corpus, spec, cache=cache, device=device, scheduler=scheduler, **settings)
 
     # Named after the fit, so that a changed command starts afresh and the old one can still carry on.
     weights = [x.sum().item() for x in start.model.state_dict().values()] if start else None

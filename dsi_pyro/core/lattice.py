@@ -261,7 +261,7 @@ class Turns(NamedTuple):
         """Name the tables of a batch."""
         tables = batch.tables
         if "user_spans" not in tables:
-            raise DSIError("DSI-State needs span features: make them with fit.transform, or SpanFeaturizer")
+            raise DSIError("DSI-State needs span features: use fit.transform, or featurize(corpus, model)")
         user, system = (
             Lattice(Words.of(tables[f"{who}_words"]), Spans.of(tables[f"{who}_spans"]))
             for who in ("user", "system")

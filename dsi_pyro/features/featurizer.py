@@ -15,86 +15,25 @@ from dsi_pyro.core.cluster import Scheduler, connected
 from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.features.cache import Entry, cached, digest
+from dsi_pyro.features.cache import Entry, digest
 from dsi_pyro.features.candidates import Kind
-from dsi_pyro.features.dataset import Features, Split
+from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.embedding import Projection, pool_replies, pool_users
 from dsi_pyro.features.passages import analyse
 from dsi_pyro.features.phrases import Phrasebook
-from dsi_pyro.features.pipeline import cache_key_text, make_parts
+from dsi_pyro.features.pipeline import make_parts
 from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.features.shards import Shard, Spans, index_passages
 from dsi_pyro.features.vocabulary import Vocabulary
 from dsi_pyro.text.encoder import Encoder, load_encoder
 from dsi_pyro.text.languages import Language, load_language
-from dsi_pyro.text.languages.identification import check_language, identify_language
+from dsi_pyro.text.languages.identification import check_language
 from dsi_pyro.text.private import Masker
 
-MIN_DIALOGUES = 20
 MIN_CANDIDATES = 50
 # How many user turns each thing is learned from, at most.
-PHRASE_TURNS = 30_000
 VOCABULARY_TURNS = 15_000
 PROJECTION_TURNS = 3_000
-
-
-def featurize(
-    corpus: Corpus,
-    *,
-    cache: bool = True,
-    progress: bool = True,
-    device: Device = None,
-    scheduler: Scheduler = None,
-    featurizer: type[Featurizer] | None = None,
-    **settings: Any,
-) -> Features[Featurizer]:
-    """Turn a corpus into features to fit on. Gold labels play no part.
-
-    Parameters
-    ----------
-    corpus : Corpus
-    cache : bool
-        Keep the result on disk, so that the same text and settings never run the encoder again.
-        Without it, all features are held in memory.
-    progress : bool
-        Show a progress bar.
-    device : str or torch.device, optional
-        Where the encoder runs, now and for the text that a fit of these features reads. By default, on a
-        GPU if there is one.
-    scheduler : str or distributed.Client, optional
-        A Dask scheduler, whose workers then encode the shards.
-    featurizer : subclass of Featurizer, optional
-        For a model that has features of its own.
-    **settings
-        The fields of `FeatureSettings`: ``language``, ``extractor``, ``encoder``, ``layers``, ``dimensions``.
-        With no ``language``, it is the one that most of the users write in.
-
-    Raises
-    ------
-    DSIError
-        If the corpus is too small, or is mostly in another language than the one given.
-    """
-    corpus = Corpus.of(corpus)
-    if len(corpus) < MIN_DIALOGUES:
-        raise DSIError(f"a fit needs at least {MIN_DIALOGUES} dialogues, and the corpus has {len(corpus)}")
-    split = Split.of(len(corpus))
-    sample = corpus.sample(PHRASE_TURNS, split.training.tolist())
-    if settings.get("language") is None:
-        settings["language"] = identify_language(sample)
-    chosen = FeatureSettings(**settings)
-    check_language(sample, load_language(chosen.language))
-
-    kind = featurizer or Featurizer
-
-    def learn() -> Entry:
-        return kind.learn(sample, chosen, device).to_entry()
-
-    with connected(scheduler) as client:  # first, so that a wrong address costs no work
-        weights = _encoder(chosen, device).fingerprint
-        key = digest(kind.__qualname__, asdict(chosen), weights, cache_key_text(sample))
-        entry = cached(key, learn) if cache else learn()
-        learned = replace(kind.from_entry(*entry), device=device)
-        return Features(learned, corpus, list(make_parts(learned, corpus, cache, progress, client)), split)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -131,7 +70,7 @@ class Featurizer:
     @without_collection()
     def learn(cls, corpus: Corpus, settings: FeatureSettings, device: Device = None) -> Featurizer:
         """Learn from the text of these dialogues."""
-        encoder, said = _encoder(settings, device), [[turn.text for turn in d.turns] for d in corpus]
+        encoder, said = encoder_for(settings, device), [[turn.text for turn in d.turns] for d in corpus]
         phrasebook = Phrasebook.learn(said, load_language(settings.language))
         sample = corpus.sample(VOCABULARY_TURNS)
         user, replies = analyse(sample, phrasebook, settings.extractor)
@@ -173,7 +112,7 @@ class Featurizer:
     @property
     def encoder(self) -> Encoder:
         """The encoder, which is loaded when it is first needed."""
-        encoder = _encoder(self.settings, self.device)
+        encoder = encoder_for(self.settings, self.device)
         if encoder.fingerprint != self.encoder_fingerprint:
             revision = f" (revision {self.encoder_revision})" if self.encoder_revision else ""
             raise DSIError(
@@ -255,5 +194,6 @@ class Featurizer:
         return f"Featurizer({self.settings}, {self.sizes})"
 
 
-def _encoder(settings: FeatureSettings, device: Device) -> Encoder:
+def encoder_for(settings: FeatureSettings, device: Device) -> Encoder:
+    """Return the encoder that these settings name."""
     return load_encoder(str(settings.encoder), settings.layers, choose_device(device))

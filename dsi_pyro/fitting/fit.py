@@ -20,7 +20,8 @@ from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.corpus.seen import signatures
 from dsi_pyro.features.cache import entry_path
 from dsi_pyro.features.dataset import Features
-from dsi_pyro.features.featurizer import Featurizer, featurize
+from dsi_pyro.features.featurizer import Featurizer
+from dsi_pyro.fitting.featurizing import featurize, require_spec
 from dsi_pyro.fitting.saving import to_run
 from dsi_pyro.inference import History, Training, elbo_terms, start_model, train
 from dsi_pyro.models import DSIState, ModelSpec, SlotModel
@@ -63,8 +64,8 @@ def fit(
     Parameters
     ----------
     data : Features or Corpus
-        From `featurize`. A corpus is featurised with the default settings. Features of another kind than
-        the model's are made again, with their settings.
+        A corpus is featurised with the default settings. For others, pass ``featurize(corpus, model, ...)``.
+        Features that were made for another kind of model are made again, with their settings.
     model : ModelSpec, optional
         `DSIState` (the default), `DSIHMM`, `DSIGM`, `DSIBase` or a model of your own, with its priors.
     seed : int
@@ -88,8 +89,7 @@ def fit(
         A Dask scheduler, whose workers featurise a corpus.
     """
     spec = DSIState() if model is None else model
-    if not isinstance(spec, ModelSpec):
-        raise DSIError(f"the model must be an object such as DSIState() or DSIHMM(), not {spec!r}")
+    require_spec(spec)
     if restarts < 1:
         raise DSIError(f"restarts must be 1 or more, not {restarts}")
     features = _features_for(spec, data, progress is not False, device, scheduler)
@@ -372,12 +372,11 @@ class Fit:
 def _features_for(
     spec: ModelSpec, data: Features | Corpus, progress: bool, device: Device, scheduler: Scheduler
 ) -> Features:
-    kind = featurizer_for(spec)
-    make = partial(featurize, progress=progress, scheduler=scheduler, featurizer=kind)
+    make = partial(featurize, model=spec, progress=progress, scheduler=scheduler)
     if not isinstance(data, Features):
         return make(data, device=device)
     given = data.featurizer
-    if type(given) is kind:
+    if type(given) is featurizer_for(spec):
         return data
     # Features that were kept off the disk must not reach it in another form.
     cache = all(entry_path(part.key).is_file() for part in data.parts)

@@ -84,7 +84,7 @@ class DSIState(StateSettings, stored_as="DSIState"):
     def build(self, sizes: Sizes) -> StateModel:
         """Return a model with no slots yet."""
         if not isinstance(sizes, SpanSizes):
-            raise DSIError("DSI-State needs span features: use featurize(corpus, featurizer=SpanFeaturizer)")
+            raise DSIError("DSI-State needs span features: use featurize(corpus, DSIState())")
         return StateModel(self, sizes)
 
 

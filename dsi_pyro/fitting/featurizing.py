@@ -1,0 +1,90 @@
+"""`featurize`: the features that a model is fitted on."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, replace
+from typing import Any
+
+from dsi_pyro.core.cluster import Scheduler, connected
+from dsi_pyro.core.devices import Device
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.features.cache import Entry, cached, digest
+from dsi_pyro.features.dataset import Features, Split
+from dsi_pyro.features.featurizer import Featurizer, encoder_for
+from dsi_pyro.features.pipeline import cache_key_text, make_parts
+from dsi_pyro.features.settings import FeatureSettings
+from dsi_pyro.models import ModelSpec
+from dsi_pyro.states.readers import featurizer_for
+from dsi_pyro.text.languages import load_language
+from dsi_pyro.text.languages.identification import check_language, identify_language
+
+MIN_DIALOGUES = 20
+PHRASE_TURNS = 30_000
+"""A featurizer learns from this many user turns at most."""
+
+
+def featurize(
+    corpus: Corpus,
+    model: ModelSpec | None = None,
+    *,
+    cache: bool = True,
+    progress: bool = True,
+    device: Device = None,
+    scheduler: Scheduler = None,
+    **settings: Any,
+) -> Features[Featurizer]:
+    """Turn a corpus into features to fit on. Gold labels play no part.
+
+    Parameters
+    ----------
+    corpus : Corpus
+    model : ModelSpec, optional
+        The model that they are for. Only its class matters. With none, they are the candidates of DSI-HMM,
+        DSI-GM and DSI-base. DSI-State has features of its own.
+    cache : bool
+        Keep the result on disk, so that the same text and settings never run the encoder again.
+        Without it, all features are held in memory.
+    progress : bool
+        Show a progress bar.
+    device : str or torch.device, optional
+        Where the encoder runs, now and for the text that a fit of these features reads. By default, on a
+        GPU if there is one.
+    scheduler : str or distributed.Client, optional
+        A Dask scheduler, whose workers then encode the shards.
+    **settings
+        The fields of `FeatureSettings`: ``language``, ``extractor``, ``encoder``, ``layers``, ``dimensions``.
+        With no ``language``, it is the one that most of the users write in.
+
+    Raises
+    ------
+    DSIError
+        If the corpus is too small, or is mostly in another language than the one given.
+    """
+    if model is not None:
+        require_spec(model)
+    corpus, kind = Corpus.of(corpus), Featurizer if model is None else featurizer_for(model)
+    if len(corpus) < MIN_DIALOGUES:
+        raise DSIError(f"a fit needs at least {MIN_DIALOGUES} dialogues, and the corpus has {len(corpus)}")
+    split = Split.of(len(corpus))
+    sample = corpus.sample(PHRASE_TURNS, split.training.tolist())
+    if settings.get("language") is None:
+        settings["language"] = identify_language(sample)
+    chosen = FeatureSettings(**settings)
+    check_language(sample, load_language(chosen.language))
+
+    def learn() -> Entry:
+        return kind.learn(sample, chosen, device).to_entry()
+
+    with connected(scheduler) as client:  # first, so that a wrong address costs no work
+        weights = encoder_for(chosen, device).fingerprint
+        key = digest(kind.__qualname__, asdict(chosen), weights, cache_key_text(sample))
+        entry = cached(key, learn) if cache else learn()
+        learned = replace(kind.from_entry(*entry), device=device)
+        return Features(learned, corpus, list(make_parts(learned, corpus, cache, progress, client)), split)
+
+
+def require_spec(model: object) -> None:
+    """Refuse anything but a model's spec, such as its class or its name."""
+    if not isinstance(model, ModelSpec):
+        raise DSIError(f"the model must be an object such as DSIState() or DSIHMM(), not {model!r}")
