@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
+from itertools import islice, pairwise
 
 import torch
 from scipy.sparse import csr_matrix
@@ -13,8 +13,10 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.corpus.dialogue import Corpus, Dialogue
+from dsi_pyro.downstream.common.identifiers import identifier_spans
 from dsi_pyro.downstream.common.replies import tokenize
+from dsi_pyro.text.private import MIN_DIALOGUES, with_shapes
 
 MIN_COUNT = 5
 MAX_TERMS = 10_000
@@ -59,12 +61,29 @@ class BagEmbedding(nn.Module):
 
 
 def common_terms(corpus: Corpus) -> list[str]:
-    """Return the frequent words and word pairs. The term ``user``, which every exchange has, always stays."""
-    counts = Counter(term for text in _texts(corpus) for term in _terms(text))
-    return [term for term, count in counts.most_common(MAX_TERMS) if count >= MIN_COUNT or term == "user"]
+    """Return the frequent words and word pairs that enough dialogues use outside identifiers.
+
+    The term ``user``, which every exchange has, always stays.
+    """
+    counts, dialogues = Counter[str](), Counter[str]()
+    for dialogue in corpus:
+        terms = [term for said in _texts([dialogue]) for term in _public_terms(said)]
+        counts.update(terms)
+        dialogues.update(set(terms))
+    public = (term for term, n in counts.most_common() if n >= MIN_COUNT and dialogues[term] >= MIN_DIALOGUES)
+    return list(dict.fromkeys([*islice(public, MAX_TERMS), "user"]))
 
 
-def _texts(corpus: Corpus) -> list[tuple[str, str]]:
+def _public_terms(said: tuple[str, str]) -> list[str]:
+    """Leave out the terms that masking an identifier changes. No digit counts, since terms have only 0."""
+    speaker, text = said
+    if not (spans := identifier_spans(text)):
+        return _terms(said)
+    public = set(_terms((speaker, with_shapes(text, spans).replace("#", "0"))))
+    return [term for term in _terms(said) if term in public]
+
+
+def _texts(corpus: Iterable[Dialogue]) -> list[tuple[str, str]]:
     return [said for d in corpus for exchange in d.exchanges() for said in exchange._asdict().items()]
 
 

@@ -8,17 +8,23 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from dsi_pyro.downstream.common.replies import Reply, slot_of
+from dsi_pyro.downstream.common.replies import Replies, Reply, slot_of
 from dsi_pyro.downstream.responses.network import END, MAX_TOKENS, UNKNOWN
+from dsi_pyro.text.private import widely_used
 
-MIN_COUNT = 3
 MAX_WORDS = 5_000
 
 
-def vocabulary_of(replies: Sequence[Reply]) -> list[str]:
-    """List every placeholder and the common tokens, after a place for `END` and one for `UNKNOWN`."""
-    counts = Counter(token for reply in replies for token in reply.tokens or ())
-    common = {token for token, count in counts.most_common(MAX_WORDS) if count >= MIN_COUNT}
+def vocabulary_of(replies: Replies) -> list[str]:
+    """List every placeholder and the tokens that enough dialogues use, after places for `END` and `UNKNOWN`.
+
+    Only replies with acts count.
+    """
+    said = [
+        [token for reply in own if reply.acts is not None for token in reply.tokens or ()] for own in replies
+    ]
+    counts = Counter(token for tokens in said for token in tokens)
+    common = widely_used(said).intersection(token for token, _ in counts.most_common(MAX_WORDS))
     return ["", "", *(token for token in counts if token in common or slot_of(token) is not None)]
 
 

@@ -12,6 +12,7 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.downstream.common.act_graph import Acts
+from dsi_pyro.downstream.common.identifiers import masked_tokens
 from dsi_pyro.downstream.common.replies import (
     Replies,
     Reply,
@@ -27,6 +28,7 @@ from dsi_pyro.downstream.responses.network import ResponseNetwork
 from dsi_pyro.downstream.responses.run_format import RESPONSE_GENERATOR
 from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.store import read_run, write_run
+from dsi_pyro.text.private import without_identifiers
 
 CHUNK_TURNS = 256
 
@@ -80,7 +82,7 @@ class ResponseGenerator:
             context = network.context(network.exchange(bags, torch.tensor(turns)))
             responses = network.decoder.write(self.graph.switches(acts).to(context.device), context)
             for pair, response in zip(part, responses, strict=True):
-                written[pair] = tuple(self.vocabulary[i] for i in response)
+                written[pair] = masked_tokens(self.vocabulary[i] for i in response)
         return [
             by_dialogue(corpus, (Reply(pair[1], written.get(pair)) for pair in pairs)) for pairs in chosen
         ]
@@ -90,7 +92,7 @@ class ResponseGenerator:
         data = {
             "graph": self.graph,
             "terms": self.network.exchange.terms,
-            "vocabulary": self.vocabulary,
+            "vocabulary": list(map(without_identifiers, self.vocabulary)),  # version 1 learned some
             "settings": asdict(self.settings),
             "learned": sorted(self.learned),
         }

@@ -17,7 +17,8 @@ from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.corpus.seen import signatures
 from dsi_pyro.downstream.common.act_graph import Acts
 from dsi_pyro.downstream.common.bags import common_terms
-from dsi_pyro.downstream.common.replies import gold_replies, require_spans
+from dsi_pyro.downstream.common.identifiers import with_identifier_spans
+from dsi_pyro.downstream.common.replies import by_dialogue, gold_replies, require_spans
 from dsi_pyro.downstream.common.reply_training import Settings, train_on_turns
 from dsi_pyro.downstream.responses.data import numbered, vocabulary_of
 from dsi_pyro.downstream.responses.model import ResponseGenerator
@@ -38,6 +39,8 @@ def train_responses(
 ) -> ResponseGenerator:
     """Train a response generator on the replies that have acts and spans. It reads no state.
 
+    An identifier that no span covers is learned as the placeholder ``[identifier]``.
+
     Parameters
     ----------
     corpus : Corpus
@@ -49,11 +52,12 @@ def train_responses(
     DSIError
         If the corpus has no acts or no spans.
     """
-    chosen, place, replies = replace(DEFAULTS, **settings), choose_device(device), gold_replies(corpus)
-    require_spans(replies, "training")
+    chosen, place = replace(DEFAULTS, **settings), choose_device(device)
+    require_spans(gold_replies(corpus), "training")
+    replies = gold_replies(with_identifier_spans(corpus))
     labelled = [t for t, reply in enumerate(replies) if reply.acts is not None and reply.tokens]
     acts = [reply.acts or Acts() for reply in replies]
-    graph, vocabulary = Acts.union(acts), vocabulary_of([replies[t] for t in labelled])
+    graph, vocabulary = Acts.union(acts), vocabulary_of(by_dialogue(corpus, replies))
     switches, targets = graph.switches(acts), numbered(replies, vocabulary)
     lengths = torch.tensor([len(target) for target in targets])
     with seeded(seed):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
@@ -11,7 +12,9 @@ from torch import Tensor
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
+from dsi_pyro.downstream.common.identifiers import identifier_spans
 from dsi_pyro.states.predictions import DialoguePrediction
+from dsi_pyro.text.private import Masker, widely_used
 
 if TYPE_CHECKING:
     from dsi_pyro.fitting.fit import Fit
@@ -84,6 +87,21 @@ def values_in(labelled: Iterable[Labelled]) -> Ontology:
             for slot, value in state.items():
                 found.setdefault(slot, {})[value] = None
     return {slot: tuple(values) for slot, values in found.items()}
+
+
+def widely_used_values(labelled: Iterable[Labelled]) -> set[str]:
+    """Return the values that enough dialogues' states have, and that are no identifiers."""
+    common = widely_used(chain.from_iterable(values_in([dialogue]).values()) for dialogue in labelled)
+    return {value for value in common if not identifier_spans(value)}
+
+
+def without_rare(ontology: Ontology, masker: Masker, kept: Ontology) -> Ontology:
+    """Return an ontology with only the values that the masker shows, or that are in `kept`."""
+    known = set(chain.from_iterable(kept.values()))
+    return {
+        slot: tuple(value for value in values if value in known or masker.value(value) == value)
+        for slot, values in ontology.items()
+    }
 
 
 def targets_of(labelled: Sequence[Labelled], ontology: Ontology) -> list[Tensor]:

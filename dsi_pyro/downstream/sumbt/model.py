@@ -19,6 +19,7 @@ from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
 from dsi_pyro.corpus.report import listing
 from dsi_pyro.corpus.seen import require_unseen
+from dsi_pyro.downstream.common.identifiers import identifier_spans
 from dsi_pyro.downstream.common.storage import (
     restore_network,
     restore_weights,
@@ -38,6 +39,8 @@ from dsi_pyro.runs.store import read_run, write_run
 from dsi_pyro.runs.tensors import to_tensors
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction, Update
 from dsi_pyro.text.encoder import load_encoder
+from dsi_pyro.text.languages import load_language
+from dsi_pyro.text.private import Masker
 
 DIALOGUES_PER_CHUNK, TURNS_PER_BATCH = 256, 200
 
@@ -59,6 +62,10 @@ class BeliefTracker:
         The `signatures` of the dialogues whose gold or induced states it was trained on.
     gold_names : bool
         Whether it was trained on gold states, and so has their slots' names.
+    copying : frozenset of str
+        The slots that can also take any identifier that the dialogue has had so far.
+    masker : Masker, optional
+        What a plot may show of a text. A version 1 run has none, and its plots mask only identifiers.
     """
 
     space: TokenSpace
@@ -67,6 +74,8 @@ class BeliefTracker:
     ontology: Ontology = field(default_factory=dict)
     learned: frozenset[str] = frozenset()
     gold_names: bool = False
+    copying: frozenset[str] = frozenset()
+    masker: Masker | None = None
 
     def with_values(self, values: Mapping[str, Iterable[str]]) -> BeliefTracker:
         """Return this tracker with more slots or values, as in ``{"day": ["today"]}``.
@@ -83,7 +92,17 @@ class BeliefTracker:
             if not added or not all(isinstance(text, str) for text in [slot, *added]):
                 raise DSIError(f"the slot {slot!r} needs at least one value, and all must be text")
             ontology[slot] = tuple(dict.fromkeys([*ontology.get(slot, ()), *added]))
-        return replace(self, ontology=ontology)
+        copying = frozenset(names.get(_query(slot).casefold(), slot) for slot in self.copying)
+        return replace(self, ontology=ontology, copying=copying)
+
+    def without_identifiers(self) -> BeliefTracker:
+        """Return this tracker with no identifier in its ontology. The slots that had any copy them."""
+        ontology = {
+            slot: tuple(value for value in values if not identifier_spans(value))
+            for slot, values in self.ontology.items()
+        }
+        copying = {slot for slot, values in ontology.items() if values != self.ontology[slot]}
+        return replace(self, ontology=ontology, copying=self.copying | copying)
 
     @cached_property
     def name_vectors(self) -> Tensor:
@@ -145,11 +164,14 @@ class BeliefTracker:
         return Evaluation(score(gold, self.predict(gold), naming), {})
 
     @torch.no_grad()
-    def attention(self, exchange: Exchange) -> pd.DataFrame:
-        """Return the weights: a row for each slot and head, and a column for each speaker's token."""
+    def attention(self, exchange: Exchange, labels: Exchange | None = None) -> pd.DataFrame:
+        """Return the weights: a row for each slot and head, and a column for each speaker's token.
+
+        The columns take their text from `labels`, such as the exchange as it is masked, if that is given.
+        """
         batch = self.space.batch([[exchange]], self.tuned)
         weights = self.network.attention(batch, self.name_vectors).flatten(0, 1).cpu().numpy()
-        text, offsets = text_of(exchange), self.space.tokens([exchange])[0].offsets
+        text, offsets = text_of(labels or exchange), self.space.tokens([exchange])[0].offsets
         tokens = [text[start:end] for start, end in offsets.tolist()]
         speakers = ["user" if speaker else "system" for speaker in batch.speakers.tolist()]
         rows = pd.MultiIndex.from_product([list(self.ontology), range(HEADS)], names=["slot", "head"])
@@ -159,11 +181,13 @@ class BeliefTracker:
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write a run, which `load_tracker` reads. The arguments are those of `Fit.save`."""
-        encoder = self.space.encoder
+        encoder, masker, shared = self.space.encoder, self.masker, self.without_identifiers()
         data = {
             "encoder": {"name": encoder.name, "layers": encoder.layers, "fingerprint": encoder.fingerprint},
             "tuned": self.tuned is not None,
-            "ontology": self.ontology,
+            "ontology": shared.ontology,
+            "copying": sorted(shared.copying),
+            "public": masker and {"language": masker.language.code, **masker.to_json()},
             "learned": sorted(self.learned),
             "gold_names": self.gold_names,
         }
@@ -183,19 +207,42 @@ class BeliefTracker:
     @torch.no_grad()
     def _track(self, dialogues: list[list[Exchange]]) -> list[list[TurnPrediction]]:
         names = self.name_vectors.expand(len(dialogues), -1, -1)
-        outputs = self.network(self.space.batch(dialogues, self.tuned), names).unbind(1)
-        best = [
-            self.network.logits(*pair).argmax(-1) for pair in zip(outputs, self.value_vectors, strict=True)
-        ]
+        outputs = self.network(self.space.batch(dialogues, self.tuned), names)
+        pairs = zip(outputs.unbind(1), self.value_vectors, strict=True)
+        nearest = [self.network.logits(*pair).max(-1) for pair in pairs]
+        logits, choices = (torch.stack(part, dim=1) for part in zip(*nearest, strict=True))  # (B, S, T)
         tracked = []
-        for exchanges, choices in zip(dialogues, torch.stack(best, dim=-1).tolist(), strict=True):
+        for row, exchanges in enumerate(dialogues):
+            copied = self._copies(exchanges, outputs[row], logits[row])
             turns: list[TurnPrediction] = []
-            for chosen in choices[: len(exchanges)]:
-                pairs = zip(self.ontology.items(), chosen, strict=True)
-                state = {slot: values[choice - 1] for (slot, values), choice in pairs if choice}
+            for chosen, copies in zip(choices[row].T.tolist(), copied, strict=False):
+                known = zip(self.ontology.items(), chosen, strict=True)
+                state = {slot: values[choice - 1] for (slot, values), choice in known if choice} | copies
                 turns.append(TurnPrediction(_changes(turns[-1].state if turns else {}, state), state))
             tracked.append(turns)
         return tracked
+
+    def _copies(self, exchanges: list[Exchange], outputs: Tensor, to_beat: Tensor) -> list[dict[str, str]]:
+        """Return, for each exchange, the slots that are nearer to an identifier than to anything else.
+
+        One dialogue's `outputs` have shape (S, T, D), and the ontology's best logits, `to_beat`, (S, T).
+        """
+        copies: list[dict[str, str]] = [{} for _ in exchanges]
+        first_said: dict[str, int] = {}
+        for turn, exchange in enumerate(exchanges if self.copying else ()):
+            for text in exchange:
+                for start, end in identifier_spans(text):
+                    first_said.setdefault(text[start:end], turn)
+        if not (values := list(first_said)):
+            return copies
+        unsaid = torch.tensor(list(first_said.values())) > torch.arange(outputs.shape[1])[:, None]
+        logits = self.network.logits(outputs, self.space.phrases(values))[..., 1:]
+        best, choices = logits.masked_fill(unsaid.to(logits.device), -torch.inf).max(-1)
+        slots = list(self.ontology)
+        for slot, turn in (best > to_beat)[:, : len(exchanges)].nonzero().tolist():
+            if slots[slot] in self.copying:
+                copies[turn][slots[slot]] = values[choices[slot, turn]]
+        return copies
 
 
 def load_tracker(path: PathLike, *, encoder: PathLike | None = None, device: Device = None) -> BeliefTracker:
@@ -236,7 +283,9 @@ def from_run(run: Run, *, encoder: PathLike | None = None, device: Device = None
     if tuned is not None:
         restore_weights(run, "tuned_encoder", trained_weights(tuned))
     ontology = {slot: tuple(values) for slot, values in data["ontology"].items()}
-    return BeliefTracker(space, network, tuned, ontology, frozenset(data["learned"]), data["gold_names"])
+    learned, copying, public = frozenset(data["learned"]), frozenset(data["copying"]), data["public"]
+    masker = Masker.from_json(public, load_language(public["language"])) if public else None
+    return BeliefTracker(space, network, tuned, ontology, learned, data["gold_names"], copying, masker)
 
 
 def _query(slot: str) -> str:

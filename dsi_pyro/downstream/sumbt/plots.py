@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.corpus.dialogue import Dialogue
+from dsi_pyro.corpus.dialogue import Dialogue, Exchange
 from dsi_pyro.corpus.report import listing
 from dsi_pyro.diagnostics.plots.style import (
     BLACK,
@@ -26,6 +26,7 @@ from dsi_pyro.diagnostics.plots.text import shorten, shorten_name
 from dsi_pyro.downstream.sumbt.curve import mean_accuracy
 from dsi_pyro.downstream.sumbt.model import BeliefTracker
 from dsi_pyro.downstream.sumbt.network import COPYING_HEADS, HEADS
+from dsi_pyro.text.private import without_identifiers
 
 SHOWN_SLOTS, SHOWN_TOKENS = 4, 60
 
@@ -40,7 +41,7 @@ def plot_attention(
 ) -> Axes:
     """Plot each head's attention over one exchange, for some slots. The user's tokens are in blue.
 
-    Of a long exchange, the 60 tokens with the most weight are shown.
+    Of a long exchange, the 60 tokens with the most weight are shown. Private text is masked.
 
     Parameters
     ----------
@@ -65,12 +66,16 @@ def plot_attention(
     )
     if unknown := [slot for slot in slots if slot not in tracker.ontology]:
         raise DSIError(f"the tracker has no slot {unknown[0]!r}: it has {listing(list(tracker.ontology))}")
-    table = tracker.attention(dialogue.exchanges()[turn]).loc[slots]
+    exchange = dialogue.exchanges()[turn]
+    masker = tracker.masker
+    masked = Exchange(*map(masker.message if masker else without_identifiers, exchange))
+    shown = masker.value if masker else without_identifiers
+    table = tracker.attention(exchange, labels=masked).loc[slots]
     table = table.iloc[:, sorted(table.to_numpy().max(0).argsort()[-SHOWN_TOKENS:])]
     speakers, tokens = zip(*table.columns, strict=True)
     rows = []
     for slot, head in table.index:
-        value = shorten(state[slot], 20) if slot in state else "(unset)"
+        value = shorten(shown(state[slot]), 20) if slot in state else "(unset)"
         title = "" if head else f"{shorten_name(slot, 26)} = {value}    "
         rows.append(f"{title}{'copy' if head < COPYING_HEADS else 'read'} {head}")
     ax = tall_canvas(ax, len(table), width=4 + 0.26 * len(tokens), margin=1.5)

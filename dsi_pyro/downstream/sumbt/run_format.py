@@ -26,7 +26,7 @@ def _to_version_2(run: Run) -> Run:
     }
     tuned = {name.removeprefix("tuned."): x for name, x in arrays.items() if name.startswith("tuned.")}
     gold_names = bool(run.documents["model"]["data"]["learned"])  # only gold dialogues were recorded
-    return with_signatures(run, gold_names=gold_names).with_tensors(
+    return with_signatures(run, gold_names=gold_names, copying=[], public=None).with_tensors(
         model=renamed(arrays, names),
         whitening={"mean": arrays["mean"], "axes": arrays["axes"]},
         **({"tuned_encoder": tuned} if tuned else {}),

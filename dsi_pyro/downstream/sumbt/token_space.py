@@ -53,6 +53,8 @@ class TokenSpace:
 
     def phrases(self, texts: Sequence[str]) -> Tensor:
         """Return the standardised mean of each text's frozen tokens, shape (len(texts), D)."""
+        if not texts:
+            return self.axes[:0]
         means = [
             vectors[offsets[:, 1] > 0].sum(0) / max(1, int(offsets[:, 1].count_nonzero()))
             for vectors, offsets in self._whitened(texts)

@@ -28,13 +28,17 @@ from dsi_pyro.downstream.sumbt.data import (
     reviewed_labels,
     targets_of,
     values_in,
+    widely_used_values,
+    without_rare,
 )
 from dsi_pyro.downstream.sumbt.model import BeliefTracker
 from dsi_pyro.downstream.sumbt.network import SUMBT
 from dsi_pyro.downstream.sumbt.token_space import TokenSpace
 from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.text.encoder import load_encoder
+from dsi_pyro.text.languages import load_language
 from dsi_pyro.text.languages.identification import identify_language
+from dsi_pyro.text.private import Masker
 from dsi_pyro.training import Muon, Schedule, train
 
 if TYPE_CHECKING:
@@ -44,6 +48,7 @@ DIALOGUES_PER_BATCH = 8
 UNUSED_SLOTS = 3
 """The fewest slots that a dialogue is asked about and never sets."""
 MATRIX_RATE, OTHER_RATE, ENCODER_RATE = 6e-3, 4e-3, 1e-4
+MASKER_TURNS = 10_000
 WEIGHT_DECAY, DROPOUT = 0.05, 0.15
 
 
@@ -63,6 +68,9 @@ def train_tracker(
     progress: bool | None = None,
 ) -> BeliefTracker:
     """Train SUMBT. Its ontology is the slots and values of the states that it is trained on.
+
+    It keeps no identifier, and copies those from the dialogue. Nor does it keep an induced value that fewer
+    than three dialogues use.
 
     Parameters
     ----------
@@ -125,8 +133,18 @@ def train_tracker(
         tracker = learn(start, labelled, steps, seed, progress, checkpoints)
     finally:
         start.space.clear_cache()
+    if states_from is None:
+        # "xx" is spaCy's tokenizer for any language that has spaces.
+        tokenizer = start.masker.language if start.masker else load_language(language or "xx")
+        texts = ([turn.text for turn in dialogue.turns] for dialogue in dialogues.sample(MASKER_TURNS))
+        masker = Masker.learn(texts, tokenizer)
+    else:
+        masker = states_from.featurizer.masker
+    masker = masker.allowing(widely_used_values(labelled))
+    if states_from is not None:
+        tracker = replace(tracker, ontology=without_rare(tracker.ontology, masker, start.ontology))
     gold_names = start.gold_names or states_from is None
-    return replace(tracker, learned=tracker.learned | learned, gold_names=gold_names)
+    return replace(tracker, learned=tracker.learned | learned, gold_names=gold_names, masker=masker)
 
 
 def default_steps(dialogues: int) -> int:
@@ -169,7 +187,7 @@ def learn(
             checkpoints=checkpoints,
             progress=progress,
         )
-    return tracker
+    return tracker.without_identifiers()
 
 
 def batch_loss(tracker: BeliefTracker, dialogues: list[list[Exchange]], targets: list[Tensor]) -> Tensor:
