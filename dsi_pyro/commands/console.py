@@ -121,8 +121,10 @@ def print_dialogue(predicted: DialoguePrediction) -> None:
     turns = iter(predicted.turns)
     for turn in predicted.dialogue.turns if predicted.dialogue else ():
         print(f"{turn.speaker:>8}: {plain(turn.text)}")
-        if turn.speaker == "user" and (update := next(turns).update):
-            print(f"{'->':>9} {_pairs(update.items())}")
+        if turn.speaker == "user":
+            heard = next(turns)
+            if given := heard.update | {slot: " + ".join(values) for slot, values in heard.lists.items()}:
+                print(f"{'->':>9} {_pairs(given.items())}")
     print(f"{'state':>8}: {_pairs(predicted.turns[-1].state.items())}")
 
 

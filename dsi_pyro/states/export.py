@@ -17,13 +17,7 @@ from dsi_pyro.states.schema import Schema, Slot
 from dsi_pyro.states.sheet import sheet_rows, write_csv, write_xlsx
 from dsi_pyro.text.private import is_shape
 
-STATE_COLUMNS = {
-    "dialogue": "string",
-    "turn": "int32",
-    "slot": "string",
-    "value": "string",
-    "updated": "bool",
-}
+STATE_COLUMNS = ("dialogue", "turn", "slot", "value", "updated", "list")
 ROWS_PER_GROUP = 100_000
 MAX_CATEGORIES, CATEGORY_SHARE = 10, 0.98
 """A slot is categorical if so few values make up this share of its mentions."""
@@ -41,7 +35,8 @@ def write_states(predictions: Predictions, path: PathLike) -> None:
         From `Fit.predict` or `Fit.stream`.
     path : path-like
         ``.jsonl`` and ``.jsonl.gz`` have a line for each dialogue. ``.csv`` and ``.parquet`` have a row for
-        each user turn and each slot that is in its state, or that it clears.
+        each user turn and each slot that is in its state, or that it clears. Where the turn gives the slot
+        several values, ``list`` has them all: in CSV, as a JSON array.
     """
     state_writer(path)(predictions, path)
 
@@ -51,7 +46,7 @@ def state_writer(path: PathLike) -> Callable[[Predictions, PathLike], None]:
     writers: dict[str, Callable[[Predictions, PathLike], None]] = {
         ".jsonl": _write_lines,
         ".jsonl.gz": _write_lines,
-        ".csv": lambda predictions, path: write_csv(chain([list(STATE_COLUMNS)], _rows(predictions)), path),
+        ".csv": _write_csv,
         ".parquet": _write_parquet,
     }
     return _by_ending(path, writers)
@@ -79,18 +74,24 @@ def _write_lines(predictions: Predictions, path: PathLike) -> None:
     write_lines((json.dumps(dialogue.to_json()) for dialogue in predictions), path)
 
 
-def _rows(predictions: Predictions) -> Iterator[tuple[str, int, str, str | None, bool]]:
+def _rows(predictions: Predictions) -> Iterator[tuple[str, int, str, str | None, bool, list[str] | None]]:
     for dialogue in predictions:
         for number, turn in enumerate(dialogue.turns):
             for slot, value in sorted((turn.state | turn.update).items()):
-                yield dialogue.id, number, slot, value, slot in turn.update
+                yield dialogue.id, number, slot, value, slot in turn.update, turn.lists.get(slot)
+
+
+def _write_csv(predictions: Predictions, path: PathLike) -> None:
+    rows = ((*row, values and json.dumps(values, ensure_ascii=False)) for *row, values in _rows(predictions))
+    write_csv(chain([STATE_COLUMNS], rows), path)
 
 
 def _write_parquet(predictions: Predictions, path: PathLike) -> None:
     import pyarrow
     from pyarrow.parquet import ParquetWriter
 
-    columns, rows = pyarrow.schema(list(STATE_COLUMNS.items())), _rows(predictions)
+    types = "string", "int32", "string", "string", "bool", pyarrow.list_(pyarrow.string())
+    columns, rows = pyarrow.schema(list(zip(STATE_COLUMNS, types, strict=True))), _rows(predictions)
     with atomic_file(path) as partial, partial.open("wb") as file, ParquetWriter(file, columns) as writer:
         while group := list(islice(rows, ROWS_PER_GROUP)):
             writer.write_table(pyarrow.table(list(zip(*group, strict=True)), schema=columns))
@@ -122,10 +123,12 @@ def _sgd_slot(schema: Schema, slots: list[Slot]) -> dict[str, Any]:
         counts.update({constant: slot.count} if constant else slot.values)
     common = dict(counts.most_common(MAX_CATEGORIES))
     listed = {value: n for value, n in common.items() if not is_shape(value)}
-    categorical = sum(listed.values()) >= CATEGORY_SHARE * sum(slot.count for slot in slots)
+    mentions = sum(slot.count for slot in slots)
+    example = f", such as {next(iter(common))!r}" if common else ""
+    categorical = bool(listed) and sum(listed.values()) >= CATEGORY_SHARE * mentions
     return {
         "name": schema.key(slots[0]),
-        "description": f"Induced as {' + '.join(slot.id for slot in slots)}, such as {next(iter(common))!r}",
+        "description": f"Induced as {' + '.join(slot.id for slot in slots)}{example}",
         "is_categorical": categorical,
         "possible_values": list(listed) if categorical else [],
     }

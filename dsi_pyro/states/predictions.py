@@ -150,6 +150,6 @@ def _pieces(text: str, turn: TurnPrediction) -> Iterator[Piece]:
 
 def _in_state(mention: Mention, turn: TurnPrediction) -> bool:
     """Tell whether a mention gave its slot's value: as said, as a part of it, or as a constant."""
-    value = turn.state.get(mention.slot) or ""
+    value = " ".join(turn.lists.get(mention.slot) or [turn.state.get(mention.slot, "")])
     givers = [m for m in turn.candidates if m.slot == mention.slot and f" {m.value} " in f" {value} "]
     return mention in givers if givers else mention.slot in turn.update

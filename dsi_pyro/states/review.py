@@ -89,7 +89,8 @@ def _from_row(schema: Schema, row: Row) -> _Change:
     place, cells = row
     slot = _slot(schema, cells["slot"], place)
     # Ids recur from one fit to the next, so the count is what ties a row to this run.
-    if (count := cells.get("count")) and re.sub(r"[.,]00?$|\D", "", count).lstrip("0") != str(slot.count):
+    count = cells.get("count")
+    if count and (re.sub(r"[.,]00?$|\D", "", count).lstrip("0") or "0") != str(slot.count):
         raise DSIError(
             f"{place}: {slot.id} has a count of {slot.count} in this run, not {count!r:.30}: "
             "the sheet is another run's, or only some of its columns were sorted"

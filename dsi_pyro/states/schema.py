@@ -146,21 +146,23 @@ class Schema:
     def table(self) -> pd.DataFrame:
         """Return one row for each slot."""
         rows = [
-            {
-                "slot": slot.id,
-                "name": self.decision(slot).name or "",
-                "keep": self.keeps(slot),
-                "constant": self.decision(slot).constant or "",
-                "suggestion": slot.suggestion,
-                "role": slot.role,
-                "evidence": slot.evidence,
-                "count": slot.count,
-                "values": "; ".join(list(slot.values)[:SHOWN_VALUES]),
-                "example": slot.example,
-            }
+            (
+                slot.id,
+                self.decision(slot).name or "",
+                self.keeps(slot),
+                self.decision(slot).constant or "",
+                slot.suggestion,
+                slot.role,
+                slot.evidence,
+                slot.count,
+                "; ".join(list(slot.values)[:SHOWN_VALUES]),
+                slot.example,
+            )
             for slot in self.slots
         ]
-        return pd.DataFrame(rows)
+        columns = "slot name keep constant suggestion role evidence count values example"
+        # The type is for a fit with no slots, in whose table ``keep`` must still select rows.
+        return pd.DataFrame(rows, columns=columns.split()).astype({"keep": bool})
 
     def to_json(self) -> dict[str, Any]:
         """Return what `from_json` needs."""

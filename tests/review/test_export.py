@@ -1,13 +1,17 @@
 import gzip
 import json
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
-from dsi_pyro import Decision, DSIError, write_states
+from dsi_pyro import Decision, Dialogue, DSIError, Turn, write_states
+from dsi_pyro.commands.console import print_dialogue
 from dsi_pyro.states.export import write_slots
-from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
+from dsi_pyro.states.predictions import DialoguePrediction, Mention, TurnPrediction
+from dsi_pyro.states.review import review
 
+LISTED = ['<a>, "b"', "é\u2028"]
 PREDICTIONS = [
     DialoguePrediction(
         "007",
@@ -17,7 +21,7 @@ PREDICTIONS = [
             TurnPrediction({"to": None}, {"day": "-5"}),
         ],
     ),
-    DialoguePrediction("b", [TurnPrediction({"to": "é\u2028"}, {"to": "é\u2028"})]),
+    DialoguePrediction("b", [TurnPrediction({"to": "é\u2028"}, {"to": "é\u2028"}, lists={"to": LISTED})]),
 ]
 ROWS = [
     ["007", 1, "day", "-5", True],
@@ -38,14 +42,29 @@ def test_json_lines_have_a_dialogue_each(tmp_path, name, opener):
 def test_tables_have_a_row_for_each_turn_and_slot(tmp_path):
     write_states(iter(PREDICTIONS), tmp_path / "a.parquet")
     table = pd.read_parquet(tmp_path / "a.parquet")
-    assert list(table) == ["dialogue", "turn", "slot", "value", "updated"]
+    assert list(table) == ["dialogue", "turn", "slot", "value", "updated", "list"]
+    *absent, listed = table.pop("list")
+    assert (absent, list(listed)) == ([None] * 4, LISTED)
     assert table.value.isna().sum() == 1
     assert table.fillna({"value": ""}).to_numpy().tolist() == ROWS
     write_states(iter(PREDICTIONS), tmp_path / "a.csv")
     table = pd.read_csv(tmp_path / "a.csv", dtype={"dialogue": str}, keep_default_na=False)
+    *absent, listed = table.pop("list")
+    assert (absent, json.loads(listed)) == ([""] * 4, LISTED)
     assert table.to_numpy().tolist() == [
         ["'=1+1" if cell == "=1+1" else cell for cell in row] for row in ROWS
     ]
+
+
+def test_a_list_is_shown_whole(capsys):
+    said = [Mention("<tea>", 0, 5, "cup", 0.9, "<tea>"), Mention("latte", 7, 12, "cup", 0.9, "latte")]
+    turn = TurnPrediction({"cup": "latte"}, {"cup": "latte"}, said, lists={"cup": ["<tea>", "latte"]})
+    prediction = DialoguePrediction("d", [turn], Dialogue("d", (Turn("user", "<tea>, latte"),)))
+    page = prediction._repr_html_()
+    assert "&lt;tea&gt;, latte" in page and "<tea>" not in page and page.count("<mark") == 2
+    print_dialogue(prediction)
+    assert "-> cup = <tea> + latte" in capsys.readouterr().out
+    assert prediction.to_json()["turns"][0]["lists"] == turn.lists
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.parquet"])
@@ -64,6 +83,14 @@ def test_a_failure_half_way_leaves_the_earlier_file(tmp_path, name):
 def test_an_unknown_ending_is_refused(tmp_path):
     with pytest.raises(DSIError, match=r"\.jsonl, \.jsonl\.gz, \.csv, \.parquet"):
         write_states(PREDICTIONS, tmp_path / "a.xlsx")
+
+
+def test_a_slot_with_no_mentions_is_written_and_reviewed(schema, tmp_path):
+    schema = replace(schema, slots=[replace(schema.slots[0], count=0, values={}, example="")])
+    for name in "schema.json", "slots.csv":
+        write_slots(schema, tmp_path / name)
+    assert not json.loads((tmp_path / "schema.json").read_text())[0]["slots"][0]["is_categorical"]
+    assert review(schema, tmp_path / "slots.csv") == schema
 
 
 def test_the_schema_has_sgds_form(schema, tmp_path):
