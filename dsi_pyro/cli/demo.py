@@ -26,7 +26,7 @@ def demo(
     reserve_run(run, FIT, overwrite=True)
     for file in (dialogues, elbo, latent):
         reserve_file(file, overwrite=True)
-    say("Fitting DSI-HMM to the synthetic sample. Templates wrote its dialogues, so real logs are harder.")
+    say("Fitting DSI-State to the synthetic sample. Templates wrote its dialogues, so real logs are harder.")
 
     from matplotlib import pyplot
 
@@ -34,21 +34,21 @@ def demo(
     from dsi_pyro.diagnostics import plots
     from dsi_pyro.states.review import accept_suggestions
 
-    features = dsi.featurize(dsi.sample())
+    corpus = dsi.sample()
 
-    def fitted(model: dsi.DSIHMM | dsi.DSIGM) -> dsi.Fit:
-        fit = dsi.fit(features, model, training=dsi.Training(steps=steps))
+    def fitted(model: dsi.DSIState | dsi.DSIGM) -> dsi.Fit:
+        fit = dsi.fit(corpus, model, training=dsi.Training(steps=steps))
         if fit.history.interrupted:
             raise KeyboardInterrupt
         return fit
 
-    chain = fitted(dsi.DSIHMM())
-    dsi.write(features.corpus, dialogues)
-    chain.save(run, overwrite=True)
-    print(f"\nThe likeliest slots of the synthetic sample. {summary(chain.schema)}\n")
-    print_slots(chain.schema, list(filter(chain.schema.keeps, chain.schema.slots))[:SHOWN_SLOTS])
+    fit = fitted(dsi.DSIState())
+    dsi.write(corpus, dialogues)
+    fit.save(run, overwrite=True)
+    print(f"\nThe likeliest slots of the synthetic sample. {summary(fit.schema)}\n")
+    print_slots(fit.schema, list(filter(fit.schema.keeps, fit.schema.slots))[:SHOWN_SLOTS])
     print("\nA new synthetic dialogue, tracked under the suggested names:\n")
-    print_dialogue(replace(chain, schema=accept_suggestions(chain.schema)).predict(dsi.sample(1, seed=1))[0])
+    print_dialogue(replace(fit, schema=accept_suggestions(fit.schema)).predict(dsi.sample(1, seed=1))[0])
     print(flush=True)
 
     say("Fitting DSI-GM, which has a latent state z to plot.")
@@ -61,5 +61,5 @@ def demo(
             figure.savefig(partial, dpi=150)
         pyplot.close(figure)
     print(f"DSI-GM's ELBO curve:    {elbo}\nIts z, by t-SNE:        {latent}")
-    print(f"The synthetic sample:   {dialogues}\nDSI-HMM's run:          {run}")
+    print(f"The synthetic sample:   {dialogues}\nDSI-State's run:        {run}")
     print(f"\nNext, try: dsi-pyro slots {run}")

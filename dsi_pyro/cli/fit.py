@@ -51,10 +51,10 @@ def fit(
     device: OnDevice = None,
     scheduler: OnScheduler = None,
     language: Annotated[str | None, _feature("CODE", "The logs' language; identified by default.")] = None,
-    extractor: Annotated[str | None, _feature("KIND", "phrases (the default) or linguistic.")] = None,
+    extractor: Annotated[str | None, _feature("KIND", "phrases, or linguistic: not for state.")] = None,
     encoder: Annotated[str | None, _feature("NAME", "A transformers model, by name or folder.")] = None,
     layers: Annotated[int | None, _feature("N", "The encoder's layers to run; half by default.")] = None,
-    dimensions: Annotated[int | None, _feature("N", "The width of a candidate's embedding.")] = None,
+    dimensions: Annotated[int | None, _feature("N", "The width of the embeddings.")] = None,
     cache: Annotated[
         bool, typer.Option(help="Keep the features on disk.", rich_help_panel="Features")
     ] = True,
@@ -76,7 +76,9 @@ def fit(
 
     start = load(start_from, encoder=encoder) if start_from else None
     started = Recipe(start.model.spec, Training(), start.readout) if start else None
-    spec, training, readout = choose_recipe(model and model.value, paper, priors, started)
+    spec, training, readout = choose_recipe(model and model.value, paper, priors, started, extractor)
+    if start:
+        fitting.require_same_features(start, spec)
     training = replace(training, steps=steps or training.steps)
 
     settings: dict[str, Any] = asdict(start.featurizer.settings) if start else {}

@@ -6,6 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dsi_pyro.commands.console import say
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Spec
 from dsi_pyro.inference import Training
@@ -24,7 +25,9 @@ class Recipe(NamedTuple):
     readout: ReadOut
 
 
-def choose_recipe(model: str | None, paper: bool, priors: str | None, start: Recipe | None) -> Recipe:
+def choose_recipe(
+    model: str | None, paper: bool, priors: str | None, start: Recipe | None, extractor: str | None = None
+) -> Recipe:
     """Lay a TOML file over the paper's settings, or those of the run to start from, or else the defaults."""
     given = read_toml(priors) if priors else {}
     if "type" in given:
@@ -41,7 +44,7 @@ def choose_recipe(model: str | None, paper: bool, priors: str | None, start: Rec
     elif start and (model is None or type(start.model) is MODELS[model]):
         base = start
     else:
-        base = Recipe(MODELS[model or _model_of(given)](), Training(), ReadOut())
+        base = Recipe(MODELS[model or _default_model(given, priors, extractor)](), Training(), ReadOut())
     try:
         training, readout = given.pop("training", {}), given.pop("readout", {})
         return Recipe(*map(_changed, base, (given, training, readout)))
@@ -49,10 +52,17 @@ def choose_recipe(model: str | None, paper: bool, priors: str | None, start: Rec
         raise DSIError(f"{priors}: {error}") from error
 
 
-def _model_of(given: dict[str, Any]) -> str:
-    """Choose the model of a file that names none: the default, unless it has DSI-HMM's settings."""
-    names = given.keys() - {"training", "readout"}
-    return "hmm" if names and names <= {setting.name for setting in fields(DSIHMM)} else "state"
+def _default_model(given: dict[str, Any], priors: str | None, extractor: str | None) -> str:
+    """Choose DSI-State, unless the file or the extractor is DSI-HMM's."""
+    of_hmm, of_state = (given.keys() & {field.name for field in fields(kind)} for kind in (DSIHMM, DSIState))
+    if extractor == "linguistic":
+        say("Fitting DSI-HMM, since DSI-State takes no extractor.")
+    elif of_hmm and of_state <= of_hmm:
+        hint = " For DSI-State, pass --model state." if of_state == of_hmm else ""
+        say(f"Fitting DSI-HMM, since {priors} has its settings and no type.{hint}")
+    else:
+        return "state"
+    return "hmm"
 
 
 def _changed(spec: Spec, changes: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.evaluation import scores
 from dsi_pyro.evaluation.alignment import require_gold, require_separate
@@ -16,6 +18,7 @@ from dsi_pyro.evaluation.baselines import Baseline, distinct_candidates, fit_kme
 from dsi_pyro.evaluation.scores import Scores
 
 if TYPE_CHECKING:
+    from dsi_pyro.features.dataset import Features
     from dsi_pyro.fitting.fit import Fit
 
 _HEADINGS = {
@@ -25,6 +28,8 @@ _HEADINGS = {
     "joint_accuracy": "joint acc.",
 }
 _COUNTS = {"induced_slots": "slots", "named_slots": "named", "junk_share": "junk %"}
+
+_log = logging.getLogger("dsi_pyro")
 
 
 def evaluate(
@@ -37,7 +42,7 @@ def evaluate(
     slots: int | None = None,
     seed: int = 0,
 ) -> Evaluation:
-    """Score what a fit predicts, beside four baselines that start from the same candidates.
+    """Score what a fit predicts, beside four baselines that put candidates into slots.
 
     Parameters
     ----------
@@ -51,7 +56,8 @@ def evaluate(
         Give each gold name to one induced slot only, in every figure. By default, slots that earn one name
         are merged, and the printed result has both.
     baselines : bool
-        Whether to run the baselines.
+        Whether to run the baselines. They take the fit's candidates. DSI-State has none, so they then learn
+        their own from the text of `name_on` and `score`.
     slots : int, optional
         The number of slots for the random and k-means baselines. By default the model's number, or the square
         root of the number of candidates if that is more, since the baselines need slots for junk too.
@@ -75,6 +81,12 @@ def evaluate(
     model = measure(fit.predict)
     if not baselines:
         return Evaluation(model, {})
+    if naming.batch.embedding is None:
+        try:
+            naming, scored = _with_candidates(fit, name_on, score)
+        except DSIError as error:
+            _log.warning("The baselines are left out, since they are fitted on these dialogues: %s.", error)
+            return Evaluation(model, {})
     if slots is None:
         candidates = naming.batch.candidates + scored.batch.candidates
         slots = max(model.summary()["induced_slots"], math.isqrt(candidates), 1)
@@ -85,6 +97,15 @@ def evaluate(
         "nothing": nothing,
     }
     return Evaluation(model, {name: measure(predict) for name, predict in rivals.items()})
+
+
+def _with_candidates(fit: Fit, *corpora: Corpus) -> list[Features]:
+    from dsi_pyro.features.featurizer import Featurizer
+    from dsi_pyro.fitting.featurizing import PHRASE_TURNS
+
+    text = Corpus(dialogue for corpus in corpora for dialogue in corpus).sample(PHRASE_TURNS)
+    featurizer = Featurizer.learn(text, fit.featurizer.settings, fit.featurizer.device)
+    return [featurizer.transform(corpus) for corpus in corpora]
 
 
 @dataclass(frozen=True, repr=False)

@@ -16,7 +16,7 @@ from dsi_pyro.core.allocation import without_collection
 from dsi_pyro.core.batch import Batch, Sizes, StoredBatch
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.features.cache import digest
+from dsi_pyro.features.cache import digest, entry_path
 from dsi_pyro.features.candidates import Candidate
 from dsi_pyro.features.shards import Shard
 
@@ -104,6 +104,11 @@ class Features(Generic[FeaturizerT]):
     def fingerprint(self) -> str:
         """A hash of the text and the featurizer, for features that `featurize` or `transform` made."""
         return digest([part.key for part in self.parts])
+
+    @property
+    def is_cached(self) -> bool:
+        """Whether they are on the disk. If not, no other features of their text should be put there."""
+        return all(entry_path(part.key).is_file() for part in self.parts)
 
     @cached_property
     def whole(self) -> Shard:
@@ -193,5 +198,5 @@ class Features(Generic[FeaturizerT]):
 
     def __repr__(self) -> str:
         candidates = sum(part.load().batch.candidates for part in self.parts)
-        turns = sum(self.corpus.lengths)
-        return f"Features({len(self.corpus):,} dialogues, {turns:,} turns, {candidates:,} candidates)"
+        size = f"{len(self.corpus):,} dialogues, {sum(self.corpus.lengths):,} turns"
+        return f"Features({size}, {candidates:,} candidates)" if candidates else f"Features({size})"

@@ -18,13 +18,13 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike, check_file
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.corpus.seen import signatures
-from dsi_pyro.features.cache import entry_path
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.fitting.featurizing import featurize, require_spec
 from dsi_pyro.fitting.saving import to_run
 from dsi_pyro.inference import History, Training, elbo_terms, start_model, train
-from dsi_pyro.models import DSIState, ModelSpec, SlotModel
+from dsi_pyro.models import DSIHMM, DSIState, ModelSpec, SlotModel
+from dsi_pyro.models.interface import model_name
 from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.store import write_run
 from dsi_pyro.states.display import summary_html
@@ -67,7 +67,8 @@ def fit(
         A corpus is featurised with the default settings. For others, pass ``featurize(corpus, model, ...)``.
         Features that were made for another kind of model are made again, with their settings.
     model : ModelSpec, optional
-        `DSIState` (the default), `DSIHMM`, `DSIGM`, `DSIBase` or a model of your own, with its priors.
+        `DSIState`, `DSIHMM`, `DSIGM`, `DSIBase` or a model of your own, with its priors. The default is that
+        of `start`, or `DSIHMM` for the linguistic extractor's features, or else `DSIState`.
     seed : int
         One seed gives one result.
     training : Training, optional
@@ -88,8 +89,10 @@ def fit(
     scheduler : str or distributed.Client, optional
         A Dask scheduler, whose workers featurise a corpus.
     """
-    spec = DSIState() if model is None else model
+    spec = _default_model(data, start) if model is None else model
     require_spec(spec)
+    if start is not None:
+        require_same_features(start, spec)
     if restarts < 1:
         raise DSIError(f"restarts must be 1 or more, not {restarts}")
     features = _features_for(spec, data, progress is not False, device, scheduler)
@@ -205,7 +208,9 @@ class Fit:
     def transform(self, data: Features | Corpus | None = None) -> Features:
         """Return features that this fit's model can read: by default, those that it was fitted on."""
         given = self._usable(data)
-        return given if isinstance(given, Features) else self.featurizer.transform(given)
+        return (
+            given if isinstance(given, Features) else self.featurizer.transform(given, cache=_may_cache(data))
+        )
 
     def predict(
         self,
@@ -246,7 +251,7 @@ class Fit:
                 if isinstance(given, Features):
                     shards = given.shards()
                 else:
-                    shards = self.featurizer.stream(given, cache=cache, scheduler=client)
+                    shards = self.featurizer.stream(given, cache=cache and _may_cache(data), scheduler=client)
                 yield from reader.predict(shards, draw, client)
 
         return predictions()
@@ -268,9 +273,11 @@ class Fit:
         data = self.features if data is None else data
         if data is None:
             raise DSIError("a loaded fit doesn't hold its dialogues: pass some")
-        if isinstance(data, Features):
-            return data if data.featurizer.fingerprint == self.featurizer.fingerprint else data.corpus
-        return Corpus.of(data)
+        if not isinstance(data, Features):
+            return Corpus.of(data)
+        if data.featurizer.fingerprint == self.featurizer.fingerprint:
+            return data
+        return self.features if self.features and self.features.corpus is data.corpus else data.corpus
 
     @cached_property
     def masker(self) -> Masker:
@@ -369,6 +376,22 @@ class Fit:
         )
 
 
+def require_same_features(start: Fit, spec: ModelSpec) -> None:
+    """Refuse to start a model from a fit that has another kind of features."""
+    if type(start.featurizer) is not featurizer_for(spec):
+        ours, theirs = model_name(spec), model_name(start.model.spec)
+        raise DSIError(f"{ours} cannot start from a fit of {theirs}, which has other features")
+
+
+def _default_model(data: Features | Corpus, start: Fit | None) -> ModelSpec:
+    if start is not None:
+        return start.model.spec
+    if isinstance(data, Features) and data.featurizer.settings.extractor != "phrases":
+        _log.warning("Fitting DSI-HMM, since DSI-State takes no extractor.")
+        return DSIHMM()
+    return DSIState()
+
+
 def _features_for(
     spec: ModelSpec, data: Features | Corpus, progress: bool, device: Device, scheduler: Scheduler
 ) -> Features:
@@ -378,9 +401,11 @@ def _features_for(
     given = data.featurizer
     if type(given) is featurizer_for(spec):
         return data
-    # Features that were kept off the disk must not reach it in another form.
-    cache = all(entry_path(part.key).is_file() for part in data.parts)
-    return make(data.corpus, cache=cache, device=device or given.device, **asdict(given.settings))
+    return make(data.corpus, cache=data.is_cached, device=device or given.device, **asdict(given.settings))
+
+
+def _may_cache(data: Features | Corpus | None) -> bool:
+    return not isinstance(data, Features) or data.is_cached
 
 
 def _seed_values(spec: ModelSpec, featurizer: Featurizer) -> list[list[int]]:

@@ -37,7 +37,7 @@ SPEAKERS = ("", "reply_")
 
 @dataclass(frozen=True, kw_only=True)
 class DSIHMM(HMMSpec, stored_as="DSIHMM"):
-    """DSI-HMM, the default model. `HMMSpec` lists the settings."""
+    """DSI-HMM, which clusters candidates under a chain of domains. `HMMSpec` lists the settings."""
 
     display_name = "DSI-HMM"
 
