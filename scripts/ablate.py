@@ -96,7 +96,7 @@ def main() -> None:
     arguments = parser.parse_args()
     for corpus in arguments.corpora:
         fitted, naming, scored = corpora.features(corpora.load(arguments.folder, corpus, final=False))
-        fit = corpora.whole_fit(fitted)
+        fit = corpora.whole_fit(fitted, dsi.DSIHMM())
         print(
             f"\n| {corpus}, without | slots | junk % | turn F1 | joint F1 | joint acc. |\n" + "|---" * 6 + "|"
         )

@@ -1,6 +1,6 @@
 """Measure speed and memory side by side with their references, and print one table.
 
-    python scripts/benchmark.py data [--only PART...]
+    python scripts/benchmark.py data [--model state|hmm] [--only PART...]
 
 It uses MultiWOZ train, and needs the `benchmark` extra. Set OMP_NUM_THREADS to choose the threads. The whole
 takes about 55 minutes on one core, over half of it for `scale`, and 3 GB in the temporary folder.
@@ -29,6 +29,7 @@ import references
 import torch
 
 import dsi_pyro as dsi
+from dsi_pyro.cli.recipe import MODELS
 from dsi_pyro.core.batch import StoredBatch
 from dsi_pyro.evaluation import score
 from dsi_pyro.inference import start_model
@@ -38,6 +39,10 @@ from dsi_pyro.inference.step import gradient_step, make_optimizer
 COPIES = 10
 LEAST_CLUSTER = 100
 """Of HDBSCAN. It leaves a few hundred clusters to name, as our baselines do."""
+OTHER_PRIOR = {
+    "state": 'revisions = { type = "Dirichlet", concentration = [19.0, 1.0], mode = "variational" }',
+    "hmm": 'transitions = { type = "Sticky", stay = 0.8 }',
+}
 COMMAND = (sys.executable, "-m", "dsi_pyro.cli")
 # A child's peak memory starts at its parent's, so a small process stands in between.
 MEASURED = (
@@ -102,8 +107,8 @@ def enlarged(corpus: dsi.Corpus, copies: int) -> Iterator[dsi.Dialogue]:
 class Benchmark:
     """Each public method is a part, and yields rows. What parts share is measured once."""
 
-    def __init__(self, task: corpora.Task, folder: Path, every: int) -> None:
-        self.task, self.folder, self.every = task, folder, every
+    def __init__(self, task: corpora.Task, model: str, folder: Path, every: int) -> None:
+        self.task, self.model, self.folder, self.every = task, model, folder, every
         self.exchanges = [exchange for dialogue in task.fitted for exchange in dialogue.exchanges()]
 
     def startup(self) -> Iterator[Row]:
@@ -133,7 +138,7 @@ class Benchmark:
         from dsi_pyro.features.embedding import pool_users
         from dsi_pyro.features.passages import analyse_users
 
-        featurizer = self._featurised[1].featurizer
+        featurizer = self._candidates.featurizer
         passages = analyse_users(self.exchanges[:3000], featurizer.phrasebook, "phrases")
         encode = partial(pool_users, passages, featurizer.encoder)
         with FlopCounterMode(display=False) as counter:
@@ -145,19 +150,20 @@ class Benchmark:
 
     def fit(self) -> Iterator[Row]:
         """Time the command, from raw text and then with the features cached."""
-        first, _ = self._first_fit
+        first, peak = self._first_fit
         yield Row("`fit`, with an empty cache", first, "the stock pass over the exchanges", self._stock, "s")
         yield Row(
             "`fit`, with an empty cache", first, "that over the users' turns alone", self._stock_alone, "s"
         )
         priors = self.folder / "priors.toml"
-        priors.write_text('[transitions]\ntype = "Sticky"\nstay = 0.8\n')
-        refit, _ = self._fit_command(1, "refit", "--priors", priors)
+        priors.write_text(OTHER_PRIOR[self.model])
+        refit, refit_peak = self._fit_command(1, "refit", "--priors", priors)
         yield Row("`fit` with another prior", refit, "the first fit", first, "s")
+        yield Row("the first fit's peak memory", peak, "that with another prior", refit_peak, "GB")
 
     def steps(self) -> Iterator[Row]:
         """Time gradient steps on the same batches, in turn."""
-        features = self._featurised[1]
+        features = self._candidates
         batch = features.select(range(1000)).batch
         # A step's time doesn't depend on the numbers, so the embeddings are doubled to the paper's width.
         wide = replace(batch, embedding=batch.embedding.repeat(1, 2))
@@ -183,11 +189,11 @@ class Benchmark:
             yield Row(what, 1000 * average(ours), "the encoder alone", 1000 * average(theirs), "ms")
 
     def umap(self) -> Iterator[Row]:
-        """Time and score the default fit and the usual alternative, on the same embeddings."""
-        features, (ours, fit) = self._featurised[1], self._cached_fit
+        """Time and score the fit, and the usual alternative on the candidates' embeddings."""
+        features, (ours, fit) = self._candidates, self._cached_fit
         theirs, predict = timed(partial(references.umap_hdbscan, features, LEAST_CLUSTER))
         yield Row("the fit on cached features", ours, "UMAP and HDBSCAN", theirs, "s")
-        scored, naming = fit.transform(self.task.scored), self.task.naming
+        scored, naming = features.featurizer.transform(self.task.scored), self.task.naming
         named = predict(features)[: len(naming)]
         marks = score(scored.corpus, predict(scored), name_on=(naming, named)).summary()
         against = f"theirs, with {marks['induced_slots']} slots"
@@ -220,11 +226,16 @@ class Benchmark:
 
     @cached_property
     def _featurised(self) -> tuple[float, dsi.Features]:
-        return timed(partial(dsi.featurize, self.task.fitted))
+        return timed(partial(dsi.featurize, self.task.fitted, MODELS[self.model]()))
+
+    @cached_property
+    def _candidates(self) -> dsi.Features:
+        # Through `_featurised` where they are the model's, or it would be timed on a full cache.
+        return self._featurised[1] if self.model == "hmm" else dsi.featurize(self.task.fitted)
 
     @cached_property
     def _cached_fit(self) -> tuple[float, dsi.Fit]:
-        return timed(partial(corpora.whole_fit, self._featurised[1]))
+        return timed(partial(corpora.whole_fit, self._featurised[1], MODELS[self.model]()))
 
     @cached_property
     def _first_fit(self) -> tuple[float, float]:
@@ -234,7 +245,8 @@ class Benchmark:
         folder = self.folder / str(copies)
         if not (logs := folder / "logs.jsonl").exists():
             dsi.write(enlarged(self.task.fitted, copies), logs)
-        return run(*COMMAND, "fit", logs, "--out", folder / name, *options, cache=folder)
+        options = "--model", self.model, "--out", folder / name, *options
+        return run(*COMMAND, "fit", logs, *options, cache=folder)
 
     def _f1(self, fit: dsi.Fit) -> float:
         naming, scored = self.task.naming, self.task.scored
@@ -263,6 +275,7 @@ def main() -> None:
     parser.add_argument(
         "--only", nargs="+", choices=parts, default=parts, metavar="PART", help=", ".join(parts)
     )
+    parser.add_argument("--model", choices=OTHER_PRIOR, default="state", help="the one to fit (state)")
     parser.add_argument("--every", type=int, default=20, metavar="N", help="time one stock batch in N (20)")
     arguments = parser.parse_args()
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the references run on the CPU
@@ -271,7 +284,7 @@ def main() -> None:
     print("| what | measured | against | measured | ratio |\n" + "|---" * 5 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["DSI_PYRO_CACHE"] = scratch
-        benchmark = Benchmark(task, Path(scratch), arguments.every)
+        benchmark = Benchmark(task, arguments.model, Path(scratch), arguments.every)
         for part in arguments.only:
             for row in getattr(benchmark, part)():
                 print(row, flush=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import dsi_pyro as dsi
+from dsi_pyro.models import ModelSpec
 
 NAMES = ("multiwoz", "sgd", "woz-en", "woz-it")
 NAMING_DIALOGUES = 1500
@@ -59,9 +60,9 @@ def load(folder: Path, name: str, final: bool) -> Task:
     return Task(train, read("dev") if final else train[:NAMING_DIALOGUES], read(held_out))
 
 
-def features(task: Task, **settings: object) -> tuple[dsi.Features, dsi.Features, dsi.Features]:
+def features(task: Task, model: ModelSpec | None = None, **settings: object) -> tuple[dsi.Features, ...]:
     """Featurise the fitted, the naming and the scored dialogues, encoding none of them twice."""
-    fitted = dsi.featurize(task.fitted, language=task.language, **settings)
+    fitted = dsi.featurize(task.fitted, model, language=task.language, **settings)
     place = {id(dialogue): i for i, dialogue in enumerate(task.fitted)}
 
     def part(corpus: dsi.Corpus) -> dsi.Features:

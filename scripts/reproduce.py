@@ -18,15 +18,18 @@ import dsi_pyro as dsi
 from dsi_pyro.cli.recipe import PAPER_FEATURES
 from dsi_pyro.evaluation import baselines, score
 
-MODELS = {"DSI-HMM": dsi.DSIHMM(), "DSI-GM": dsi.DSIGM(), "DSI-base": dsi.DSIBase()}
+STATE = "DSI-State"
+MODELS = {STATE: dsi.DSIState(), "DSI-HMM": dsi.DSIHMM(), "DSI-GM": dsi.DSIGM(), "DSI-base": dsi.DSIBase()}
 PAPER = "DSI-GM, the paper's recipe"
+FEATURES: dict[str, dict] = {STATE: {"model": MODELS[STATE]}, PAPER: PAPER_FEATURES}
 BASELINES = ("k-means", "slot per candidate", "random slots", "nothing")
 BASELINE_SLOTS = {"multiwoz": 300, "sgd": 800, "woz-en": 60, "woz-it": 60}
 ROWS = (*MODELS, PAPER, *BASELINES)
 COLUMNS = {
     "induced_slots": "slots",
     "junk_share": "junk %",
-    "strict_turn_f1": "turn F1",
+    "one_to_one_turn_f1": "one-to-one: turn F1",
+    "strict_turn_f1": "merged: turn F1",
     "strict_joint_f1": "joint F1",
     "strict_joint_accuracy": "joint acc.",
     "paper_turn_f1": "paper: turn F1",
@@ -39,7 +42,7 @@ TOP_ROWS = 30
 
 def measure(features: Callable[..., tuple[dsi.Features, ...]], corpus: str, row: str, seed: int) -> dict:
     """Fit one model or baseline, and return its scores."""
-    fitted, naming, scored = features(**(PAPER_FEATURES if row == PAPER else {}))
+    fitted, naming, scored = features(**FEATURES.get(row, {}))
     fit, slots = None, BASELINE_SLOTS[corpus]
     if row == PAPER:
         fit = corpora.whole_fit(fitted, dsi.DSIGM.paper(), seed=seed, readout=dsi.ReadOut.paper())
@@ -55,6 +58,7 @@ def measure(features: Callable[..., tuple[dsi.Features, ...]], corpus: str, row:
         predict = baselines.nothing if row == "nothing" else baselines.distinct_candidates
     scores = score(scored.corpus, predict(scored), name_on=(naming.corpus, predict(naming)))
     result = {"corpus": corpus, "row": row, "seed": seed, **scores.summary()}
+    result["one_to_one"] = scores.one_to_one.summary()["strict"]
     if fit:
         result["domains"] = len(fit.schema.domains)
         result["real_in_top_rows"] = int(fit.slots().slot.head(TOP_ROWS).isin(scores.names).sum())

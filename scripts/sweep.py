@@ -32,6 +32,7 @@ from dsi_pyro.evaluation.alignment import require_gold, require_separate
 from dsi_pyro.inference import policy_for
 from dsi_pyro.models import ModelSpec, from_dict, to_dict
 from dsi_pyro.models.occupancy import occupancy
+from dsi_pyro.states.readers import featurizer_for
 
 PRIORS = {
     "Gaussian": dsi.DSIBase(prior=dsi.priors.Gaussian()),
@@ -189,7 +190,11 @@ def start(args: argparse.Namespace, models: Mapping[str, ModelSpec]) -> tuple[ds
         require_gold(labelled[1], "scored")
         require_separate(*labelled)
     corpus = dsi.read(*args.inputs) if args.inputs else dsi.sample()
-    features = dsi.featurize(corpus, language=args.language, device=args.device, scheduler=args.scheduler)
+    first, *others = models.values()
+    if any(featurizer_for(spec) is not featurizer_for(first) for spec in others):
+        raise dsi.DSIError("a sweep's models must share their features: give DSI-State a sweep of its own")
+    where = {"device": args.device, "scheduler": args.scheduler}
+    features = dsi.featurize(corpus, first, language=args.language, **where)
     gold: Any = (
         tuple(features.featurizer.transform(part, scheduler=args.scheduler) for part in labelled) or None
     )

@@ -30,11 +30,12 @@ def logs(tmp_path):
     return list(map(str, paths))
 
 
-def test_the_plain_loop_learns_and_saves_a_run(script, logs, tmp_path):
-    script("svi").main([logs[0], "--steps", "20", "--out", str(tmp_path / "run")])
+@pytest.mark.parametrize(("model", "steps"), [("gm", [0, 20]), ("state", [0, 1, 2])])
+def test_a_plain_loop_learns_and_saves_a_run(script, logs, tmp_path, model, steps):
+    script("svi").main([logs[0], "--model", model, "--steps", str(steps[-1]), "--out", str(tmp_path / "run")])
     history = dsi.load(tmp_path / "run").history
-    assert history.steps == [0, 20]
-    assert history.held_out["elbo"][1] > history.held_out["elbo"][0]
+    assert history.steps == steps
+    assert history.held_out["elbo"][-1] > history.held_out["elbo"][0]
 
 
 def test_a_sweep_resumes_and_refuses_other_settings(script, logs, tmp_path, monkeypatch):
@@ -61,6 +62,28 @@ def test_a_sweep_resumes_and_refuses_other_settings(script, logs, tmp_path, monk
     with pytest.raises(dsi.DSIError, match="other settings"):
         sweep.main([*command, "--steps", "4"])
     assert len(pd.read_csv(table)) == 2
+
+
+def test_dsi_state_has_a_sweep_of_its_own(script, logs, tmp_path):
+    models, sweep = tmp_path / "models.toml", script("sweep")
+    command = [
+        logs[1],
+        "--out",
+        str(tmp_path / "out"),
+        "--models",
+        str(models),
+        "--steps",
+        "1",
+        "--seeds",
+        "1",
+    ]
+    models.write_text('[usual]\ntype = "DSIState"\n[hmm]\ntype = "DSIHMM"')
+    with pytest.raises(dsi.DSIError, match="share their features"):
+        sweep.main(command)
+    models.write_text('[usual]\ntype = "DSIState"\n[fewer]\ntype = "DSIState"\nslot_log_odds = -4')
+    sweep.main(command)
+    usual, fewer = pd.read_csv(tmp_path / "out" / "sweep.csv").slots
+    assert usual > fewer
 
 
 @pytest.mark.parametrize(
