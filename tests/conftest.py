@@ -40,6 +40,12 @@ def hmm_fit(features):
     return dsi.fit(features, dsi.DSIHMM(), training=dsi.Training(steps=30))
 
 
+@pytest.fixture(params=["state_fit", "hmm_fit"])
+def either_fit(request):
+    """A fit with each kind of features and reader."""
+    return request.getfixturevalue(request.param)
+
+
 @pytest.fixture(scope="session")
 def gm_fit(features):
     spec = dsi.DSIGM(prior=dsi.priors.Mixture(6), slots=100)

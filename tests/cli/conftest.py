@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 import dsi_pyro as dsi
 from dsi_pyro.cli import app
 
-NOTES = ("Read ", "30 dialogues can do")
+NOTES = ("Read ", "The users' language is", "30 dialogues can do")
 
 
 @pytest.fixture
@@ -37,9 +37,9 @@ def refusal(cli):
 
 
 @pytest.fixture(scope="session")
-def prepared(hmm_fit, tmp_path_factory):
+def prepared(state_fit, tmp_path_factory):
     folder = tmp_path_factory.mktemp("prepared")
-    hmm_fit.save(folder / "run")
+    state_fit.save(folder / "run")
     dsi.write(dsi.sample(30), folder / "logs.jsonl")
     dsi.write(dsi.sample(40, seed=1), folder / "naming.jsonl")
     dsi.write(dsi.sample(15, seed=5), folder / "new.jsonl")

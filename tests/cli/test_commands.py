@@ -42,27 +42,27 @@ def test_every_option_is_documented():
             assert not flags or any(flag in manual for flag in flags), (name, flags)
 
 
-def test_predict_writes_what_the_library_predicts(cli, files, hmm_fit):
+def test_predict_writes_what_the_library_predicts(cli, files, state_fit):
     corpus = dsi.read(files / "new.jsonl")
     assert not cli("predict run new.jsonl --out states.jsonl").stdout
-    assert lines("states.jsonl") == [dialogue.to_json() for dialogue in hmm_fit.predict(corpus)]
+    assert lines("states.jsonl") == [dialogue.to_json() for dialogue in state_fit.predict(corpus)]
     cli("predict run new.jsonl --out states.jsonl --overwrite --draw 0")
-    assert lines("states.jsonl") == [dialogue.to_json() for dialogue in hmm_fit.predict(corpus, draw=0)]
+    assert lines("states.jsonl") == [dialogue.to_json() for dialogue in state_fit.predict(corpus, draw=0)]
 
 
-def test_evaluate_prints_tables_or_only_json(cli, files, hmm_fit):
+def test_evaluate_prints_tables_or_only_json(cli, files, state_fit):
     naming, scored = dsi.read("naming.jsonl"), dsi.read("new.jsonl")
-    expected = dsi.evaluate(hmm_fit, name_on=naming, score=scored, baselines=False).summary()
+    expected = dsi.evaluate(state_fit, name_on=naming, score=scored, baselines=False).summary()
     assert json.loads(cli("evaluate run --name-on naming.jsonl --score new.jsonl --json").stdout) == expected
     tables = cli("evaluate run --name-on naming.jsonl --score new.jsonl").stdout
     assert "k-means" in tables and f"{expected['strict']['turn_f1']:.1f}" in tables
 
 
-def test_evaluate_leads_with_one_to_one(cli, files, hmm_fit):
+def test_evaluate_leads_with_one_to_one(cli, files, state_fit):
     for file in Path("naming.jsonl"), Path("new.jsonl"):  # so that several induced slots earn one name
         file.write_text(re.sub(r'"\w+-(day|time)":', r'"\1":', file.read_text()))
     parts = {"name_on": dsi.read("naming.jsonl"), "score": dsi.read("new.jsonl"), "baselines": False}
-    merged, single = (dsi.evaluate(hmm_fit, **parts, one_to_one=flag).summary() for flag in (False, True))
+    merged, single = (dsi.evaluate(state_fit, **parts, one_to_one=flag).summary() for flag in (False, True))
     assert single["named_slots"] == single["gold_slots_found"] < merged["named_slots"]
     assert single["strict"]["turn_f1"] < merged["strict"]["turn_f1"]
     command = "evaluate run --name-on naming.jsonl --score new.jsonl"
@@ -70,10 +70,10 @@ def test_evaluate_leads_with_one_to_one(cli, files, hmm_fit):
     assert json.loads(cli(f"{command} --json --one-to-one").stdout) == single
 
 
-def test_slots_shows_junk_on_request_and_obeys_no_control_code(cli, hmm_fit):
-    first, *_, last = hmm_fit.schema.slots
+def test_slots_shows_junk_on_request_and_obeys_no_control_code(cli, state_fit):
+    first, *_, last = state_fit.schema.slots
     hostile = replace(first, values={"[bold]a\x1b[2J": 1}, example="x\x1b]0;title\x07\r\n\x9b\u202ey :smile:")
-    replace(hmm_fit, schema=replace(hmm_fit.schema, slots=[last, hostile])).save("run")
+    replace(state_fit, schema=replace(state_fit.schema, slots=[last, hostile])).save("run")
     _, row, example = cli("slots run").stdout.splitlines()
     assert row.split()[0] == first.id and row.endswith("[bold]a\ufffd[2J")
     assert example.strip() == '"x\ufffd]0;title\ufffd \ufffd\ufffdy :smile:"'
@@ -142,19 +142,20 @@ def test_the_cache_is_private_optional_and_can_be_cleared(cli, files, monkeypatc
     assert list(entry.parent.iterdir()) == [other]
 
 
-def test_report_needs_no_dialogues(cli, files, hmm_fit):
+def test_report_needs_no_dialogues(cli, files, state_fit):
     cli("report run --out report.html")
-    assert hmm_fit.schema.slots[0].id in Path("report.html").read_text(encoding="utf-8")
+    assert state_fit.schema.slots[0].id in Path("report.html").read_text(encoding="utf-8")
 
 
-def test_the_demo_can_be_run_again(cli, monkeypatch, hmm_fit):
-    small = dsi.featurize(dsi.sample(30))
-    monkeypatch.setattr(dsi, "featurize", lambda corpus: small)
-    hmm_fit.save("demo/synthetic-run")
+def test_the_demo_can_be_run_again(cli, monkeypatch, state_fit):
+    sample = dsi.sample
+    monkeypatch.setattr(dsi, "sample", lambda dialogues=30, seed=0: sample(dialogues, seed))
+    state_fit.save("demo/synthetic-run")
     Path("demo/synthetic-elbo.png").write_text("from the last demo")
     shown = cli("demo --out demo --steps 2").stdout
     assert "synthetic sample" in shown and " -> " in shown
-    assert dsi.load("demo/synthetic-run").schema.slots[0].id in shown
+    fit = dsi.load("demo/synthetic-run")
+    assert fit.model.spec == dsi.DSIState() and fit.schema.slots[0].id in shown
     assert [file.read_bytes()[:4] for file in Path("demo").glob("*.png")] == [b"\x89PNG"] * 2
 
 
@@ -192,6 +193,8 @@ def test_the_guide_takes_a_csv_to_named_states(cli):
         ("fit logs.jsonl --out new --encoder /no/such/encoder", "encoder '/no/such/encoder'"),
         ("fit logs.jsonl --out new --language zz", "--language zz"),
         ("fit logs.jsonl --out new --paper --model hmm", "--model base or --model gm"),
+        ("fit logs.jsonl --out new --model state --extractor linguistic", "finds its own spans"),
+        ("fit logs.jsonl --out new --model hmm --start-from run", "cannot start from a fit of DSI-State"),
         ("fit logs.jsonl --out new --priors absent.toml", "cannot read absent.toml"),
         ("fit logs.jsonl --out new --start-from absent", "absent is not a run"),
         ("predict damaged new.jsonl --out a.jsonl", "damaged is damaged: run.json"),

@@ -13,7 +13,8 @@ from dsi_pyro.fitting import fit as fitting
 from dsi_pyro.inference.checkpoint import Progress
 from dsi_pyro.text.encoder import load_encoder
 
-SMALL = 'type = "DSIBase"\nslots = 20\n\n[training]\nsteps = 6\ncheck_every = 2\n'
+STEPS = "[training]\nsteps = 6\ncheck_every = 2\n"
+SMALL = f'type = "DSIBase"\nslots = 20\n\n{STEPS}'
 
 
 def manifest(run):
@@ -40,6 +41,45 @@ def test_options_reach_the_fit(cli, small):
     assert not list(Path().rglob(".partial-*"))
 
 
+def test_options_reach_the_default_model(cli, files):
+    cli("fit logs.jsonl --out a --seed 3 --steps 2 --restarts 2")
+    fit = dsi.load("a")
+    expected = dsi.fit(dsi.read("logs.jsonl"), seed=3, restarts=2, training=dsi.Training(steps=2))
+    assert (fit.model.spec, fit.history.steps) == (dsi.DSIState(), [0, 2])
+    assert (fit.seed, fit.history, fit.schema) == (expected.seed, expected.history, expected.schema)
+    Path("still.toml").write_text('search = { type = "Search", moves = "" }')
+    cli("fit logs.jsonl --out b --start-from a --steps 1 --priors still.toml")
+    later = dsi.load("b")
+    assert later.model.slots.inventory.slot_topic.equal(fit.model.slots.inventory.slot_topic)
+    assert later.history.held_out["elbo"][0] == pytest.approx(max(fit.history.held_out["elbo"]), abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("text", "extractor", "kind", "note"),
+    [
+        ("acts = 8", None, dsi.DSIHMM, "has its settings and no type.\n"),
+        ("seeds = []", None, dsi.DSIHMM, "pass --model state"),
+        ("", "linguistic", dsi.DSIHMM, "takes no extractor"),
+        ('type = "DSIHMM"', "linguistic", dsi.DSIHMM, ""),
+        ("seeds = []\ndiscount = 0.5", None, dsi.DSIState, ""),
+        ("[readout]\nthreshold = 0.6", "phrases", dsi.DSIState, ""),
+    ],
+)
+def test_what_was_written_for_dsi_hmm_fits_it_and_says_so(tmp_path, capsys, text, extractor, kind, note):
+    (tmp_path / "a.toml").write_text(text)
+    assert type(choose_recipe(None, False, str(tmp_path / "a.toml"), None, extractor).model) is kind
+    said = capsys.readouterr().err
+    assert note in said and bool(said) == bool(note)
+
+
+def test_the_linguistic_extractor_needs_no_model(cli, files):
+    pytest.importorskip("en_core_web_sm")
+    cli("fit logs.jsonl --out a --extractor linguistic --steps 1")
+    features = dsi.featurize(dsi.read("logs.jsonl"), extractor="linguistic")
+    fit = dsi.fit(features, training=dsi.Training(steps=1))
+    assert fit.model.spec == dsi.DSIHMM() and fit.schema == dsi.load("a").schema
+
+
 def test_the_papers_recipe(cli, files):
     pytest.importorskip("en_core_web_sm")
     Path("few.toml").write_text("slots = 20\n")
@@ -50,7 +90,7 @@ def test_the_papers_recipe(cli, files):
 
 
 def test_a_toml_file_is_laid_over_the_defaults(tmp_path):
-    assert choose_recipe(None, False, None, None) == Recipe(dsi.DSIHMM(), dsi.Training(), dsi.ReadOut())
+    assert choose_recipe(None, False, None, None) == Recipe(dsi.DSIState(), dsi.Training(), dsi.ReadOut())
     assert choose_recipe(None, True, None, None).model == dsi.DSIGM.paper()
     text = '\ufeffprior = { type = "StickBreaking", components = 20 }\r\n[readout]\r\nthreshold = 0.6\r\n'
     (tmp_path / "a.toml").write_bytes(text.encode())
@@ -79,10 +119,15 @@ def test_a_faulty_toml_file_is_named(tmp_path, text, cause):
         choose_recipe("gm", False, str(tmp_path / "a.toml"), None)
 
 
-@pytest.mark.parametrize(("blow", "status"), [(KeyboardInterrupt, 130), (SystemExit(137), 137)])
-def test_a_stopped_fit_carries_on_to_the_same_run(cli, small, monkeypatch, blow, status):
+@pytest.mark.parametrize(
+    ("settings", "blow", "status"),
+    [(SMALL, KeyboardInterrupt, 130), (SMALL, SystemExit(137), 137), (STEPS, KeyboardInterrupt, 130)],
+    ids=["base", "base, killed", "default"],
+)
+def test_a_stopped_fit_carries_on_to_the_same_run(cli, small, monkeypatch, settings, blow, status):
+    Path("small.toml").write_text(settings)
     cli(f"{small} --out unbroken")
-    earlier, save, saved, fatal = manifest("run"), Progress.save, [], [4]
+    earlier, save, saved, fatal = manifest("run"), Progress.save, [], [2]
 
     def saving(progress, *arguments):
         save(progress, *arguments)
@@ -131,9 +176,10 @@ def test_ctrl_c_between_restarts_keeps_the_fit_so_far(files, monkeypatch):
     assert not list(files.glob("point*"))
 
 
-def test_logs_with_no_agent_give_slots(cli):
+@pytest.mark.parametrize("model", ["state", "hmm"])
+def test_logs_with_no_agent_give_slots(cli, model):
     dsi.write([dsi.Dialogue(d.id, tuple(d.user_turns)) for d in dsi.sample(40)], "alone.jsonl")
-    assert "give about 100 for each" in cli("fit alone.jsonl --out a --steps 5").stderr
+    assert "give about 100 for each" in cli(f"fit alone.jsonl --out a --model {model} --steps 4").stderr
     assert "friday" in cli("slots a").stdout
 
 

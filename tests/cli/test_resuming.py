@@ -73,8 +73,8 @@ def test_a_stopped_comparison_carries_on_and_deletes_only_its_checkpoints(cli, s
     assert list(contents("kept")) == ["notes.finished"]
 
 
-def test_a_stopped_label_curve_carries_on_within_a_point(cli, steps, hmm_fit):
-    hmm_fit.save("run")
+def test_a_stopped_label_curve_carries_on_within_a_point(cli, steps, state_fit):
+    state_fit.save("run")
     dsi.write(dsi.sample(2, seed=1), "scored.jsonl")
     command, steps.stop_at = "label-curve run few.jsonl --score scored.jsonl --steps 2 --out curve", 1
     cli(command, status=130)

@@ -36,7 +36,7 @@ def small_features():
 
 @pytest.fixture(scope="module")
 def small_fit(small_features):
-    return dsi.fit(small_features, training=dsi.Training(steps=STEPS))
+    return dsi.fit(small_features.corpus, training=dsi.Training(steps=STEPS))
 
 
 @pytest.fixture

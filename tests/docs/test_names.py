@@ -28,7 +28,7 @@ def objects():
     model, hmm = (
         start_model(spec, features.sizes, features.training) for spec in (dsi.DSIGM(slots=20), dsi.DSIHMM())
     )
-    fit = dsi.fit(features, training=dsi.Training(steps=2))
+    fit = dsi.fit(features.corpus, training=dsi.Training(steps=2))
     return {"corpus": features.corpus, "features": features, "fit": fit, "model": model, "hmm": hmm}
 
 

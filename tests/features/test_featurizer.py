@@ -65,14 +65,14 @@ def test_no_flipped_bit_changes_an_entry(tmp_path, monkeypatch):
         assert path.read_bytes() == sound
 
 
-def test_a_shard_that_is_damaged_after_use_is_made_again(hmm_fit, tmp_path, monkeypatch):
+def test_a_shard_that_is_damaged_after_use_is_made_again(either_fit, tmp_path, monkeypatch):
     monkeypatch.setenv("DSI_PYRO_CACHE", str(tmp_path))
     logs = dsi.Corpus([dialogue("A ferry to Saltby on Friday")])
-    expected = hmm_fit.predict(logs)
+    expected = either_fit.predict(logs)
     (shard,) = cache.cache_folder().iterdir()
     sound = shard.read_bytes()
     shard.write_bytes(sound[:-1] + bytes([sound[-1] ^ 16]))
-    assert hmm_fit.predict(logs) == expected
+    assert either_fit.predict(logs) == expected
     assert shard.read_bytes() == sound
 
 

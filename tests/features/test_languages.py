@@ -79,14 +79,14 @@ def test_a_fit_refuses_the_wrong_language(code):
 
 
 @pytest.mark.parametrize("use", [dsi.Fit.predict, dsi.Fit.transform])
-def test_a_run_refuses_one_dialogue_in_another_language(hmm_fit, use):
+def test_a_run_refuses_one_dialogue_in_another_language(either_fit, use):
     with pytest.raises(dsi.DSIError, match="language 'de'"):
-        use(hmm_fit, logs(SAID["de"], copies=1))
+        use(either_fit, logs(SAID["de"], copies=1))
 
 
-def test_a_few_foreign_dialogues_are_counted(hmm_fit, caplog):
+def test_a_few_foreign_dialogues_are_counted(either_fit, caplog):
     mixed = dsi.Corpus([*dsi.sample(5, seed=1), *logs(SAID["de"], copies=2)])
-    assert len(hmm_fit.predict(mixed)) == 7
+    assert len(either_fit.predict(mixed)) == 7
     assert "2 of 7" in caplog.text and "'de'" in caplog.text
     assert identify_language(mixed) == "en"
 

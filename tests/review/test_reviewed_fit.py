@@ -10,13 +10,13 @@ def updates(fit, data):
     return [turn.update for dialogue in fit.predict(data) for turn in dialogue.turns]
 
 
-def test_names_drops_and_constants_reach_the_states_and_can_be_undone(hmm_fit, features, tmp_path):
+def test_names_drops_and_constants_reach_the_states_and_can_be_undone(either_fit, features, tmp_path):
     data = features.select(range(60))
-    first, second, third, fourth = hmm_fit.slots().slot[:4]
-    reviewed = hmm_fit.reviewed(
+    first, second, third, fourth = either_fit.slots().slot[:4]
+    reviewed = either_fit.reviewed(
         {first: "a", second: "a", third: False, fourth: dsi.Decision("b", constant="on")}
     )
-    before, after = updates(hmm_fit, data), updates(reviewed, data)
+    before, after = updates(either_fit, data), updates(reviewed, data)
 
     def values(found, *keys):
         return {update[key] for update in found for key in keys if key in update} - {None, "dontcare", "no"}
@@ -25,7 +25,7 @@ def test_names_drops_and_constants_reach_the_states_and_can_be_undone(hmm_fit, f
     assert values(after, "a") & values(before, first) and values(after, "a") & values(before, second)
     assert values(after, "b") == {"on"}
     assert not values(after, first, second, third, fourth)
-    assert reviewed.slots().slot.equals(hmm_fit.slots().slot)
+    assert reviewed.slots().slot.equals(either_fit.slots().slot)
 
     reviewed.save(tmp_path)
     loaded = dsi.load(tmp_path)
@@ -35,10 +35,10 @@ def test_names_drops_and_constants_reach_the_states_and_can_be_undone(hmm_fit, f
         loaded.before_review().before_review()
 
 
-def test_gold_dialogues_name_slots_as_the_strict_protocol_does(hmm_fit, features):
+def test_gold_dialogues_name_slots_as_the_strict_protocol_does(either_fit, features):
     gold, data = features.corpus, features.select(range(60))
-    named = dsi.name_from_gold(hmm_fit.reviewed({hmm_fit.schema.slots[0].id: "mine"}), gold)
-    names = name_slots(gold, hmm_fit.predict())
+    named = dsi.name_from_gold(either_fit.reviewed({either_fit.schema.slots[0].id: "mine"}), gold)
+    names = name_slots(gold, either_fit.predict())
     kept = named.slots().query("keep")
     assert dict(zip(kept.slot, kept.name, strict=True)) == {slot: name.slot for slot, name in names.items()}
     assert all(named.schema.decisions[slot].priority == name.precision for slot, name in names.items())
@@ -51,11 +51,11 @@ def test_gold_dialogues_name_slots_as_the_strict_protocol_does(hmm_fit, features
     assert sum(right) > 0.6 * len(right) > 100
 
 
-def test_gold_that_names_nothing_is_refused(hmm_fit, features):
+def test_gold_that_names_nothing_is_refused(either_fit, features):
     with pytest.raises(dsi.DSIError, match="more labelled dialogues"):
-        dsi.name_from_gold(hmm_fit, features.corpus[:1])
+        dsi.name_from_gold(either_fit, features.corpus[:1])
     bare = dsi.Corpus(
         replace(d, turns=tuple(dsi.Turn(t.speaker, t.text) for t in d.turns)) for d in dsi.sample(3)
     )
     with pytest.raises(dsi.DSIError, match="no gold states"):
-        dsi.name_from_gold(hmm_fit, bare)
+        dsi.name_from_gold(either_fit, bare)

@@ -19,21 +19,21 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX perm
 
 
 @pytest.fixture
-def run(hmm_fit, tmp_path):
-    hmm_fit.save(tmp_path / "run")
+def run(state_fit, tmp_path):
+    state_fit.save(tmp_path / "run")
     return tmp_path / "run"
 
 
 @pytest.fixture
-def other_fit(hmm_fit):
-    return replace(hmm_fit, seed=7, schema=replace(hmm_fit.schema, slots=hmm_fit.schema.slots[:3]))
+def other_fit(state_fit):
+    return replace(state_fit, seed=7, schema=replace(state_fit.schema, slots=state_fit.schema.slots[:3]))
 
 
 def contents(folder):
     return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
-@pytest.mark.parametrize("name", ["hmm_fit", "gm_fit", "base_fit"])
+@pytest.mark.parametrize("name", ["state_fit", "hmm_fit", "gm_fit", "base_fit"])
 def test_a_loaded_fit_predicts_the_same(name, request, tmp_path):
     fit = request.getfixturevalue(name)
     fit.save(tmp_path / "run")
@@ -77,20 +77,20 @@ def test_a_run_is_replaced_only_when_asked_and_other_files_stay(run, other_fit):
 
 
 @pytest.mark.parametrize("name", ["thesis.tex", "run.json"])
-def test_overwrite_leaves_what_is_not_a_run(hmm_fit, tmp_path, name):
+def test_overwrite_leaves_what_is_not_a_run(state_fit, tmp_path, name):
     (tmp_path / name).write_text("{}")
     with pytest.raises(dsi.DSIError, match="is not a run"):
-        hmm_fit.save(tmp_path, overwrite=True)
+        state_fit.save(tmp_path, overwrite=True)
     with pytest.raises(dsi.DSIError, match="is a file"):
-        hmm_fit.save(tmp_path / name, overwrite=True)
+        state_fit.save(tmp_path / name, overwrite=True)
     assert contents(tmp_path) == {name: b"{}"}
 
 
-def test_an_empty_folder_takes_a_run_and_a_damaged_run_can_be_replaced(hmm_fit, tmp_path):
-    hmm_fit.save(tmp_path)
+def test_an_empty_folder_takes_a_run_and_a_damaged_run_can_be_replaced(state_fit, tmp_path):
+    state_fit.save(tmp_path)
     (tmp_path / "run.json").write_text("")
-    hmm_fit.save(tmp_path, overwrite=True)
-    assert dsi.load(tmp_path).schema == hmm_fit.schema
+    state_fit.save(tmp_path, overwrite=True)
+    assert dsi.load(tmp_path).schema == state_fit.schema
 
 
 @pytest.mark.parametrize("damage", ["missing", "empty", "cut", "flipped"])

@@ -12,7 +12,6 @@ import dsi_pyro as dsi
 from dsi_pyro.core.batch import Batch, StoredBatch
 from dsi_pyro.corpus import dialogue
 from dsi_pyro.features import dataset
-from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.inference import batches
 from dsi_pyro.inference.checkpoint import fingerprint
 
@@ -72,19 +71,28 @@ def test_shards_add_up_to_the_whole(hmm_fit, logs, cache, request):
     assert cut.select([]).batch.turns == 0
 
 
-def test_features_outlive_their_cache_and_their_machine(hmm_fit, logs, small_shards, monkeypatch):
-    features = hmm_fit.featurizer.transform(logs[:14])
-    predicted, sent = hmm_fit.predict(features), pickle.dumps(features)
+def test_the_default_models_states_do_not_depend_on_the_shards(state_fit, logs, request):
+    def states():
+        return [turn.state for dialogue in state_fit.predict(logs, cache=False) for turn in dialogue.turns]
+
+    whole = states()
+    request.getfixturevalue("small_shards")
+    assert states() == whole and any(whole)
+
+
+def test_features_outlive_their_cache_and_their_machine(either_fit, logs, small_shards, monkeypatch):
+    features = either_fit.featurizer.transform(logs[:14])
+    predicted, sent = either_fit.predict(features), pickle.dumps(features)
     assert len(sent) < 2 * sum(file.stat().st_size for file in small_shards.iterdir()) + 500_000
     shutil.rmtree(small_shards)
-    assert hmm_fit.predict(features) == predicted
+    assert either_fit.predict(features) == predicted
     shutil.rmtree(small_shards)
-    monkeypatch.setattr(Featurizer, "encode", lambda *_: pytest.fail("the encoder ran"))
-    assert hmm_fit.predict(pickle.loads(sent)) == predicted
+    monkeypatch.setattr(type(either_fit.featurizer), "encode", lambda *_: pytest.fail("the encoder ran"))
+    assert either_fit.predict(pickle.loads(sent)) == predicted
 
 
-def test_the_first_prediction_needs_only_the_first_shard(hmm_fit, logs, small_shards):
-    assert next(hmm_fit.stream(logs)).id == logs[0].id
+def test_the_first_prediction_needs_only_the_first_shard(either_fit, logs, small_shards):
+    assert next(either_fit.stream(logs)).id == logs[0].id
     assert len(list(small_shards.iterdir())) == 1
 
 
@@ -113,15 +121,17 @@ def test_long_dialogues_on_disk_come_in_pieces_that_keep_the_scale():
     assert (batch.dialogues, batch.turns, batch.scale * batch.turns) == (16, 800, 8000)
 
 
-def test_a_fit_never_loads_all_its_features(logs, small_shards, monkeypatch):
+@pytest.mark.parametrize("model", [dsi.DSIState(), dsi.DSIHMM()], ids=["state", "hmm"])
+def test_a_fit_never_loads_all_its_features(model, logs, small_shards, monkeypatch):
     monkeypatch.setattr(dataset, "HELD_TURNS", 250)
     monkeypatch.setattr("dsi_pyro.states.induction.SAMPLE_TURNS", 250)
-    features, whole = dsi.featurize(logs), dataset.Features.whole.func
+    monkeypatch.setattr("dsi_pyro.states.state_slots.SAMPLE_TURNS", 250)
+    features, whole = dsi.featurize(logs, model), dataset.Features.whole.func
     monkeypatch.setattr(
         dataset.Features,
         "whole",
         property(lambda f: whole(f) if len(f.parts) == 1 else pytest.fail("all were loaded")),
     )
-    fit = dsi.fit(features, training=dsi.Training(steps=6, batch_size=8))
+    fit = dsi.fit(features, model, training=dsi.Training(steps=6, batch_size=8))
     assert fit.history.training["elbo"][-1] > fit.history.training["elbo"][0]
     assert sum(bool(dialogue.turns[-1].state) for dialogue in fit.stream()) > 40

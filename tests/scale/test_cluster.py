@@ -20,7 +20,8 @@ from typer.testing import CliRunner
 import dsi_pyro as dsi
 from dsi_pyro.cli import app
 from dsi_pyro.core import cluster
-from dsi_pyro.states.updates import Listener
+from dsi_pyro.states.candidate_reader import CandidateReader
+from dsi_pyro.states.state_reader import StateReader
 from dsi_pyro.text.encoder import Encoder
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
@@ -45,24 +46,23 @@ def client(tmp_path_factory):
 
 
 def work_on_workers_alone(monkeypatch):
-    monkeypatch.setattr(
-        Listener, "hear_user", lambda *_: pytest.fail("a prediction was made in this process")
-    )
+    for reader in CandidateReader, StateReader:
+        monkeypatch.setattr(reader, "states", lambda *_: pytest.fail("a prediction was made in this process"))
     monkeypatch.setattr(Encoder, "encode", lambda *_: pytest.fail("the encoder ran in this process"))
 
 
 def test_features_and_predictions_equal_those_made_in_process(
-    client, hmm_fit, logs, small_shards, monkeypatch
+    client, either_fit, logs, small_shards, monkeypatch
 ):
-    here = hmm_fit.featurizer.transform(logs, cache=False)
-    modes, draws = hmm_fit.predict(here), hmm_fit.predict(here, draw=3)
-    hmm_fit.featurizer.transform(logs[:20])  # so that the cache has some of the shards
+    here = either_fit.featurizer.transform(logs, cache=False)
+    modes, draws = either_fit.predict(here), either_fit.predict(here, draw=3)
+    either_fit.featurizer.transform(logs[:20])  # so that the cache has some of the shards
     work_on_workers_alone(monkeypatch)
-    there = hmm_fit.featurizer.transform(logs, scheduler=client)
+    there = either_fit.featurizer.transform(logs, scheduler=client)
     assert (there.candidates, there.reply_candidates) == (here.candidates, here.reply_candidates)
-    torch.testing.assert_close(there.batch.embedding, here.batch.embedding, atol=1e-5, rtol=0)
-    assert hmm_fit.predict(there, scheduler=client) == modes
-    assert hmm_fit.predict(there, draw=3, scheduler=client) == draws
+    torch.testing.assert_close(there.batch.tensors(), here.batch.tensors(), atol=1e-5, rtol=0)
+    assert either_fit.predict(there, scheduler=client) == modes
+    assert either_fit.predict(there, draw=3, scheduler=client) == draws
 
 
 def test_the_commands_take_an_address(client, logs, small_shards, tmp_path, monkeypatch):
@@ -97,11 +97,11 @@ def test_a_sweep_on_workers_gives_the_same_table(client, logs, tmp_path, monkeyp
     assert dsi.load("there/small-1").seed == 1
 
 
-def test_killing_a_worker_midway_loses_nothing(client, hmm_fit, logs, small_shards, monkeypatch):
+def test_killing_a_worker_midway_loses_nothing(client, state_fit, logs, small_shards, monkeypatch):
     logs = dsi.Corpus([*logs, *dsi.sample(60, seed=4)])
-    expected = hmm_fit.predict(logs, cache=False)
+    expected = state_fit.predict(logs, cache=False)
     work_on_workers_alone(monkeypatch)
-    stream = hmm_fit.stream(logs, scheduler=client)
+    stream = state_fit.stream(logs, scheduler=client)
     found, pids = [next(stream)], client.run(os.getpid)
     assert len(list(small_shards.iterdir())) < sum(logs.lengths) // 60  # work is still to come
     held = client.has_what()
@@ -151,19 +151,19 @@ def test_work_waits_for_a_worker_and_says_so(monkeypatch):
     assert said == ["The scheduler has no workers: waiting for one."]
 
 
-def test_an_address_that_is_wrong_is_an_error(hmm_fit, logs):
+def test_an_address_that_is_wrong_is_an_error(state_fit, logs):
     with socket.socket() as ours, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
         ours.bind(("127.0.0.1", 0))  # and it doesn't listen
         for address in (f"tcp://127.0.0.1:{ours.getsockname()[1]}", " ", "nonsense://"):
             with pytest.raises(dsi.DSIError, match="cannot reach a Dask scheduler"):
-                hmm_fit.predict(logs, scheduler=address)
+                state_fit.predict(logs, scheduler=address)
     with pytest.raises(dsi.DSIError, match="an address or a Dask Client"):
-        hmm_fit.predict(logs, scheduler=8786)
+        state_fit.predict(logs, scheduler=8786)
 
 
-def test_dask_is_needed_only_with_a_scheduler(hmm_fit, logs, monkeypatch):
+def test_dask_is_needed_only_with_a_scheduler(state_fit, logs, monkeypatch):
     for module in ("dask", "distributed", "cloudpickle"):
         monkeypatch.setitem(sys.modules, module, None)
-    assert len(hmm_fit.predict(logs[:2], cache=False)) == 2
+    assert len(state_fit.predict(logs[:2], cache=False)) == 2
     with pytest.raises(dsi.DSIError, match=r"\[dask\]"):
-        hmm_fit.predict(logs, scheduler="tcp://127.0.0.1:1")
+        state_fit.predict(logs, scheduler="tcp://127.0.0.1:1")

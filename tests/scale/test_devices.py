@@ -69,5 +69,5 @@ def test_a_gpu_agrees_with_the_cpu(logs):
     torch.testing.assert_close(
         on_gpu.featurizer.projection.mean, on_cpu.featurizer.projection.mean, atol=1e-4, rtol=0
     )
-    fits = [dsi.fit(on_cpu, training=dsi.Training(steps=5), device=name) for name in ("cpu", "cuda")]
+    fits = [dsi.fit(on_cpu, dsi.DSIHMM(), training=dsi.Training(steps=5), device=x) for x in ("cpu", "cuda")]
     assert fits[1].history.training["elbo"] == pytest.approx(fits[0].history.training["elbo"], rel=1e-3)

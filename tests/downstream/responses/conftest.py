@@ -20,5 +20,5 @@ def generator(training):
 
 
 @pytest.fixture(scope="session")
-def predictor(training, hmm_fit):
-    return downstream.train_acts(training, hmm_fit, epochs=5, width=64)
+def predictor(training, state_fit):
+    return downstream.train_acts(training, state_fit, epochs=5, width=64)

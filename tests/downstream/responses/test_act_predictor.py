@@ -86,9 +86,9 @@ def test_training_needs_acts_and_sound_settings(training):
         downstream.train_acts(training, width=50)
 
 
-def test_states_pay_off_on_the_synthetic_sample(training, scored, hmm_fit, generator):
+def test_states_pay_off_on_the_synthetic_sample(training, scored, state_fit, generator):
     # A review that drops every slot would leave no gain, if the comparison heeded it.
-    dropped = hmm_fit.reviewed(dict.fromkeys(hmm_fit.schema.by_id, False))
+    dropped = state_fit.reviewed(dict.fromkeys(state_fit.schema.by_id, False))
     result = downstream.compare_states(
         training, scored, {"induced": dropped}, generator=generator, seeds=1, epochs=4, width=64
     )
@@ -103,10 +103,10 @@ def test_states_pay_off_on_the_synthetic_sample(training, scored, hmm_fit, gener
     assert f"{induced:.1f} (" in str(result) and "tok:13a" in str(result)
 
 
-def test_a_comparison_refuses_what_would_mislead(training, scored, hmm_fit, generator):
+def test_a_comparison_refuses_what_would_mislead(training, scored, state_fit, generator):
     with pytest.raises(dsi.DSIError, match="also training dialogues"):
         downstream.compare_states(scored, training[:2], {}, generator=generator)
     with pytest.raises(dsi.DSIError, match="also training dialogues"):
         downstream.compare_states(training, training[-1:], {})
     with pytest.raises(dsi.DSIError, match="name of another row"):
-        downstream.compare_states(training, scored, {"gold": hmm_fit})
+        downstream.compare_states(training, scored, {"gold": state_fit})

@@ -66,11 +66,13 @@ def test_a_state_vector_holds_what_is_filled_and_since_when():
     assert torch.allclose(vectors, torch.tensor(expected))
 
 
-def test_each_source_replaces_the_gold_states(hmm_fit, scored):
+def test_each_source_replaces_the_gold_states(state_fit, scored):
     def states(corpus):
         return [{s: v for s, (v,) in turn.state.items()} for d in corpus for turn in d.user_turns]
 
-    assert states(with_states(scored, hmm_fit)) == [t.state for d in hmm_fit.predict(scored) for t in d.turns]
+    assert states(with_states(scored, state_fit)) == [
+        t.state for d in state_fit.predict(scored) for t in d.turns
+    ]
     assert not any(states(with_states(scored, None)))
     with pytest.raises(dsi.DSIError, match="a fit, "):
         with_states(scored, "run")

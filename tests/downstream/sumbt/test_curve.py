@@ -19,7 +19,9 @@ def marked(dialogue):
     return replace(dialogue, turns=tuple(turns))
 
 
-def test_a_point_sees_only_its_own_labels_and_is_not_redone(hmm_fit, tracker, unseen, tmp_path, monkeypatch):
+def test_a_point_sees_only_its_own_labels_and_is_not_redone(
+    state_fit, tracker, unseen, tmp_path, monkeypatch
+):
     train, scored, seen = dsi.Corpus(map(marked, dsi.sample(20))), unseen[:3], []
     learn, name_slots, score = curve.learn, curve.name_slots, curve.score
 
@@ -41,7 +43,7 @@ def test_a_point_sees_only_its_own_labels_and_is_not_redone(hmm_fit, tracker, un
         monkeypatch.setattr(curve, name, spy)
     monkeypatch.setattr(curve.TokenSpace, "learn", lambda *_: tracker.space)
     options = {"sizes": [15, 500], "steps": 1, "checkpoint": tmp_path / "points"}
-    table = downstream.label_curve(hmm_fit, train, scored, **options)
+    table = downstream.label_curve(state_fit, train, scored, **options)
 
     assert list(zip(table.labelled, table.line, strict=True)) == [(n, x) for n in (0, 15, 20) for x in LINES]
     few, every = seen[0][1], {dialogue.id for dialogue in train}
@@ -56,25 +58,25 @@ def test_a_point_sees_only_its_own_labels_and_is_not_redone(hmm_fit, tracker, un
 
     tracker.space.clear_cache()
     seen.clear()
-    assert downstream.label_curve(hmm_fit, train, scored, **options).equals(table) and not seen
+    assert downstream.label_curve(state_fit, train, scored, **options).equals(table) and not seen
     with pytest.raises(DSIError, match="not this experiment's checkpoint"):
-        downstream.label_curve(hmm_fit, train, unseen[:2], **options)
+        downstream.label_curve(state_fit, train, unseen[:2], **options)
 
 
-def test_induced_states_come_from_the_unreviewed_fit_and_not_from_gold(hmm_fit):
+def test_induced_states_come_from_the_unreviewed_fit_and_not_from_gold(state_fit):
     train = dsi.sample(20)
-    dropped = hmm_fit.reviewed(dict.fromkeys(hmm_fit.schema.by_id, False))
+    dropped = state_fit.reviewed(dict.fromkeys(state_fit.schema.by_id, False))
     blanked = (replace(d, turns=tuple(replace(t, state=None) for t in d.turns)) for d in train[15:])
     states = [
         curve._Experiment(fit, corpus, train[:0], 1, None, False)._named_states(train[:15])
-        for fit, corpus in [(hmm_fit, train), (dropped, dsi.Corpus([*train[:15], *blanked]))]
+        for fit, corpus in [(state_fit, train), (dropped, dsi.Corpus([*train[:15], *blanked]))]
     ]
     assert states[0] == states[1] and any(dialogue.states[-1] for dialogue in states[1][15:])
 
 
-def test_training_dialogues_are_not_scored(hmm_fit):
+def test_training_dialogues_are_not_scored(state_fit):
     with pytest.raises(DSIError, match="are also training dialogues"):
-        downstream.label_curve(hmm_fit, dsi.sample(5), dsi.sample(2))
+        downstream.label_curve(state_fit, dsi.sample(5), dsi.sample(2))
 
 
 def test_worth_is_interpolated_on_a_log_scale():

@@ -117,12 +117,12 @@ def test_training_repeats_and_changes_nothing_else(tracker, unseen):
     assert all(set(values) <= set(first.ontology[slot]) for slot, values in tracker.ontology.items())
 
 
-def test_induced_states_stand_in_for_gold(tracker, hmm_fit, unseen, tmp_path):
+def test_induced_states_stand_in_for_gold(tracker, state_fit, unseen, tmp_path):
     blank = training.untrained(tracker.space, 0)
     with pytest.raises(DSIError, match="review it first"):
-        downstream.train_tracker(unseen, states_from=hmm_fit, start=blank)
-    slot = max(filter(hmm_fit.schema.keeps, hmm_fit.schema.slots), key=lambda slot: slot.count)
-    fit = hmm_fit.reviewed({slot.id: "chosen"})
+        downstream.train_tracker(unseen, states_from=state_fit, start=blank)
+    slot = max(filter(state_fit.schema.keeps, state_fit.schema.slots), key=lambda slot: slot.count)
+    fit = state_fit.reviewed({slot.id: "chosen"})
     induced = downstream.train_tracker(unseen, states_from=fit, start=blank, steps=1)
     found = {turn.state.get("chosen") for each in fit.predict(unseen) for turn in each.turns} - {None}
     assert list(induced.ontology) == ["chosen"] and set(induced.ontology["chosen"]) == found
