@@ -3,8 +3,10 @@
 Training, diagnostics, plots and exports ask with ``isinstance(model, Simulates)``, or with `require`.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar, cast, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast, runtime_checkable
 
 from torch import Tensor, nn
 
@@ -14,6 +16,10 @@ from dsi_pyro.models.candidates import SlotEvidence, SlotScores
 from dsi_pyro.models.interface import SlotModel, model_name
 from dsi_pyro.models.priors import Global
 from dsi_pyro.models.simulation import Simulation
+
+if TYPE_CHECKING:
+    from dsi_pyro.models.state.evidence import Evidence
+    from dsi_pyro.models.state.posterior import StatePosterior
 
 Ability = TypeVar("Ability")
 
@@ -40,6 +46,17 @@ class HasClusters(Protocol):
 
 
 @runtime_checkable
+class TracksStates(Protocol):
+    """It infers which spans are mentions, by rates at which its slots are filled, revised and repeated."""
+
+    def evidence(self) -> Evidence:
+        """Return its slots and their rates, and the scorer of spans, at the globals' values."""
+
+    def posterior(self, batch: Batch, draw: bool = False) -> StatePosterior:
+        """Return each turn's topic, mentions and events."""
+
+
+@runtime_checkable
 class HasDomains(Protocol):
     """It puts each turn in one of D domains. Every `CandidateModel` does, if only with D = 1."""
 
@@ -49,7 +66,7 @@ class HasDomains(Protocol):
 
 @runtime_checkable
 class HasLikelihood(Protocol):
-    """It scores dialogues. The score is exact, unless the model is also `ImportanceSampled`."""
+    """It scores dialogues. The score is exact, unless the model is `ImportanceSampled` or `Composite`."""
 
     def log_likelihood(self, batch: Batch) -> Tensor:
         """Return each dialogue's log density, shape (N,), with the globals fixed and no training weights."""
@@ -67,8 +84,16 @@ class ImportanceSampled(Protocol):
 
 
 @runtime_checkable
+class Composite(Protocol):
+    """Its likelihood is a product of overlapping terms, which is not normalised."""
+
+    def composite_powers(self) -> dict[str, float]:
+        """Return the terms' powers. Likelihoods under other powers are on other scales."""
+
+
+@runtime_checkable
 class Simulates(Protocol):
-    """It draws new dialogues, which have at least values and embeddings. `run_forward` does the work."""
+    """It draws new dialogues: values and embeddings, by `run_forward`, or a `Script` if it `TracksStates`."""
 
     def simulate(self, counts: Batch, *, from_prior: bool = False) -> Simulation:
         """Draw dialogues with these counts, with the globals at their values or drawn from their priors."""

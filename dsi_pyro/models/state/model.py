@@ -13,7 +13,7 @@ for each dialogue, and each turn t:
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, cast
 
 import pyro
@@ -25,14 +25,17 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.lattice import SpanSizes, Turns
 from dsi_pyro.models.distributions import logs
 from dsi_pyro.models.interface import SlotModel
-from dsi_pyro.models.priors.parameters import SimplexGlobal
+from dsi_pyro.models.priors.parameters import Global, SimplexGlobal
+from dsi_pyro.models.simulation import Simulation
 from dsi_pyro.models.state.background import Background
 from dsi_pyro.models.state.distributions import StateProcess, Tracking, mentions_of, states_of
 from dsi_pyro.models.state.evidence import Evidence
 from dsi_pyro.models.state.filtering import Mentions
+from dsi_pyro.models.state.likelihood import composite_log_likelihood
 from dsi_pyro.models.state.moves import Mover
 from dsi_pyro.models.state.posterior import Predictor, StatePosterior
 from dsi_pyro.models.state.settings import StateSettings
+from dsi_pyro.models.state.simulation import simulate
 from dsi_pyro.models.state.slots import Inventory, Role, Slots, Tables
 from dsi_pyro.models.state.statistics import expected_counts, system_topic
 from dsi_pyro.models.state.topic_start import find_topics
@@ -166,6 +169,26 @@ class StateModel(SlotModel):
     def transition_matrix(self) -> Tensor:
         """Return p(d[t] | d[t-1]), shape (D, D)."""
         return self.topics.transitions.value
+
+    def component_weights(self) -> Tensor:
+        """Return p(d[0]), shape (D,)."""
+        return self.topics.initial.value
+
+    def component_sites(self) -> list[Global]:
+        """Return the global that `component_weights` reads."""
+        return [self.topics.initial]
+
+    def log_likelihood(self, batch: Batch) -> Tensor:
+        """Return each dialogue's composite log likelihood, shape (N,)."""
+        return composite_log_likelihood(self, batch)
+
+    def composite_powers(self) -> dict[str, float]:
+        """Return the powers that define `log_likelihood`."""
+        return asdict(self.spec.powers)
+
+    def simulate(self, counts: Batch, *, from_prior: bool = False) -> Simulation:
+        """Draw dialogues as long as these. `Script.of` reads the batch that comes back."""
+        return simulate(self, counts, from_prior)
 
     def plant_seeds(self, values: Sequence[Sequence[int]]) -> None:
         """Take the strings of each seed."""

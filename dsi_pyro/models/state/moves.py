@@ -92,16 +92,9 @@ class Mover:
         least = max(2 * MIN_GROUP, int(ranked[MOST_STRINGS]) + 1 if len(ranked) > MOST_STRINGS else 0)
         whole = found.is_word & (counts[pair] >= least) & ((slot == BACKGROUND) | by_value) & (piece < 0)
         piece[whole] = len(seeded) + pair[whole].unique(return_inverse=True)[1]
-        # The roles of numbers differ most in the word before them, so a common one makes a first cut.
-        cell = (slot + 1) * (self.sizes.context_words + 1)
-        _, pair, counts = (cell + found.left).unique(False, True, True)
-        common = counts[pair] >= (torch.bincount(slot + 1)[slot + 1] / MOST_PIECES).clamp(
-            min=self.spec.search.piece
-        )
-        cell += (1 + found.left) * (common & found.numeric & (slot != BACKGROUND) & (not by_value))
-        for number in cell[piece < 0].unique().tolist():
-            own = (cell == number) & (piece < 0)
-            if number == 0:
+        for number in slot[piece < 0].unique().tolist():
+            own = (slot == number) & (piece < 0)
+            if number == BACKGROUND:
                 parts = k_means(found.value_point[own], round((1 + starting) * int(own.sum()) ** 0.5))
             else:
                 points = found.value_point if by_value else found.context_point
