@@ -12,6 +12,8 @@ from .diagnostics import compare as compare
 from .diagnostics import diagnose as diagnose
 from .diagnostics import plots as plots
 from .diagnostics import predictive_check as predictive_check
+from .diagnostics import rate_intervals as rate_intervals
+from .diagnostics import simulate as simulate
 from .diagnostics import stability as stability
 from .diagnostics import to_arviz as to_arviz
 from .diagnostics import value_intervals as value_intervals

@@ -50,7 +50,7 @@ def markdown(features: dsi.Features, results: Iterable[Result]) -> str:
                 f"{own.high_k:.0%}",
                 ", ".join(map(str, seeds.domains)),
                 f"{seeds.turn_f1.mean():.1f} ± {seeds.turn_f1.std():.1f}",
-                f"{Stability.of(assignments[name]).agreement:.2f}",
+                f"{Stability.paired(assignments[name]).agreement:.2f}",
             ]
         )
     return "\n".join(f"| {' | '.join(line)} |" for line in lines) + f"\n\n{comparison.verdict}"

@@ -11,6 +11,8 @@ from .model_comparison import Comparison as Comparison
 from .model_comparison import compare as compare
 from .predictive import PredictiveCheck as PredictiveCheck
 from .predictive import predictive_check as predictive_check
+from .rates import rate_intervals as rate_intervals
 from .reliability import Calibration as Calibration
 from .reliability import calibrate as calibrate
 from .reliability import calibration as calibration
+from .simulated import simulate as simulate

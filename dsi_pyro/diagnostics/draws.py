@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dsi_pyro.core.batch import UNSEEN
+from dsi_pyro.core.lattice import LONGEST_SPAN, Turns
 from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics.inference_data import NamedArrays, Variable, convert, write_netcdf
@@ -18,6 +20,7 @@ from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.diagnostics.predictive import replicate
 from dsi_pyro.diagnostics.summaries import Summary, likeliest, summarize
 from dsi_pyro.features.dataset import Features
+from dsi_pyro.features.spans.featurizer import SpanFeaturizer
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.models import Batch, SlotModel, seeded
 from dsi_pyro.models.abilities import (
@@ -27,7 +30,9 @@ from dsi_pyro.models.abilities import (
     HasLikelihood,
     ImportanceSampled,
     Simulates,
+    TracksStates,
 )
+from dsi_pyro.models.state.background import AROUND, VIEWS
 from dsi_pyro.states.mentions import CONTEXT
 from dsi_pyro.text.private import Masker, is_shape
 
@@ -46,6 +51,26 @@ AXES = {
     "transitions": ("domain", "next_domain"),
     "act_weights": ("act",),
     "act_words": ("act", "word"),
+    "topic_initial": ("domain",),
+    "topic_transitions": ("domain", "next_domain"),
+    "topic_words": ("domain", "word"),
+    "topic_acts": ("speaker", "act"),
+    "topic_act_words": ("speaker", "act", "word"),
+    "slot_fills": ("slot", "outcome"),
+    "slot_revisions": ("slot", "outcome"),
+    "slot_repeats": ("slot", "outcome"),
+    "slot_strings": ("slot", "entry"),
+    "slot_lengths": ("slot", "length"),
+    "slot_classes": ("slot", "place", "word_class"),
+    "slot_marks": ("slot", "mark", "level"),
+    "slot_styles": ("slot", "style"),
+    "style_contexts": ("style", "view", "context_word"),
+    "background_words": ("domain", "user_word"),
+    "system_mentions": ("slot", "outcome"),
+    "system_contexts": ("slot", "side", "context_word"),
+    "system_marks": ("slot", "mark", "level"),
+    "offer_uptake": ("slot", "outcome"),
+    "slot_share": ("slot",),
     "z": ("turn", "latent"),
     "cluster_share": ("cluster",),
     "domain_share": ("domain",),
@@ -81,7 +106,7 @@ def to_arviz(
     dialogues : int
         At most this many are used, chosen at random. They are labelled by their positions in `data`.
     limit : int or None
-        Only this many clusters, values and words are exported: the commonest in those dialogues. With
+        Only this many slots, styles, values and words are exported: the commonest in those dialogues. With
         ``None`` all are, which can take gigabytes.
     seed : int
     path : path, optional
@@ -111,7 +136,7 @@ def named_arrays(fit: Fit, features: Features, draws: int, limit: int | None) ->
     """Draw all that `to_arviz` exports."""
     model, batch, vocabulary = fit.model, features.batch, fit.featurizer.vocabulary
     kept = _commonest(model, features, limit)
-    real = summarize(model, batch) if isinstance(model, HasClusters) else None
+    real = summarize(model, batch) if isinstance(model, HasClusters | TracksStates) else None
     predictive = real is not None and isinstance(model, Simulates)
     groups: dict[str, list[dict[str, Variable]]] = {}
 
@@ -120,8 +145,9 @@ def named_arrays(fit: Fit, features: Features, draws: int, limit: int | None) ->
 
     def observed(summary: Summary) -> Draw:
         value = torch.tensor(summary.mentions.value.to_numpy())
-        return {
-            "value": value,
+        value = value.masked_fill(value >= len(vocabulary.values), UNSEEN)
+        # Where the model draws the number of mentions, they make no array of one length.
+        return ({"value": value} if isinstance(model, HasClusters) else {}) | {
             "value_count": torch.bincount(value, minlength=len(vocabulary.values)),
             "statistics": torch.tensor(list(summary.statistics.values())),
         }
@@ -141,6 +167,8 @@ def named_arrays(fit: Fit, features: Features, draws: int, limit: int | None) ->
     labels: dict[str, Any] = {axis: indices.tolist() for axis, indices in kept.items()}
     for axis, names in (("entry", vocabulary.values), ("word", vocabulary.words)):
         labels[axis] = [_label(names, i, fit.featurizer.masker) for i in labels.get(axis, range(len(names)))]
+    if isinstance(model, TracksStates):
+        labels |= _state_labels(fit, kept)
     labels |= {
         "statistic": list(real.statistics) if real else [],
         "position": [*CONTEXT, "form"],
@@ -156,9 +184,34 @@ def named_arrays(fit: Fit, features: Features, draws: int, limit: int | None) ->
     return NamedArrays(stacked, labels, attributes)
 
 
+def _state_labels(fit: Fit, kept: Mapping[str, Tensor]) -> dict[str, Any]:
+    featurizer = cast(SpanFeaturizer, fit.featurizer)
+    ids = {k: slot.id for slot in fit.schema.slots for _, k in slot.clusters}
+
+    def word(index: int) -> str:
+        known = index >= featurizer.vectors.first_word
+        return (
+            _label(featurizer.words, index, featurizer.masker)
+            if known
+            else f"{featurizer.words[index]} ({index})"
+        )
+
+    return {
+        "slot": [ids[k] for k in kept["slot"].tolist()],
+        **{axis: list(map(word, kept[axis].tolist())) for axis in ("user_word", "context_word")},
+        "outcome": ["no", "yes"],
+        "length": range(1, LONGEST_SPAN + 1),
+        "place": ["anywhere", "first", "last"],
+        "mark": ["capitals", "cohesion", "copied", "echoed", "stance"],
+        "view": VIEWS,
+        "side": AROUND,
+        "speaker": ["user", "system"],
+    }
+
+
 def _label(entries: list[str], index: int, masker: Masker) -> str:
     """Return a vocabulary entry. A version 1 fit has private ones, whose shapes need the index to differ."""
-    shown = masker.value(entries[index])
+    shown = entries[index] if index == UNSEEN else masker.value(entries[index])
     return f"{shown} ({index})" if is_shape(shown) else shown
 
 
@@ -186,7 +239,7 @@ def _log_density(model: SlotModel, batch: Batch) -> Tensor | None:
 
 
 def _locals(model: SlotModel, batch: Batch) -> Draw:
-    """Draw what the model has of these: z, and the shares of the candidates in each cluster and domain."""
+    """Draw what the model has of these: z, and the mentions' shares by cluster or slot, and by domain."""
     drawn = {}
     if isinstance(model, HasLatent):
         with torch.random.fork_rng(devices=[]):  # so that the evidence below is that of this z
@@ -197,11 +250,16 @@ def _locals(model: SlotModel, batch: Batch) -> Draw:
         drawn["cluster_share"] = _shares(torch.multinomial(probs, 1)[:, 0], probs.shape[1])
         if evidence.domain is not None and isinstance(model, HasDomains):
             drawn["domain_share"] = _shares(evidence.domain, model.domain_posterior(batch).shape[1])
+    if isinstance(model, TracksStates) and isinstance(model, HasDomains):
+        posterior, slot_topic = model.posterior(batch, draw=True), model.evidence().inventory.slot_topic
+        slot = posterior.mentions.slot[posterior.mentions.chosen]
+        drawn["slot_share"] = _shares(slot, len(slot_topic))
+        drawn["domain_share"] = _shares(slot_topic[slot], model.domain_posterior(batch).shape[1])
     return drawn
 
 
 def _shares(label: Tensor, groups: int) -> Tensor:
-    return torch.bincount(label, minlength=groups) / len(label)
+    return torch.bincount(label, minlength=groups) / max(len(label), 1)
 
 
 def _commonest(model: SlotModel, features: Features, limit: int | None) -> dict[str, Tensor]:
@@ -212,6 +270,16 @@ def _commonest(model: SlotModel, features: Features, limit: int | None) -> dict[
         sides = {"cluster": model.slot_evidence(batch), "reply_cluster": model.reply_evidence(batch)}
         uses |= {
             axis: (likeliest(found)[1], found.logits().shape[1]) for axis, found in sides.items() if found
+        }
+    if isinstance(model, TracksStates):
+        evidence, found, user = model.evidence(), model.posterior(batch).mentions, Turns.of(batch).user
+        said, (slots, styles) = found.take(found.chosen), evidence.tables["slot_styles"].shape
+        uses |= {
+            "entry": (user.spans.string[said.span], sizes.values),
+            "slot": (said.slot, slots),
+            "style": (said.style, styles),
+            "user_word": (user.words.word, len(evidence.background.word_class)),
+            "context_word": (user.words.right, evidence.background.contexts.shape[-1]),
         }
     return {
         axis: torch.bincount(used, minlength=size).argsort(descending=True, stable=True)[:limit]

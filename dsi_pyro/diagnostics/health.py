@@ -11,11 +11,12 @@ import torch
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.diagnostics.printing import Printable
+from dsi_pyro.diagnostics.rates import rate_intervals
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.inference import History
 from dsi_pyro.models import Batch, SlotModel
-from dsi_pyro.models.abilities import HasDomains, HasLatent
+from dsi_pyro.models.abilities import Conjugate, HasDomains, HasLatent, TracksStates
 from dsi_pyro.models.occupancy import occupancy
 
 DIALOGUES = 1000
@@ -28,6 +29,8 @@ STILL_RISING = 0.5
 """Nats per turn that as many steps again would gain, at the rate of the last third of training."""
 FALLEN = 1.0
 """Nats per turn by which the last check is below the start."""
+OFTEN_REVISED = 0.5
+"""A revision rate that a slot's whole 90% interval must pass. At 1, its being full makes no difference."""
 
 
 class Finding(NamedTuple):
@@ -35,7 +38,8 @@ class Finding(NamedTuple):
 
     Attributes
     ----------
-    kind : {"collapse", "dead", "dominant", "truncation", "convergence", "divergence", "no slots"}
+    kind : {"collapse", "dead", "dominant", "truncation", "convergence", "divergence", "no slots",
+        "revisions"}
     message : str
         What was seen.
     advice : str
@@ -76,7 +80,7 @@ class Diagnosis(Printable):
 
 
 def diagnose(fit: Fit, data: Features | Corpus | None = None) -> Diagnosis:
-    """Look for posterior collapse, dead or dominant components, and training that didn't converge.
+    """Look for posterior collapse, dead or dominant components, merged slots and unfinished training.
 
     Parameters
     ----------
@@ -85,10 +89,13 @@ def diagnose(fit: Fit, data: Features | Corpus | None = None) -> Diagnosis:
         By default, the fitted dialogues. For a loaded fit with none, the checks that need them are skipped.
     """
     found = Diagnosis()
-    _check_training(fit.history, found)
+    _check_training(fit.history, found, natural=isinstance(fit.model, Conjugate))
     if not any(fit.schema.kept):
         advice = "Read `fit.slots()` for the junk and the requests, and check the speakers and the language."
         found.findings.append(Finding("no slots", "No slot is kept, so every state is empty.", advice))
+    if isinstance(fit.model, TracksStates):
+        _check_revisions(fit, found)
+        _check_search(fit, found)
     if data is None and fit.features is None:
         found.skipped.append("The posterior and the domains need dialogues: pass some as data.")
         return found
@@ -150,6 +157,8 @@ def _check_components(model: SlotModel, batch: Batch, found: Diagnosis) -> None:
         return
     least, before = DEAD / len(shares), len(found.findings)
     dead = [d for d, share in enumerate(shares) if share < least]
+    bounded = "Bound their number with `topics=Count(...)`, or try other seeds (`restarts=`)."
+    own_advice = bounded if isinstance(model, TracksStates) else None
     if max(shares) > DOMINANT:
         largest = shares.index(max(shares))
         message = f"One component dominates: domain {largest} holds {max(shares):.0%} of the turns."
@@ -157,7 +166,7 @@ def _check_components(model: SlotModel, batch: Batch, found: Diagnosis) -> None:
             "If the logs have one topic, use a single domain or DSIBase. Otherwise try other seeds "
             "(`restarts=`), or a larger concentration on the domains' weights."
         )
-        found.findings.append(Finding("dominant", message, advice))
+        found.findings.append(Finding("dominant", message, own_advice or advice))
     prior = getattr(model.spec, "prior", None)
     if getattr(prior, "is_truncated", False):  # empty components are then the aim
         if not dead:
@@ -173,13 +182,44 @@ def _check_components(model: SlotModel, batch: Batch, found: Diagnosis) -> None:
         advice = (
             "Ask for fewer domains, let `StickBreaking` choose their number in DSIGM, or try other seeds."
         )
-        found.findings.append(Finding("dead", message, advice))
+        found.findings.append(Finding("dead", message, own_advice or advice))
     if len(found.findings) == before:
         used = len(shares) - len(dead)
         found.passed.append(f"{used} domains are in use, and the largest has {max(shares):.0%} of the turns.")
 
 
-def _check_training(history: History, found: Diagnosis) -> None:
+def _check_revisions(fit: Fit, found: Diagnosis) -> None:
+    rates = rate_intervals(fit)
+    rates = rates[rates.rate == "revision"]
+    if rates.low.isna().all():
+        found.skipped.append("Revisions, for no kept slot has a variational posterior of them.")
+    elif len(often := rates[rates.low > OFTEN_REVISED]):
+        listed = ", ".join(f"{row.slot} ({row.probability:.0%})" for row in often.itertuples())
+        message = f"Slots that take a new value nearly as readily when full as when empty: {listed}."
+        advice = (
+            "Each may be two slots, or a list of items. If its values are of two kinds, give each a seed, or "
+            "raise `slot_log_odds`."
+        )
+        found.findings.append(Finding("revisions", message, advice))
+    else:
+        found.passed.append(f"The median slot has a revision rate of {rates.probability.median():.0%}.")
+
+
+def _check_search(fit: Fit, found: Diagnosis) -> None:
+    """See whether the slots' moves were all made, and whether the topics' number met its bound."""
+    spec, history = fit.model.spec, fit.history
+    if history.stopped in ("budget", "converged") and len(history.moves) < len(spec.search.moves):
+        message = (
+            f"No convergence: training ended after {len(history.moves)} of {len(spec.search.moves)} moves."
+        )
+        advice = "Each check of training makes one, so give it more steps, more patience or more checks."
+        found.findings.append(Finding("convergence", message, advice))
+    if spec.topics.least < spec.topics.most == len(fit.schema.domains):
+        message = f"There are {spec.topics.most} topics, the most allowed, so the bound may be setting that."
+        found.findings.append(Finding("truncation", message, "Raise `topics=Count(...)`."))
+
+
+def _check_training(history: History, found: Diagnosis, natural: bool) -> None:
     curve, steps = _curve(history), history.steps
     if history.interrupted:
         advice = "Fit again, from this fit (`start=`) or from its checkpoint."
@@ -189,13 +229,17 @@ def _check_training(history: History, found: Diagnosis) -> None:
         found.skipped.append("Convergence, for this fit has no record of its training.")
         return
     gain, span = late_gain(history)
+    ahead = gain * steps[-1] / span
+    if natural:  # the gains of natural-gradient steps shrink geometrically, so the last stands for the rest
+        ahead, span = curve[-1] - curve[-2], steps[-1] - steps[-2]
+        gain = ahead
     if curve[-1] < curve[0] - FALLEN:
         message = (
             f"No convergence: the ELBO ended {curve[0] - curve[-1]:,.1f} nats a turn below its start, and "
             f"the parameters of step {history.best_step} were kept."
         )
         found.findings.append(Finding("divergence", message, "Try a lower `Training(learning_rate=...)`."))
-    elif history.stopped == "budget" and gain * steps[-1] / span > STILL_RISING:
+    elif history.stopped == "budget" and ahead > STILL_RISING:
         message = (
             f"No convergence: the steps ran out while the ELBO was rising, by {gain:.2f} nats a turn over "
             f"the last {span} of {steps[-1]}."

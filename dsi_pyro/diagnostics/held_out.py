@@ -32,7 +32,7 @@ class HeldOut(NamedTuple):
     log_likelihood, turns : ndarray, shape (N,)
         Each dialogue's log density in nats, and its number of user turns.
     pareto_k : ndarray
-        For each turn that has candidates. Empty if the likelihood is exact.
+        For each turn that has candidates. Empty if the likelihood takes no sampling.
     """
 
     log_likelihood: NDArray[np.float64]
@@ -46,7 +46,7 @@ class HeldOut(NamedTuple):
 
 
 def held_out(model: SlotModel, batch: Batch, samples: int = 500) -> HeldOut:
-    """Score dialogues under the normalised density, with the globals at their central values.
+    """Score dialogues with no training weights, and with the globals at their central values.
 
     Where there is a z, each turn's density is the plain mean of `samples` importance weights from the guide.
     """
@@ -82,6 +82,8 @@ def observed_sites(model: SlotModel, batch: Batch) -> list[str]:
     """Return the names of the sites that the model's likelihood covers."""
     with model.frozen(), seeded(0), pyro.get_param_store().scope():
         held = {name: site.value for name, site in model.globals().items()}
-        trace = poutine.trace(poutine.condition(model.model, held)).get_trace(batch)
+        # Some latent sites, such as DSI-State's mentions, can be drawn only by the guide.
+        guided = poutine.replay(model.model, poutine.trace(model.guide).get_trace(batch))
+        trace = poutine.trace(poutine.condition(guided, held)).get_trace(batch)
     names = (name for name in trace.observation_nodes if name not in held)
     return sorted(name for name in names if not (trace.nodes[name]["infer"] or {}).get("_deterministic"))

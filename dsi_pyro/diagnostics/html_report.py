@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from io import BytesIO
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ from dsi_pyro.evaluation.baselines import nothing
 from dsi_pyro.evaluation.domains import gold_domains
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
-from dsi_pyro.models.abilities import HasChain, HasClusters, HasComponents, HasLatent, Simulates
+from dsi_pyro.models.abilities import HasChain, HasClusters, HasComponents, HasLatent, Simulates, TracksStates
 from dsi_pyro.models.interface import model_name
 from dsi_pyro.states.display import summary_html
 from dsi_pyro.states.predictions import dialogue_html
@@ -40,6 +41,7 @@ from dsi_pyro.states.templates import TEMPLATES
 PLOTTED_SLOTS, SHOWN_DIALOGUES, MAPPED_TURNS = 30, 3, 800
 SIMULATIONS, SIMULATED_DIALOGUES = 40, 50
 SCORED_TURNS = 60_000
+MAP_NOTE = "t-SNE keeps neighbours together. Its distances and sizes mean little."
 DPI, PAGE_PIXELS_PER_INCH = 132, 88
 
 
@@ -115,10 +117,10 @@ def write_report(fit: Fit, path: str | os.PathLike[str], data: Data = None, name
         require_separate(corpus_of(fit, name_on), corpus_of(fit, data))
     sample = None if data is None else some_dialogues(fit, data, DIALOGUES)
     with atomic_file(path) as partial:  # first, so that a path that can't be written fails at once
-        sections = [_training(fit, sample), _values(fit), _domains(fit, sample)]
+        sections = [_training(fit, sample), _values(fit), _rates(fit), _domains(fit, sample)]
         if sample is not None:
-            sections += [_latent(fit, sample), _predictive(fit, sample), _gold(fit, data, name_on)]
-            sections.append(_examples(fit, sample))
+            sections += [_latent(fit, sample), _mentions(fit, sample), _predictive(fit, sample)]
+            sections += [_gold(fit, data, name_on), _examples(fit, sample)]
         page = TEMPLATES.get_template("diagnostics/report.html.jinja").render(
             name=model_name(fit.model.spec),
             summary=summary_html(fit.model.spec, fit.schema, fit.history, shown=0),
@@ -154,6 +156,13 @@ def _values(fit: Fit) -> Section:
     return section
 
 
+def _rates(fit: Fit) -> Section:
+    section = Section("Rates", "How readily each slot is filled, and given another value once it is full.")
+    for rate in ("fill", "revision") if isinstance(fit.model, TracksStates) else ():
+        section.draw(plots.rates, fit, rate)
+    return section
+
+
 def _domains(fit: Fit, sample: Features | None) -> Section:
     section, model = Section("Domains"), fit.model
     with seeded(0):  # a user's mixture may estimate its weights
@@ -165,7 +174,7 @@ def _domains(fit: Fit, sample: Features | None) -> Section:
 
 
 def _latent(fit: Fit, sample: Features) -> Section:
-    section = Section("Latent space", "t-SNE keeps neighbours together. Its distances and sizes mean little.")
+    section = Section("Latent space", MAP_NOTE)
     if isinstance(fit.model, HasLatent):
         section.draw(plots.latent, fit, sample, turns=MAPPED_TURNS)
         if _labelled(sample.corpus) and any(gold_domains(sample)):
@@ -175,8 +184,15 @@ def _latent(fit: Fit, sample: Features) -> Section:
     return section
 
 
+def _mentions(fit: Fit, sample: Features) -> Section:
+    section = Section("Mentions", MAP_NOTE)
+    if isinstance(fit.model, TracksStates):
+        section.draw(plots.mentions, fit, sample, most=MAPPED_TURNS)
+    return section
+
+
 def _predictive(fit: Fit, sample: Features) -> Section:
-    note = f"Real dialogues beside {SIMULATIONS} simulations with the same numbers of turns and candidates."
+    note = f"Real dialogues beside {SIMULATIONS} simulations of the same lengths."
     section = Section("Predictive checks", note)
     for kind in ("posterior", "prior") if isinstance(fit.model, Simulates) else ():
         with section.if_possible():
@@ -215,14 +231,16 @@ def _examples(fit: Fit, sample: Features) -> Section:
         "Highlighted candidates are in the state, and dotted ones aren't. Point at one for its probability."
     )
     section = Section("Example dialogues", note)
-    spoken = sample.batch.turn_dialogue[sample.batch.candidate_turn].unique()
-    examples = sample.select(spoken[:SHOWN_DIALOGUES].tolist())
+    spoken = (n for n, each in enumerate(fit.stream(sample)) if any(turn.candidates for turn in each.turns))
+    if not (chosen := list(islice(spoken, SHOWN_DIALOGUES))):
+        return section
+    examples = sample.select(chosen)
     names = {slot.id: slot.suggestion for slots in fit.schema.kept for slot in slots if slot.suggestion}
     for position, prediction in enumerate(fit.predict(examples)):
         section.blocks.append(dialogue_html(fit.masked(prediction), names))
         if len(fit.schema.domains) > 1:
             section.draw(plots.domain_path, fit, position, examples)
-        if isinstance(fit.model, HasClusters):
+        if isinstance(fit.model, HasClusters | TracksStates):
             section.draw(plots.candidate, fit, position, data=examples)
     return section
 

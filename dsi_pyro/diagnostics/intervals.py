@@ -11,11 +11,15 @@ from scipy.stats import beta
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Natural, check
+from dsi_pyro.diagnostics.inputs import chosen_slots, interval_ends
 from dsi_pyro.fitting.fit import Fit
+from dsi_pyro.models.abilities import TracksStates
+from dsi_pyro.models.state.slots import NEW_STRING
 from dsi_pyro.states.schema import Slot
 
 DRAWS = 2000
 EM_ROUNDS = 50
+NEW_VALUE = "(a new value)"
 _COLUMNS = ["slot", "name", "value", "probability", "low", "high", "source"]
 
 
@@ -44,7 +48,8 @@ def value_intervals(
         An induced slot is a group of clusters, so their rows are mixed. Its values are the vocabulary's
         entries, in which ``<time>`` is any time and ``<name>`` any rare name. ``"counts"`` gives Jeffreys
         intervals for the slot's mentions as they are spelled, taking their assignment as known. A slot that
-        only the system's offers fill always has those.
+        only the system's offers fill always has those. DSI-State's guide is that of ``slot_strings``: of the
+        values that are drawn, so without repeats, and with one entry for spelling a new one.
 
     Returns
     -------
@@ -52,21 +57,18 @@ def value_intervals(
         Columns ``slot``, ``name``, ``value``, ``probability``, ``low``, ``high`` and ``source``.
     """
     check(Natural, top=top)
-    if not 0 < level < 1:
-        raise DSIError(f"level must be between 0 and 1, not {level!r}")
-    schema, concentration = fit.schema, _concentration(fit, source)
-    if slots is None:
-        slots = [slot.id for slot in schema.slots if schema.keeps(slot)]
-    ends, rows = np.array([1 - level, 1 + level]) / 2, []
-    for slot_id in [slots] if isinstance(slots, str) else slots:
-        if (slot := schema.by_id.get(slot_id)) is None:
-            raise DSIError(f"this fit has no slot {slot_id!r}: `fit.slots()` lists the ids")
+    schema, ends, concentration, rows = fit.schema, interval_ends(level), _concentration(fit, source), []
+    spells = isinstance(fit.model, TracksStates)
+    for slot in chosen_slots(schema, slots):
         if concentration is None or not slot.clusters:
             found = _from_counts(slot, top, ends)
         else:
-            found = _from_guide(slot, top, ends, concentration, fit.featurizer.vocabulary.values)
+            entries = fit.featurizer.vocabulary.values
             masker = fit.masker if schema.keeps(slot) else fit.featurizer.masker
-            found = [(masker.value(value), *figures) for value, *figures in found]
+            found = [
+                (NEW_VALUE if spells and v == NEW_STRING else masker.value(entries[v]), *figures)
+                for v, *figures in _from_guide(slot, top, ends, concentration, entries)
+            ]
         rows += [(slot.id, schema.decision(slot).name or slot.suggestion, *row) for row in found]
     return pd.DataFrame(rows, columns=_COLUMNS)
 
@@ -75,11 +77,14 @@ def _concentration(fit: Fit, source: str | None) -> NDArray[np.float64] | None:
     """Return the parameters of the guide's Dirichlet rows, shape (K, V), if they are to be used."""
     if source not in (None, "guide", "counts"):
         raise DSIError(f'source must be "guide" or "counts", not {source!r}')
-    site = fit.model.globals().get("slot_values")
+    name, prior = "slot_values", "values=Dirichlet"
+    if isinstance(fit.model, TracksStates):
+        name, prior = "slot_strings", "spelling=Centred"
+    site = fit.model.globals().get(name)
     if site is not None and site.mode == "variational" and source != "counts":
         return site.posterior().base_dist.concentration.detach().double().numpy()
     if source == "guide":
-        raise DSIError('this fit has no posterior over values: fit with values=Dirichlet(mode="variational")')
+        raise DSIError(f'this fit has no posterior over values: fit with {prior}(..., mode="variational")')
     return None
 
 
@@ -103,7 +108,7 @@ def _from_guide(
     taken = own[:, best]
     draws = weights @ np.random.default_rng(0).beta(taken, total - taken, (DRAWS, *taken.shape))
     low, high = np.quantile(draws, ends, axis=0)
-    return [(entries[v], mean[v], low[i], high[i], "guide") for i, v in enumerate(best)]
+    return [(v, mean[v], low[i], high[i], "guide") for i, v in enumerate(best)]
 
 
 def _cluster_weights(table: NDArray[np.float64], counts: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import combinations
 from typing import Any
 
@@ -19,16 +19,22 @@ from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.corpus.seen import find_seen
 from dsi_pyro.diagnostics.health import late_gain
 from dsi_pyro.diagnostics.held_out import HIGH_K, HeldOut, held_out, observed_sites
-from dsi_pyro.diagnostics.inputs import require_same_features, with_candidates
+from dsi_pyro.diagnostics.inputs import require_fits, with_candidates
 from dsi_pyro.diagnostics.printing import Printable
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.inference import History
 from dsi_pyro.models import Batch
+from dsi_pyro.models.abilities import Composite
+from dsi_pyro.models.interface import model_name
 
 TOLERATED_SHARE = 0.1
 """If more of the turns than this have a high Pareto k, the verdict carries a warning."""
 ERROR_RATE = 0.05
+COMPOSITE_LIMIT = (
+    "This score counts a mention's context twice and isn't normalised, so it can favour more slots. It is no "
+    "evidence on their number."
+)
 
 _log = logging.getLogger("dsi_pyro")
 
@@ -54,22 +60,25 @@ def compare(
     Raises
     ------
     DSIError
-        If the fits differ in their features or their observed sites, a seed is repeated, one was
-        interrupted, or `data` holds dialogues that the fits learned from.
+        If the fits differ in their features, their observed sites or the powers of a composite likelihood, a
+        seed is repeated, one was interrupted, or `data` holds dialogues that the fits learned from.
     """
     groups = _grouped(fits)
+    every = [fit for group in groups.values() for fit in group]
+    _require_one_scale(every)
     for name, group in groups.items():
         if any(fit.history.interrupted for fit in group):
             raise DSIError(f"a fit of {name} was interrupted, so its score is not the model's: fit it again")
-    batch = _unseen([fit for group in groups.values() for fit in group], data)
+    batch = _unseen(every, data)
     sites = {tuple(observed_sites(fit.model, batch)): name for name in groups for fit in groups[name]}
     if len(sites) > 1:
         listed = "; ".join(f"{name} observes {', '.join(found)}" for found, name in sites.items())
         raise DSIError(f"likelihoods of different sites can't be compared: {listed}")
-    return Comparison.of(
+    found = Comparison.of(
         {name: [held_out(fit.model, batch, samples) for fit in group] for name, group in groups.items()},
         {name: [fit.history for fit in group] for name, group in groups.items()},
     )
+    return replace(found, composite=isinstance(every[0].model, Composite))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -87,12 +96,15 @@ class Comparison(Printable):
         The best model, if all the others are worse.
     verdict : str
     dialogues : int
+    composite : bool
+        Whether the likelihood is a composite one, which is not normalised.
     """
 
     table: pd.DataFrame
     preferred: str | None
     verdict: str
     dialogues: int
+    composite: bool = False
 
     @classmethod
     def of(
@@ -129,8 +141,10 @@ class Comparison(Printable):
 
     def _parts(self) -> list[str | pd.DataFrame]:
         table = self.table if self.table.worse.notna().any() else self.table.drop(columns="worse")
-        title = f"Log likelihood of {self.dialogues} held-out dialogues, in nats per turn:"
-        return [title, table.rename_axis(None), self.verdict]
+        table = table.drop(columns="high_k") if self.composite else table
+        name = "Composite log likelihood" if self.composite else "Log likelihood"
+        title = f"{name} of {self.dialogues} held-out dialogues, in nats per turn:"
+        return [title, table.rename_axis(None), self.verdict, *[COMPOSITE_LIMIT] * self.composite]
 
 
 def _estimate(turns: NDArray[np.int64], *terms: NDArray[np.float64]) -> tuple[float, float, float]:
@@ -181,13 +195,31 @@ def _verdict(table: pd.DataFrame, histories: Mapping[str, Sequence[History]]) ->
     return preferred, verdict
 
 
+def _require_one_scale(fits: list[Fit]) -> None:
+    """Refuse fits whose log likelihoods are of different things."""
+    powers = [fit.model.composite_powers() for fit in fits if isinstance(fit.model, Composite)]
+    if 0 < len(powers) < len(fits):
+        names = {isinstance(fit.model, Composite): model_name(fit.model.spec) for fit in fits}
+        raise DSIError(
+            f"{names[True]} has a composite likelihood of other features than {names[False]}'s density, so "
+            "they can't be compared: score their states with `evaluate`, or their agreement with `stability`"
+        )
+    if differing := sorted({name for own in powers for name in own if own[name] != powers[0].get(name)}):
+        raise DSIError(
+            f"composite likelihoods under different powers ({', '.join(differing)}) are on different scales, "
+            "so they can't be compared: score the fits' states with `evaluate`"
+        )
+    if len({fit.featurizer.fingerprint for fit in fits}) > 1:
+        raise DSIError("these fits were made from different features: fit them all on one `featurize` result")
+
+
 def _grouped(fits: Any) -> dict[str, list[Fit]]:
     if isinstance(fits, Mapping):
         groups = {str(name): list(own) if isinstance(own, Iterable) else [own] for name, own in fits.items()}
-        require_same_features(fit for group in groups.values() for fit in group)
+        require_fits(fit for group in groups.values() for fit in group)
     else:
         fits = list(fits) if isinstance(fits, Iterable) else [fits]
-        require_same_features(fits)
+        require_fits(fits)
         groups = {}
         for name, fit in zip(_names(fits), fits, strict=True):
             groups.setdefault(name, []).append(fit)

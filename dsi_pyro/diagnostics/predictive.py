@@ -10,7 +10,7 @@ import pandas as pd
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.diagnostics.inputs import some_dialogues
+from dsi_pyro.diagnostics.inputs import is_prior, some_dialogues
 from dsi_pyro.diagnostics.printing import Printable
 from dsi_pyro.diagnostics.summaries import Summary, summarize
 from dsi_pyro.features.dataset import Features
@@ -33,7 +33,8 @@ def predictive_check(
 ) -> PredictiveCheck:
     """Set statistics of real dialogues beside those of dialogues that the model simulates.
 
-    A simulation keeps the real numbers of turns and candidates, and draws every local variable anew.
+    A simulation keeps the real numbers of turns, and of candidates or words, and draws every local variable
+    anew. Under DSI-State, the mentions inferred in the real dialogues meet a simulation's true ones.
 
     Parameters
     ----------
@@ -48,16 +49,17 @@ def predictive_check(
         At most this many dialogues are used, chosen at random.
     seed : int
     """
-    if kind not in ("posterior", "prior"):
-        raise DSIError(f'kind must be "posterior" or "prior", not {kind!r}')
+    from_prior = is_prior(kind)
     check(Natural, draws=draws)
     batch = some_dialogues(fit, data, dialogues).batch
     with seeded(seed):
-        summaries = [summary for _, summary in replicate(fit.model, batch, draws, kind == "prior")]
+        summaries = [summary for _, summary in replicate(fit.model, batch, draws, from_prior)]
     real = summarize(fit.model, batch)
+    if real.mentions.empty:
+        raise DSIError("the fit finds no value in these dialogues, so there is nothing to check")
     frequencies = pd.DataFrame([_frequencies(summary) for summary in (real, *summaries)]).fillna(0)
     by_slot = pd.DataFrame([_distinct_by_slot(summary, fit.schema) for summary in (real, *summaries)])
-    if kind == "prior":  # a slot of a prior draw has nothing to do with the fitted slot of its number
+    if from_prior:  # a slot of a prior draw has nothing to do with the fitted slot of its number
         by_slot = by_slot.iloc[:, :0]
     return PredictiveCheck(
         kind,

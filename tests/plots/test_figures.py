@@ -61,7 +61,7 @@ def calibration(hmm_fit, halves):
 
 
 def test_every_plot_draws_on_the_given_axes_and_leaves_global_state(
-    hmm_fit, gm_fit, few, check, scored, calibration
+    hmm_fit, gm_fit, state_fit, few, check, scored, calibration
 ):
     arguments = {
         "candidate": (gm_fit,),
@@ -72,8 +72,10 @@ def test_every_plot_draws_on_the_given_axes_and_leaves_global_state(
         "frequencies": (check,),
         "kl": (gm_fit, few),
         "latent": (gm_fit, few.select(range(8))),
+        "mentions": (state_fit, few.select(range(8))),
         "predictive": (check,),
         "prior_posterior": (gm_fit, few),
+        "rates": (state_fit,),
         "reliability": (calibration,),
         "scores": (scored,),
         "transitions": (hmm_fit,),
@@ -258,6 +260,14 @@ def test_a_misfit_is_drawn_apart_from_the_replicates(check):
         (lambda f: plots.latents([f["gm"], f["hmm"]], method="pca"), "DSI-HMM has no z"),
         (lambda f: plots.kl(f["hmm"]), "DSI-HMM has no z"),
         (lambda f: plots.prior_posterior(f["hmm"]), "DSI-HMM has no z"),
+        (lambda f: plots.latent(f["state"]), "DSI-State has no z to plot: use plots.mentions"),
+        (lambda f: plots.kl(f["state"]), "DSI-State has no z"),
+        (lambda f: plots.prior_posterior(f["state"]), "plots.rates"),
+        (lambda f: plots.rates(f["state"], "fills"), "rate is one of fill, "),
+        (lambda f: plots.rates(f["state"], slots=[]), "no slots"),
+        (lambda f: plots.rates(f["hmm"]), "DSI-HMM has no rates"),
+        (lambda f: plots.mentions(f["hmm"]), "DSI-HMM has no map of mentions"),
+        (lambda f: plots.mentions(f["state"], most=3), "needs 4 of them or more"),
         (lambda f: plots.transitions(f["gm"]), "DSI-GM has no transition matrix"),
         (lambda f: plots.weights(f["base"]), "one component"),
         (lambda f: plots.domain_path(f["base"]), "one domain"),
@@ -276,9 +286,12 @@ def test_a_misfit_is_drawn_apart_from_the_replicates(check):
         (lambda f: plots.frequencies(f["gm"]), "dsi.predictive_check"),
     ],
 )
-def test_what_cannot_be_drawn_is_named_and_opens_no_figure(call, message, hmm_fit, gm_fit, base_fit, few):
+def test_what_cannot_be_drawn_is_named_and_opens_no_figure(
+    call, message, hmm_fit, gm_fit, base_fit, state_fit, few
+):
+    fits = {"hmm": hmm_fit, "gm": gm_fit, "base": base_fit, "state": state_fit}
     with pytest.raises(dsi.DSIError, match=message):
-        call({"hmm": hmm_fit, "gm": gm_fit, "base": base_fit, "unlabelled": without_gold(few)})
+        call(fits | {"unlabelled": without_gold(few)})
     assert not plt.get_fignums()
 
 

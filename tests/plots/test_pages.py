@@ -108,6 +108,25 @@ def test_the_report_of_a_model_with_z_names_on_the_given_dialogues(gm_fit, featu
     assert not plt.get_fignums()
 
 
+def test_the_report_of_a_loaded_default_fit_leaves_nothing_out(state_fit, tmp_path):
+    state_fit.save(tmp_path / "run")
+    loaded = dsi.load(tmp_path / "run")
+    alone = set(written(tmp_path, loaded).pictures)
+    assert {"Revision rates against their prior", "Transition probabilities", "Top values", "ELBO"} <= alone
+    page = written(tmp_path, loaded, state_fit.features.corpus[:24])
+    assert {"Mentions by slot", "Prior predictive check", "Domain posterior"} <= set(page.pictures) - alone
+    assert any("→" in title for title in page.pictures)
+    assert "mark" in page.tags
+    assert "Not shown" not in page.text
+
+
+@pytest.mark.parametrize("text", ["It is.", ""])
+def test_dialogues_with_no_mention_give_a_report_that_says_so(state_fit, tmp_path, text):
+    page = written(tmp_path, state_fit, dsi.Corpus([dsi.Dialogue("d", (dsi.Turn("user", text),))]))
+    assert "Not shown: the fit finds no value" in page.text
+    assert "Example dialogues" not in page.text
+
+
 def test_a_loaded_fit_has_a_shorter_report_with_every_slot(base_fit, tmp_path):
     page = written(tmp_path, replace(base_fit, features=None, history=History()))
     assert set(page.pictures) == {"Top values"}

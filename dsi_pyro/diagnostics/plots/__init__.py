@@ -3,8 +3,9 @@
 from dsi_pyro.diagnostics.plots.candidates import candidate
 from dsi_pyro.diagnostics.plots.domains import domain_path, transitions, weights
 from dsi_pyro.diagnostics.plots.gold import confusion, reliability, scores
-from dsi_pyro.diagnostics.plots.maps import latent, latents
+from dsi_pyro.diagnostics.plots.maps import latent, latents, mentions
 from dsi_pyro.diagnostics.plots.posterior import kl, prior_posterior
+from dsi_pyro.diagnostics.plots.rates import rates
 from dsi_pyro.diagnostics.plots.replicates import frequencies, predictive
 from dsi_pyro.diagnostics.plots.slots import values
 from dsi_pyro.diagnostics.plots.training import elbo, elbo_terms
@@ -19,8 +20,10 @@ __all__ = [
     "kl",
     "latent",
     "latents",
+    "mentions",
     "predictive",
     "prior_posterior",
+    "rates",
     "reliability",
     "scores",
     "transitions",

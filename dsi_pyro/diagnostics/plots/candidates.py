@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import torch
 from matplotlib.axes import Axes
+from torch import Tensor
+from torch.nn.functional import pad
 
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.lattice import Turns
 from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.diagnostics.plots.inputs import Data, one_dialogue, slot_label
 from dsi_pyro.diagnostics.plots.style import COLORS, SMALL, finish, label_rows, legend, tall_canvas
 from dsi_pyro.diagnostics.plots.text import shorten
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
-from dsi_pyro.models.abilities import HasClusters, require
+from dsi_pyro.models.abilities import HasClusters, TracksStates, require
+from dsi_pyro.models.state.likelihood import held_before, log_rate_and_value
 
 
 def candidate(
@@ -31,6 +37,8 @@ def candidate(
     and the temperature. The bars' lengths differ as the log posteriors do, so the shortest wins. The title
     has the read-out's choice, which sums a slot's clusters, rules some out, and applies its ceiling.
 
+    Under DSI-State the rows are the topic's slots and the background, with no regard to any other span.
+
     Parameters
     ----------
     fit : Fit
@@ -47,25 +55,53 @@ def candidate(
     ax : Axes, optional
     """
     check(Natural, top=top)
-    model = require(fit.model, HasClusters, "has no clusters of candidates whose terms could be plotted")
-    features, schema = one_dialogue(fit, data, dialogue), fit.schema
+    if not (of_states := isinstance(fit.model, TracksStates)):
+        require(fit.model, HasClusters, "has no clusters of candidates whose terms could be plotted")
+    features = one_dialogue(fit, data, dialogue)
     row, title = _find(fit, features, text, turn)
-    evidence = model.slot_evidence(features.batch)
-    terms = torch.stack([evidence.weights.get(name, 1) * term[row] for name, term in evidence.terms.items()])
-    terms = terms.detach() / fit.readout.temperature
+    named, labels = (_slot_terms if of_states else _cluster_terms)(fit, features, row)
+    terms = torch.stack(list(named.values())).detach() / fit.readout.temperature
     probabilities, clusters = terms.sum(0).softmax(-1).topk(min(top, terms.shape[1]))
     lost = terms[:, clusters].amax(1, keepdim=True) - terms[:, clusters]
 
-    domain = 0 if evidence.domain is None else int(evidence.domain[row])
-    owners = {k: slot_label(schema, slot) for slot in schema.slots for d, k in slot.clusters if d == domain}
     ax, rows = tall_canvas(ax, 1.5 * len(clusters), width=7.4), range(len(clusters))
-    for name, color, width, end in zip(evidence.terms, COLORS, lost, lost.cumsum(0), strict=False):
+    for name, color, width, end in zip(named, COLORS, lost, lost.cumsum(0), strict=False):
         bars = ax.barh(rows, width, 0.65, end - width, color=color, edgecolor="white", label=name)
     ax.bar_label(bars, [f"p = {p:.2g}" for p in probabilities.tolist()], padding=3, size=SMALL)
-    label_rows(ax, [f"{owners.get(k, 'in no slot')}: k = {k}" for k in clusters.tolist()])
+    label_rows(ax, [labels[k] for k in clusters.tolist()])
     ax.set_xlim(0, 1.3 * max(float(lost.sum(0).max()), 1))
     legend(ax, outside=True, title="term")
-    return finish(ax, title, "nats lost against the best cluster on each term", grid="x")
+    return finish(ax, title, "nats lost against the best row on each term", grid="x")
+
+
+def _cluster_terms(fit: Fit, features: Features, row: int) -> tuple[dict[str, Tensor], list[str]]:
+    """Return a candidate's weighted log terms, each of shape (K,), and the clusters' labels."""
+    evidence, schema = cast(HasClusters, fit.model).slot_evidence(features.batch), fit.schema
+    domain = 0 if evidence.domain is None else int(evidence.domain[row])
+    owners = {k: slot_label(schema, slot) for slot in schema.slots for d, k in slot.clusters if d == domain}
+    terms = {name: evidence.weights.get(name, 1) * term[row] for name, term in evidence.terms.items()}
+    return terms, [f"{owners.get(k, 'in no slot')}: k = {k}" for k in range(evidence.logits().shape[1])]
+
+
+@torch.no_grad()
+def _slot_terms(fit: Fit, features: Features, row: int) -> tuple[dict[str, Tensor], list[str]]:
+    """Return a mention's log ratios for its topic's slots and then for the background, and their labels."""
+    model, turns, schema = cast(TracksStates, fit.model), Turns.of(features.batch), fit.schema
+    evidence, posterior = model.evidence(), model.posterior(features.batch)
+    said = turns.user.take(posterior.mentions.span[posterior.mentions.chosen][row, None])
+    turn, law = int(said.spans.turn), evidence.law
+    own = evidence.topics[int(posterior.topic[turn])]
+    found, held = own.user(turns, said, False), held_before(turns, posterior.mentions, len(law.fill))
+    rate, value = log_rate_and_value(law, own.slots, held[turn, own.slots], said.spans.key, found.value[0])
+    terms = {
+        "rate": rate,
+        "value": value + found.displaced[0],
+        "context": found.context[0],
+        "marks": found.marks[0],
+    }
+    labels = {k: slot_label(schema, slot) for slot in schema.slots for _, k in slot.clusters}
+    rows = [*(labels[k] for k in own.slots.tolist()), "background"]
+    return {name: pad(term, (0, 1)) for name, term in terms.items()}, rows
 
 
 def _find(fit: Fit, features: Features, text: str | None, turn: int | None) -> tuple[int, str]:

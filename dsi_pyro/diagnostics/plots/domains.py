@@ -37,12 +37,12 @@ MOST_DOMAINS = 20
 def weights(fit: Fit, data: Data = None, *, most: int = 30, ax: Axes | None = None) -> Axes:
     """Plot each component's weight, beside its share of the turns if there are dialogues.
 
-    A weight has a 90% interval if it is variational. DSI-HMM's weights are those of the first turn.
+    A weight has a 90% interval if it is variational. A chain's weights are those of the first turn.
 
     Parameters
     ----------
     fit : Fit
-        Of DSI-HMM, or with a mixture prior.
+        Of DSI-State or DSI-HMM, or with a mixture prior.
     data : Corpus or Features, optional
         By default, the fitted dialogues if the fit holds them.
     most : int
@@ -95,7 +95,7 @@ def domain_path(
     Parameters
     ----------
     fit : Fit
-        Of DSI-HMM, which knows the earlier turns, or of DSI-GM, which knows only the one.
+        Of DSI-State or DSI-HMM, which know the earlier turns, or of DSI-GM, which knows only the one.
     dialogue : int or str
         Its position or its id.
     data : Corpus or Features, optional
@@ -129,7 +129,7 @@ def transitions(fit: Fit, ax: Axes | None = None) -> Axes:
     fit : Fit
     ax : Axes, optional
     """
-    chain = require(fit.model, HasChain, "has no transition matrix, as DSI-HMM has")
+    chain = require(fit.model, HasChain, "has no transition matrix, as DSI-State and DSI-HMM have")
     matrix = chain.transition_matrix().detach().numpy()
     labels = domain_labels(fit, len(matrix))
     ax = tall_canvas(ax, 1.3 * len(labels), width=2 + 0.32 * max(len(labels), 8), margin=1.8)

@@ -7,7 +7,7 @@ from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics.plots.text import shorten, shorten_name
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
-from dsi_pyro.models.abilities import HasChain, HasLatent, require
+from dsi_pyro.models.abilities import HasChain, HasLatent, TracksStates, require
 from dsi_pyro.states.schema import Schema, Slot
 
 Data = Features | Corpus | None
@@ -30,8 +30,10 @@ def one_dialogue(fit: Fit, data: Data, dialogue: int | str) -> Features:
 
 def with_z(fit: Fit) -> HasLatent:
     """Return the fit's model, which must have a state z."""
-    instead = ": for its domains use plots.domain_path or plots.transitions"
-    return require(fit.model, HasLatent, "has no z to plot" + instead * isinstance(fit.model, HasChain))
+    instead = ": for its domains use plots.domain_path or plots.transitions" * isinstance(fit.model, HasChain)
+    if isinstance(fit.model, TracksStates):
+        instead = ": use plots.mentions for a map, and plots.rates for its posterior against its prior"
+    return require(fit.model, HasLatent, f"has no z to plot{instead}")
 
 
 def require_result(result: object, kind: type, maker: str) -> None:

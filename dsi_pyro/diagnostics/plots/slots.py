@@ -42,9 +42,9 @@ def values(
     if slots is None:
         slots = [slot.id for slot in schema.slots if schema.keeps(slot)][:SHOWN_SLOTS]
     slots = [slots] if isinstance(slots, str) else list(slots)
-    if not slots:
-        raise DSIError("there are no slots to plot: pass the ids of some")
     table = value_intervals(fit, slots=slots, top=top, level=level)
+    if table.empty:
+        raise DSIError("there are no slots with values to plot: pass the ids of some")
     labels: list[str] = []
     headings = []
     for slot, rows in table.groupby("slot", sort=False):

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.diagnostics.plots.style import BLUE, GREY, ORANGE, canvas, finish, legend, look
 from dsi_pyro.fitting.fit import Fit
+from dsi_pyro.models.abilities import TracksStates
 
 
 def elbo(fit: Fit, ax: Axes | None = None) -> Axes:
@@ -38,7 +39,8 @@ def elbo_terms(fit: Fit, ax: Axes | None = None) -> Axes:
     """Plot how far each site's part of the ELBO has moved since the first check.
 
     The terms differ in size by orders of magnitude, so their changes are drawn, and the legend has their
-    last training values. The globals' terms are summed.
+    last training values. The globals' terms are summed. DSI-State's aren't drawn, since its moves change
+    which globals there are.
 
     Parameters
     ----------
@@ -52,6 +54,9 @@ def elbo_terms(fit: Fit, ax: Axes | None = None) -> Axes:
         style = look(series)
         style["markersize"] = 4
         label = f"{'z (−KL)' if site == 'z' else site}: {curve.iloc[-1]:,.1f}"
+        if site == "globals" and isinstance(fit.model, TracksStates):
+            handles.append(Line2D([], [], linestyle="", label=f"{label}, not drawn"))
+            continue
         handles += ax.plot(curve - curve.iloc[0], label=label, **style)
         if site in held_out:
             ax.plot(
