@@ -131,7 +131,9 @@ def test_a_loaded_fit_has_a_shorter_report_with_every_slot(base_fit, tmp_path):
     page = written(tmp_path, replace(base_fit, features=None, history=History()))
     assert set(page.pictures) == {"Top values"}
     assert "No dialogues were given" in page.text
-    assert {slot.id for slot in base_fit.schema.slots} <= set(page.first_in("td"))
+    schema, cells = base_fit.schema, page.first_in("td")
+    for slot in schema.slots:
+        assert slot.id in cells if schema.keeps(slot) else f"{slot.id} (" in page.text
 
 
 def test_one_unlabelled_turn_gives_a_report_that_says_what_is_missing(base_fit, tmp_path):
