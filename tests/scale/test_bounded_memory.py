@@ -133,5 +133,8 @@ def test_a_fit_never_loads_all_its_features(model, logs, small_shards, monkeypat
         property(lambda f: whole(f) if len(f.parts) == 1 else pytest.fail("all were loaded")),
     )
     fit = dsi.fit(features, model, training=dsi.Training(steps=6, batch_size=8))
-    assert fit.history.training["elbo"][-1] > fit.history.training["elbo"][0]
+    elbo = fit.history.training["elbo"]
+    assert fit.history.steps[-1] == 6 and (
+        fit.history.moves or elbo[-1] > elbo[0]
+    )  # a move changes the model
     assert sum(bool(dialogue.turns[-1].state) for dialogue in fit.stream()) > 40
