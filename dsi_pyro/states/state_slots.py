@@ -13,9 +13,10 @@ from dsi_pyro.core.lattice import Form, Turns
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.spans.featurizer import SpanFeaturizer
 from dsi_pyro.features.spans.values import span_values
-from dsi_pyro.models.state.background import shares
+from dsi_pyro.models.state.background import shares, tally
 from dsi_pyro.models.state.model import StateModel
 from dsi_pyro.models.state.slots import NO_SEED
+from dsi_pyro.models.state.statistics import find_rows
 from dsi_pyro.states.schema import ROLE_ORDER, Decision, Role, Schema, Slot
 from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.states.suggestions import distinct_names
@@ -35,7 +36,7 @@ def induce(model: StateModel, features: Features, readout: ReadOut) -> Schema:
     if len(chosen := features.corpus.choose(SAMPLE_TURNS)) < len(features.corpus):
         features = features.select(chosen)
     featurizer, inventory = cast(SpanFeaturizer, features.featurizer), model.slots.inventory
-    mentions, domains = _mentions(model, features), _topic_names(model, featurizer)
+    mentions, domains = _mentions(model, features), _topic_names(model, features)
     by_slot, cues = dict(iter(mentions.groupby("slot"))), _cues(model, featurizer)
     slots, seeded = [], {}
     rows = zip(*(column.tolist() for column in inventory[:4]), strict=True)
@@ -46,7 +47,7 @@ def induce(model: StateModel, features: Features, readout: ReadOut) -> Schema:
             domain=topic,
             clusters=[(topic, number)],
             reply_clusters=[],
-            role=_ROLES[role] if readout.junk else "slot",
+            role=(_ROLES[role] if len(own) or seed != NO_SEED else "junk") if readout.junk else "slot",
             evidence=round(float(torch.tensor(log_odds).sigmoid()), 3),
             count=len(own),
             values=_values(own, featurizer),
@@ -112,19 +113,26 @@ def _is_flag(mentions: pd.DataFrame) -> bool:
     return bool(len(mentions) and commonest >= FLAG_SHARE * len(mentions))
 
 
-def _topic_names(model: StateModel, featurizer: SpanFeaturizer) -> list[str]:
-    """Name each topic by a word that both speakers use often there, and seldom elsewhere."""
-    background, terms = model.background, featurizer.lexicon.term_index
-    by_user = shares(background.words) * background.is_ordinary
-    term = torch.tensor([terms.get(word, 0) for word in featurizer.words])
-    by_both = model.topics.topic_words.value[:, term] * (term > 0)
-    score = (by_user * by_both).sqrt() * shares(by_user.T).T ** 2
+def _topic_names(model: StateModel, features: Features) -> list[str]:
+    """Name each topic by the thing that users open it with, as in "I need a ferry", and seldom name elsewhere."""
+    background, vocabulary = model.background, cast(SpanFeaturizer, features.featurizer).words
+    counts = torch.zeros_like(background.words)
+    for _, (batch, *_) in features.shards():
+        if batch.turns:
+            topic, words = model.domain_posterior(batch).argmax(-1), Turns.of(batch).user.words
+            each = batch.turn_dialogue, topic
+            opens = find_rows(each, each) == torch.arange(batch.turns)
+            heads = (
+                opens[words.turn] & background.is_ordinary[words.word] & ~background.is_ordinary[words.right]
+            )
+            counts += tally(topic[words.turn], words.word, heads.float(), counts.shape)
+    score = counts * shares(counts.T).T ** 2
     names: dict[int, str] = {}
     for cell in score.flatten().argsort(descending=True, stable=True)[: int((score > 0).sum())].tolist():
-        topic, word = divmod(cell, score.shape[1])
-        if topic not in names and featurizer.words[word] not in names.values():
-            names[topic] = featurizer.words[word]
-    return [names.get(topic, f"domain {topic}") for topic in range(len(score))]
+        topic_number, word = divmod(cell, score.shape[1])
+        if topic_number not in names and vocabulary[word] not in names.values():
+            names[topic_number] = vocabulary[word]
+    return [names.get(number, f"domain {number}") for number in range(len(score))]
 
 
 def _cues(model: StateModel, featurizer: SpanFeaturizer) -> list[list[str]]:

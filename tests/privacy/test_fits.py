@@ -17,6 +17,7 @@ from dsi_pyro.runs.layout import from_files, to_files
 from dsi_pyro.text.private import shape
 
 MODELS = {
+    "state": (dsi.DSIState(), None),
     "hmm": (dsi.DSIHMM(), dsi.Training(steps=20)),
     "gm": (dsi.DSIGM(prior=dsi.priors.Mixture(4), slots=60), dsi.Training(steps=50, check_every=25)),
 }

@@ -12,6 +12,7 @@ from dsi_pyro.core.lattice import Form
 from dsi_pyro.features.candidates import Kind
 from dsi_pyro.features.expressions import find_expressions
 from dsi_pyro.features.spelling import Spelling
+from dsi_pyro.text.identifiers import find_identifiers
 from dsi_pyro.text.languages import REMEMBERED_WORDS, tidy
 from dsi_pyro.text.languages.knowledge import Knowledge
 
@@ -84,13 +85,21 @@ def split_words(text: str, spelling: Spelling) -> list[Word]:
 
 
 def _expressions(text: str, known: Knowledge) -> list[Word]:
-    """Return the dates, times, long numbers, codes and quantities, in order. None overlap."""
-    found = [Word(*m.span(), m[0].lower(), Form.AMOUNT, True, False) for m in known.quantity.finditer(text)]
-    taken = {place for word in found for place in range(word.start, word.end)}
-    for start, end, standard, kind in find_expressions(text, known):
+    """Return the identifiers, quantities, dates, times, long numbers and codes, in order. None overlap."""
+    listed: list[tuple[int, int, str, Form | None]] = [
+        *((start, end, text[start:end].lower(), None) for start, end in find_identifiers(text)),
+        *((*match.span(), match[0].lower(), Form.AMOUNT) for match in known.quantity.finditer(text)),
+        *(
+            (start, end, word, _FORM_OF_KIND.get(kind))
+            for start, end, word, kind in find_expressions(text, known)
+        ),
+    ]
+    words, taken = [], set[int]()
+    for start, end, standard, form in listed:
         if taken.isdisjoint(range(start, end)):
-            found.append(Word(start, end, standard, _FORM_OF_KIND.get(kind) or _form(standard), True, False))
-    return sorted(found)
+            taken.update(range(start, end))
+            words.append(Word(start, end, standard, form or _form(standard) or Form.CODE, True, False))
+    return sorted(words)
 
 
 def is_mark(word: str) -> bool:

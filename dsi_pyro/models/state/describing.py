@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize, one_hot
 
 from dsi_pyro.core.lattice import CAPITALS, ECHOED, WHOLE, Form, Meaning, SpanSizes, Stance, Turns
-from dsi_pyro.models.state.background import VIEWS, Background, context_bags, tally
+from dsi_pyro.models.state.background import VIEWS, Background, content_share, context_bags, tally
 from dsi_pyro.models.state.merging import Bag, Traits
 from dsi_pyro.models.state.roles import Signs
 from dsi_pyro.models.state.slots import NEW_STRING
@@ -34,9 +34,12 @@ class Description:
 
     Attributes
     ----------
-    string : Tensor, shape (M,)
+    string, left : Tensor, shape (M,)
+        Its string, and the word before it.
     is_word : Tensor, shape (M,)
         Whether it is a recurring string that is no number, time or date: one that tells its own kind.
+    numeric : Tensor, shape (M,)
+        Whether it is a number, a time or a date.
     context_point, value_point : Tensor, shape (M, ...)
         Points that lie close for like contexts, and for values of one kind.
     """
@@ -46,16 +49,25 @@ class Description:
         spans, self._turns = said.spans, turns
         first, last = (_forms(background.word_class[said.words.word[edge]], sizes) for edge in said.edges())
         length = spans.length.long().clamp(max=LENGTHS - 1) * (spans.meaning == Meaning.ITSELF)
+        answers = spans.meaning == Meaning.YES_OR_NO
         self.string, self._spans = spans.string.long(), spans
-        self.is_word = (self.string != NEW_STRING) & ((first == ORDINARY) | (length > 1))
+        self.is_word = (self.string != NEW_STRING) & ((first == ORDINARY) | (length > 1)) & ~answers
+        self.numeric = (first > Form.RARE) & (spans.length == 1)
         rare_form = sizes.values + (first * len(Form) + last) * LENGTHS + length
         self._value = torch.where(self.string == NEW_STRING, rare_form, self.string)
         self._form = torch.stack([first, len(Form) + last, 2 * len(Form) + length], 1)
-        self._vector = normalize(said.sums(said.words.vector.float()))
         self._contexts = context_bags(said, turns)
-        self._echoes = _echoes(turns, span, sizes.context_words)
-        self._cues = _cues([*self._contexts.values(), self._echoes], background, sizes.context_words)
-        self.context_point = _context_points(self._contexts, background, len(span))
+        self.left = self._contexts["left"][1]
+        width = max(CODE_WIDTH, sizes.embedding)
+        views = zip(VIEWS, background.contexts, strict=True)
+        codes = {view: _coded(self._contexts[view], usual, len(span), width) for view, usual in views}
+        # A yes or a no means what was asked, and repeats no earlier one.
+        self._vector = normalize(said.sums(said.words.vector.float()))
+        self._vector[answers] = normalize(codes["question"][answers, : self._vector.shape[1]])
+        self._key = torch.where(answers, int(spans.key.max()) + 1 + spans.turn, spans.key)
+        self._echoes = _echoes(turns, span)
+        self._cues = _cues([*self._contexts.values(), *self._echoes], background)
+        self.context_point = normalize(torch.stack(list(codes.values())).sum(0) - codes["after"] / 2)
         # A value is known by the company that it keeps in all its mentions.
         _, value = self._value.unique(return_inverse=True)
         profile = normalize(torch.zeros_like(self.context_point).index_add(0, value, self.context_point))[
@@ -70,13 +82,14 @@ class Description:
         return Traits(
             self._turns.batch.turn_dialogue[turn],
             turn,
-            self._spans.key.long(),
+            self._key,
             self._value,
             self._vector,
             (mention, self._form.flatten(), torch.ones(len(mention))),
             [bag for view, bag in self._contexts.items() if view != "after"],
             self._cues,
             self._echoes,
+            self.numeric,
         )
 
 
@@ -99,6 +112,7 @@ def signs_of(turns: Turns, topic: Tensor, span: Tensor, background: Background, 
     forms = torch.stack(
         [_forms(background.word_class[said.words.word[edge]], sizes) for edge in said.edges()]
     )
+    whole = content_share(said, background.is_content, turns.batch.turns) >= 1
     return Signs(
         dialogue=turns.batch.turn_dialogue[spans.turn],
         topic=topic[spans.turn],
@@ -110,7 +124,17 @@ def signs_of(turns: Turns, topic: Tensor, span: Tensor, background: Background, 
         chance=(1 - (1 - in_a_reply) ** 2)
         * (string != NEW_STRING),  # an echo may be in either of two replies
         closing=closing_turns(turns)[spans.turn],
+        forward=_opening_turns(turns, topic)[spans.turn] | (whole & (spans.meaning == Meaning.ITSELF)),
+        question=_coded(
+            context_bags(said, turns)["question"], background.contexts[-1], len(span), CODE_WIDTH
+        ),
     )
+
+
+def _opening_turns(turns: Turns, topic: Tensor) -> Tensor:
+    """Tell whether each turn is the first of its dialogue in its topic, or the one after that, shape (T,)."""
+    each = turns.batch.turn_dialogue, topic
+    return torch.arange(len(topic)) <= find_rows(each, each) + 1
 
 
 def _forms(word_class: Tensor, sizes: SpanSizes) -> Tensor:
@@ -118,34 +142,33 @@ def _forms(word_class: Tensor, sizes: SpanSizes) -> Tensor:
     return torch.where(word_class < len(Form), word_class, rare_or_not)
 
 
-def _echoes(turns: Turns, span: Tensor, width: int) -> Bag:
-    """List the words around the system's repeats in its next two messages. Each part has words of its own."""
+def _echoes(turns: Turns, span: Tensor) -> list[Bag]:
+    """List the left, right and governing word of the system's repeats in its next two messages."""
     spans, system, dialogue = turns.user.spans.take(span), turns.system, turns.batch.turn_dialogue
     replies = dialogue[system.spans.turn], system.spans.turn, system.spans.key
     soon, later = (find_rows(replies, (dialogue[spans.turn], spans.turn + n, spans.key)) for n in (1, 2))
     echo = torch.where(soon >= 0, soon, later)
     (first, last), words = system.take(echo[echo >= 0]).edges(), system.words
-    around = torch.stack(
-        [words.left[first], words.right[last] + width, words.before[first, 2] + 2 * width], 1
-    )
-    mention = (echo >= 0).nonzero()[:, 0].repeat_interleave(3)
-    return mention, around.flatten().long(), torch.full(mention.shape, 1 / 3)
+    mention = (echo >= 0).nonzero()[:, 0]
+    around = words.left[first], words.right[last], words.before[first, 2]
+    return [(mention, word.long(), torch.ones(len(mention))) for word in around]
 
 
-def _cues(bags: list[Bag], background: Background, width: int) -> Bag:
+def _cues(bags: list[Bag], background: Background) -> Bag:
     """Pool the content words of all parts of a context, so that a question can match a neighbour."""
     mention, word, weight = map(torch.cat, zip(*bags, strict=True))
-    kept = background.is_ordinary[word % width]
+    kept = background.is_ordinary[word]
     # A word in a larger bag has less weight, but not in proportion.
-    return mention[kept], word[kept] % width, weight[kept].sqrt()
+    return mention[kept], word[kept], weight[kept].sqrt()
 
 
-def _context_points(bags: dict[str, Bag], background: Background, mentions: int) -> Tensor:
-    """Add up a random code for each word, shape (M, 128). In a bag of several, rarer words count more."""
-    points = torch.zeros(mentions, CODE_WIDTH)
-    for view, frequency in zip(VIEWS, background.contexts.mean(1), strict=True):
-        mention, word, _ = bags[view]
-        codes = torch.randn(len(frequency), CODE_WIDTH) * -frequency.log()[:, None]
-        summed = embedding_bag(word, codes, torch.searchsorted(mention, torch.arange(mentions)), mode="sum")
-        points += normalize(summed) * (0.5 if view == "after" else 1)
-    return normalize(points)
+def _coded(bag: Bag, usual: Tensor, mentions: int, width: int) -> Tensor:
+    """Add up a random code for each word, to a unit vector for each mention. Rarer words count more.
+
+    `usual` has the words' frequencies in each topic, shape (D, V′).
+    """
+    mention, word, _ = bag
+    codes = torch.randn(usual.shape[1], width) * -usual.mean(0).log()[:, None]
+    return normalize(
+        embedding_bag(word, codes, torch.searchsorted(mention, torch.arange(mentions)), mode="sum")
+    )

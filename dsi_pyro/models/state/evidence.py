@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from dsi_pyro.core.batch import members
-from dsi_pyro.core.lattice import CAPITALS, COHESION, ECHOED, Lattice, Meaning, Rows, Turns
+from dsi_pyro.core.lattice import CAPITALS, COHESION, ECHOED, Lattice, Meaning, Rows, Stance, Turns
 from dsi_pyro.models.distributions import logs
 from dsi_pyro.models.state.background import (
     LEVELS,
@@ -143,9 +143,11 @@ class TopicEvidence:
         starts = torch.searchsorted(asked, torch.arange(len(asking)))
         by_question = embedding_bag(turns.question.word[row].long(), question, starts)[turn]
         # The question is shared among the mentions of a reply, or cutting one in two would count it twice.
-        share = content_share(part, background.is_content, turns.batch.turns).sqrt()
+        share = content_share(part, background.is_content, turns.batch.turns) ** powers.question_share
         by_style = self._around(part, around) + powers.question * share[:, None] * by_question
-        styles = by_style.exp() * self._style_weights
+        # What is ruled out stands among the words that rule it out, whatever its slot.
+        denied = (part.spans.stance == Stance.RULES_OUT) | (part.spans.stance == Stance.DOES_WITHOUT)
+        styles = by_style.masked_fill(denied[:, None], 0).exp() * self._style_weights
         marks = [mark for mark in range(MARKS) if hindsight or mark != ECHOED]
         first, last = part.edges()
         edges = powers.nearby * (part.words.link[first, 0] + part.words.link[last, 1])

@@ -41,8 +41,10 @@ class Traits:
         The parts of its context, the word on its left first.
     cues : Bag
         The content words anywhere near it.
-    echoes : Bag
-        The words around the system's repeat of it, with a weight of 1 in all if there is one.
+    echoes : sequence of Bag
+        The parts of the context of the system's repeat of it. Each has a weight of 1 if there is a repeat.
+    numeric : Tensor, shape (M,)
+        Whether it is a number, a time or a date, which says little of its slot.
     """
 
     dialogue: Tensor
@@ -53,7 +55,8 @@ class Traits:
     form: Bag
     contexts: Sequence[Bag]
     cues: Bag
-    echoes: Bag
+    echoes: Sequence[Bag]
+    numeric: Tensor
 
 
 def log_law(filled: Any, values: Any, dialogues: int, revisions: tuple[float, float]) -> Any:
@@ -108,11 +111,12 @@ def merge_groups(
         Take the pair whose contexts are most alike, and not the surest. A role then has all its values,
         and shows its clashes, before it meets another role of the same values.
     """
-    groups = _Groups(traits, group, weights, revisions)
+    groups = _Groups(traits, group, revisions)
     slot, alive = np.arange(len(groups.size)), np.ones(len(groups.size), dtype=bool)
 
     def priorities(own: int) -> Reals:
-        odds, context = groups.compare(own)
+        terms, context = groups.compare(own)
+        odds = sum(getattr(weights, name) * term for name, term in terms.items())
         allowed = alive & (odds > log_odds)
         allowed[own], allowed[: apart if own < apart else 0] = False, False
         return np.where(allowed, context + odds / 20 if by_context else odds, -np.inf)
@@ -130,10 +134,8 @@ def merge_groups(
 class _Groups:
     """The sufficient statistics of G groups. Tables are stored by column, which is how they are read."""
 
-    def __init__(
-        self, traits: Traits, group: Tensor, weights: MergeWeights, revisions: tuple[float, float]
-    ) -> None:
-        self._weights, self._revisions = weights, revisions
+    def __init__(self, traits: Traits, group: Tensor, revisions: tuple[float, float]) -> None:
+        self._revisions = revisions
         count, each, ones = int(group.max()) + 1, torch.arange(len(group)), torch.ones(len(group))
 
         def table(mention: Tensor, word: Tensor, weight: Tensor) -> NDArray[np.float32]:
@@ -143,22 +145,24 @@ class _Groups:
 
         said = traits.dialogue * (int(traits.key.max()) + 1) + traits.key
         self._presence = [np.sign(table(each, unit, ones)) for unit in (traits.dialogue, said, traits.turn)]
-        bags = (each, traits.value, ones), traits.form, traits.cues, traits.echoes, *traits.contexts
+        bags = (each, traits.value, ones), traits.form, traits.cues, *traits.echoes, *traits.contexts
+        self._echo_parts = len(traits.echoes)
         self._counts = [table(*bag) for bag in bags]
         self._roots = [np.sqrt(counts) for counts in self._counts]
         self._present = np.stack([presence.sum(1, dtype=np.float64) for presence in self._presence])
         self._totals = np.stack([counts.sum(1, dtype=np.float64) for counts in self._counts]) + 1e-6
         self._vector = torch.zeros(count, traits.vector.shape[1]).index_add(0, group, traits.vector).numpy()
+        self._numeric = np.bincount(group.numpy(), traits.numeric.numpy())
         self.size = np.bincount(group.numpy()).astype(np.float64)
 
-    def compare(self, own: int) -> tuple[Reals, Reals]:
-        """Return the log odds that each group is one slot with this one, and their contexts' likeness."""
+    def compare(self, own: int) -> tuple[dict[str, Any], Reals]:
+        """Compare each group with this one. Returns the terms of `MergeWeights`, and their contexts' likeness."""
 
         def shared(table: NDArray[np.float32]) -> Any:
             columns = table[own].nonzero()[0]
             return table[:, columns] @ table[own, columns]
 
-        weights, (filled, values, turns) = self._weights, self._present
+        filled, values, turns = self._present
         both, agreed, clashes = map(shared, self._presence)
         size = self.size[own] * self.size / (self.size[own] + self.size)
         prior = self._presence[0].shape[1], self._revisions
@@ -166,26 +170,35 @@ class _Groups:
         alone = log_law(filled, values, *prior)
         law = log_law(merged, np.maximum(values[own] + values - agreed, merged), *prior) - alone - alone[own]
         # Bhattacharyya coefficients
-        same, form, cues, echoes, *contexts = (
+        same, form, cues, *around = (
             shared(roots) / np.sqrt(total[own] * total)
             for roots, total in zip(self._roots, self._totals, strict=True)
         )
-        echoed, context = np.minimum(self._totals[3, own], self._totals[3]), np.mean(contexts, 0)
-        length = np.linalg.norm(self._vector, axis=1) + 1e-9
-        meaning = self._vector @ self._vector[own] / (length * length[own])
-        # The few mentions that are added to each denominator keep tiny groups from looking certain.
-        odds = (
-            weights.bias
-            + weights.law * (law / (size + 5)).clip(-1.5, 1.5)
-            + weights.clash * np.sqrt(clashes / (np.minimum(turns[own], turns) + 3))
-            + weights.values * same
-            + weights.kind * meaning * form
-            + weights.context * context
-            + weights.cues * cues
-            + weights.echoes * (echoes - 0.5) * echoed / (echoed + 8)
-            + weights.doubt / np.sqrt(size)
+        echoes, contexts = np.array(around[: self._echo_parts]), around[self._echo_parts :]
+        length, echoed = (
+            np.linalg.norm(self._vector, axis=1) + 1e-9,
+            np.minimum(self._totals[3, own], self._totals[3]),
         )
-        return odds, context + contexts[0] / 2
+        # The few mentions that are added to each denominator keep tiny groups from looking certain.
+        numeric = same * np.minimum(self._numeric[own] / self.size[own], self._numeric / self.size)
+        terms = {
+            "bias": 1.0,
+            "law": (law / (size + 5)).clip(
+                -1.5, 1.5 - 0.75 * numeric
+            ),  # two roles can exclude each other too
+            "clash": np.sqrt(clashes / (np.minimum(turns[own], turns) + 3)),
+            "values": same,
+            "kind": form * (self._vector @ self._vector[own]) / (length * length[own]),
+            "context": np.prod(np.add(contexts, 0.02), 0) ** (1 / len(contexts)),
+            "cues": cues,
+            "echoes": (echoes.mean(0) - 0.5) * echoed / (echoed + 8),
+            "contrast": -numeric
+            * np.log(np.minimum(echoes.min(0) + 0.8 / np.sqrt(echoed + 1), 1))
+            * echoed
+            / (echoed + 25),
+            "doubt": size**-0.5,
+        }
+        return terms, np.mean(contexts, 0) + contexts[0] / 2
 
     def merge(self, kept: int, gone: int) -> None:
         """Add one group to another."""
@@ -197,4 +210,5 @@ class _Groups:
             roots[kept] = np.sqrt(counts[kept])
         self._totals[:, kept] += self._totals[:, gone]
         self._vector[kept] += self._vector[gone]
+        self._numeric[kept] += self._numeric[gone]
         self.size[kept] += self.size[gone]

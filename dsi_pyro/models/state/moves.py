@@ -11,6 +11,7 @@ from dsi_pyro.core.lattice import Meaning, SpanSizes, Turns
 from dsi_pyro.models.state.background import Background
 from dsi_pyro.models.state.describing import Description, closing_turns, signs_of
 from dsi_pyro.models.state.filtering import BACKGROUND, Mentions
+from dsi_pyro.models.state.joining import PROSE_WORDS, join_replies, whole_replies
 from dsi_pyro.models.state.merging import merge_groups
 from dsi_pyro.models.state.roles import judge_groups
 from dsi_pyro.models.state.settings import StateSettings
@@ -46,7 +47,7 @@ class Mover:
     seeded: Tensor
 
     def regroup(self, label: Tensor | None, by_value: bool) -> tuple[Inventory, Mentions]:
-        """Split the slots, add groups of the background's chunks, merge them all, and judge their roles.
+        """Join and split the slots, add groups of the background's chunks, merge them all, and judge their roles.
 
         Parameters
         ----------
@@ -56,8 +57,11 @@ class Mover:
             Split slots by their values, and not by their contexts.
         """
         spans, starting = self.turns.user.spans, label is None
-        label = torch.full((len(spans),), BACKGROUND) if label is None else label
-        proposed = (label != BACKGROUND) | self._free_chunks(label)
+        if label is None:
+            label = torch.full((len(spans),), BACKGROUND)
+        else:
+            label = join_replies(self.turns, self.background, label, self.spec.search.bound)
+        proposed = (label != BACKGROUND) | self._free_chunks(label, starting)
         span_topic, slot = self.topic[spans.turn], torch.full_like(label, BACKGROUND)
         point, seeds = torch.zeros(len(spans), dtype=torch.long), list[int]()
         for topic in span_topic[proposed].unique().tolist():
@@ -71,11 +75,14 @@ class Mover:
                 seeds += [*seeded, *[NO_SEED] * (int(own.max()) + 1 - len(seeded))]
         return self._judged(slot, point, torch.tensor(seeds, dtype=torch.long))
 
-    def _free_chunks(self, label: Tensor) -> Tensor:
+    def _free_chunks(self, label: Tensor, starting: bool) -> Tensor:
         """Tell whether each span is a chunk that no mention touches, shape (C,)."""
         user = self.turns.user
         taken = torch.zeros(len(user.words)).index_fill(0, user.take(label != BACKGROUND).inside()[0], 1)
-        return user.spans.chunk & (user.spans.meaning <= Meaning.YES_OR_NO) & (user.sums(taken) == 0)
+        proposed = user.spans.chunk & (user.spans.meaning <= Meaning.YES_OR_NO)
+        if not starting:  # a reply in which no value was found may be one, as free text
+            proposed |= whole_replies(self.turns, self.background) & (user.spans.length > PROSE_WORDS)
+        return proposed & (user.sums(taken) == 0)
 
     def _pieces(self, span: Tensor, slot: Tensor, by_value: bool, starting: bool) -> tuple[Tensor, list[int]]:
         """Split one topic's mentions. The first pieces are those of the seeds that are listed."""
@@ -92,9 +99,16 @@ class Mover:
         least = max(2 * MIN_GROUP, int(ranked[MOST_STRINGS]) + 1 if len(ranked) > MOST_STRINGS else 0)
         whole = found.is_word & (counts[pair] >= least) & ((slot == BACKGROUND) | by_value) & (piece < 0)
         piece[whole] = len(seeded) + pair[whole].unique(return_inverse=True)[1]
-        for number in slot[piece < 0].unique().tolist():
-            own = (slot == number) & (piece < 0)
-            if number == BACKGROUND:
+        # The roles of numbers differ most in the word before them, so a common one makes a first cut.
+        cell = (slot + 1) * (self.sizes.context_words + 1)
+        _, pair, counts = (cell + found.left).unique(False, True, True)
+        common = counts[pair] >= (torch.bincount(slot + 1)[slot + 1] / MOST_PIECES).clamp(
+            min=self.spec.search.piece
+        )
+        cell += (1 + found.left) * (common & found.numeric & (slot != BACKGROUND) & (not by_value))
+        for number in cell[piece < 0].unique().tolist():
+            own = (cell == number) & (piece < 0)
+            if number == 0:
                 parts = k_means(found.value_point[own], round((1 + starting) * int(own.sum()) ** 0.5))
             else:
                 points = found.value_point if by_value else found.context_point

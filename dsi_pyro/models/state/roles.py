@@ -33,6 +33,10 @@ class Signs:
         Whether the system goes on to say it, and how likely it is to say that anyway.
     closing : Tensor
         Whether it is in the last of its dialogue's turns, and not the first.
+    forward : Tensor, optional
+        Whether it is put forward: in a topic's first two turns, or as a whole reply.
+    question : Tensor, shape (M, E), optional
+        A unit vector for the question before it.
     """
 
     dialogue: Tensor
@@ -44,6 +48,8 @@ class Signs:
     echoed: Tensor
     chance: Tensor
     closing: Tensor
+    forward: Tensor | None = None
+    question: Tensor | None = None
 
 
 def judge_groups(
@@ -89,13 +95,20 @@ def judge_groups(
     parting = ((mean(signs.closing) - closing_turns) / (1 - closing_turns)).clamp(min=0)
     enough = min(weights.enough, len(signs.dialogue.unique()) / 10)
     support, requested = weights.support * (size / enough).log().clamp(max=0), mean(signs.requested)
+    prompted = torch.full_like(size, 0.5) if signs.forward is None else mean(signs.forward)
+    if signs.question is not None:
+        asked = torch.zeros(len(size), signs.question.shape[1]).index_add(0, group, signs.question)
+        one_question = (asked.square().sum(1) - size) / (size * (size - 1)).clamp(min=1)
+        prompted = prompted.maximum(one_question.clamp(min=0).sqrt())
     odds = (
         weights.bias
         + log_odds
         + support
         + weights.choice * variety * filled
-        + weights.variety * (variety.clamp(min=0).sqrt() + mean(signs.entity) - carries)
+        + weights.variety * variety.clamp(min=0).sqrt()
+        + weights.entity * (mean(signs.entity) - carries)
         + weights.echo * (echo * (1 - carries)).sqrt()
+        + weights.prompted * (prompted - 0.5)
         + weights.aside * (requested + parting)
     )
     asks = support + (2 * requested).clamp(min=1e-6).logit(1e-6) > 0

@@ -29,6 +29,8 @@ class Powers(Spec, stored_as="Powers"):
         Of the words further before, on average.
     question : float
         Of the question's words, on average, for a mention that is the whole reply.
+    question_share : float
+        That power is multiplied by the mention's share of the reply's content words, to this power.
     inner_links : float
         The share of the background's bigram model that holds within a new value too.
     floor : float
@@ -38,6 +40,7 @@ class Powers(Spec, stored_as="Powers"):
     nearby: Power = 0.5
     before: Power = 1.0
     question: Power = 2.0
+    question_share: Power = 0.75
     inner_links: Power = 0.8
     floor: Annotated[float, Field(gt=0, lt=1), must_be("between 0 and 1")] = 0.02
 
@@ -55,20 +58,24 @@ class MergeWeights(Spec, stored_as="MergeWeights"):
     values, kind, context, cues, echoes : float
         Of their likeness in values, in kind of value, in the words around them, in content words anywhere
         near, and in the words around the system's repeats.
+    contrast : float
+        Of the largest difference in those last words, between numbers or times. The system's wording tells
+        two roles apart, where it would be the same for two ways of saying one.
     doubt : float
         Of n^(-1/2). Small samples look less alike than they are.
     bias : float
     """
 
-    law: Number = 2.2
+    law: Number = 2.3
     clash: Number = -5.7
-    values: Number = 1.5
-    kind: Number = 4.2
-    context: Number = 7.5
-    cues: Number = 3.6
-    echoes: Number = 5.6
-    doubt: Number = 3.9
-    bias: Number = -10.5
+    values: Number = 1.7
+    kind: Number = 4.1
+    context: Number = 6.3
+    cues: Number = 4.2
+    echoes: Number = 5.0
+    contrast: Number = -14.0
+    doubt: Number = 3.5
+    bias: Number = -9.6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,21 +89,27 @@ class RoleWeights(Spec, stored_as="RoleWeights"):
     choice : float
         Of the share of its topic's dialogues that fill it, times the chance that two values differ.
     variety : float
-        Of the root of that chance, and of its share of names and numbers, less its share that follow a value.
+        Of the root of that chance.
+    entity : float
+        Of its share of names and numbers, less its share that follow a value.
     echo : float
         Of the root of the share that the system repeats beyond chance.
+    prompted : float
+        Of its share that are put forward, or else of how far it answers one question, less a half.
     aside : float
         Of its share that follow a request, or come in a dialogue's last turn beyond chance.
     bias : float
     enough : int
     """
 
-    support: Number = 3.8
-    choice: Number = 6.0
-    variety: Number = 2.1
-    echo: Number = 3.3
-    aside: Number = -10.5
-    bias: Number = -2.0
+    support: Number = 3.3
+    choice: Number = 8.5
+    variety: Number = 0.6
+    entity: Number = 2.5
+    echo: Number = 2.9
+    prompted: Number = 5.2
+    aside: Number = -6.5
+    bias: Number = -2.2
     enough: Natural = 33
 
 
@@ -111,12 +124,15 @@ class Search(Spec, stored_as="Search"):
         move also proposes slots among the background's chunks, and then merges.
     piece : int
         A slot of n mentions has about √(n / piece) styles, and a split makes as many pieces.
+    bound : float
+        Mentions that make up a reply are joined if one of their slots has this share of its mentions there.
     turns : int
         Moves read a sample of this many turns.
     """
 
     moves: Annotated[str, Field(pattern="^[cv]*$"), must_be("a string of the letters c and v")] = "cvc"
-    piece: Natural = 15
+    piece: Natural = 20
+    bound: Share = 0.5
     turns: Natural = 25_000
 
 

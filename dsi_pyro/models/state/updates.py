@@ -20,7 +20,7 @@ from dsi_pyro.models.state.settings import StateSettings
 from dsi_pyro.models.state.slots import NEW_STRING, Role
 from dsi_pyro.models.state.statistics import find_rows
 
-SAID_AGAIN = (0.2, 0.55)
+SAID_AGAIN = (0.3, 0.7)
 """The chance that an offer is mentioned again: if it wasn't taken, and if it was."""
 ANY_KEY = -1
 

@@ -1,0 +1,170 @@
+"""DSI-State on invented logs of the kind that users bring: no capitals, bare answers, and few repeats."""
+
+import random
+import re
+from collections import Counter
+from dataclasses import replace
+from itertools import chain
+
+import pytest
+
+import dsi_pyro as dsi
+from dsi_pyro.corpus.dialogue import Dialogue, Turn
+
+SOUPS = ["gazpacho", "minestrone", "borscht", "chowder", "goulash"]
+CREAMS = ["2%", "10%", "18%", "35%"]
+TOPPINGS = ["chives", "croutons", "parsley", "paprika"]
+FIRST = ["ann", "carl", "dora", "egon", "faye", "gus", "hana", "ivo", "jill", "kurt", "lena", "milo"]
+STREETS = ["street", "road", "lane"]
+NOISE = ["lid", "bag", "spoon", "bowl", "label", "carton", "napkin", "seal", "cracked", "leaking", "melted", "torn", "smoke", "dirty", "cold", "late", "rude", "wet", "missing", "burnt", "salty", "sour", "stale", "spilled", "broken", "sticky", "greasy", "lumpy", "bland", "frozen"]
+
+
+def word(rng):
+    return "".join(rng.choice("bdfgklmnprstvz") + rng.choice("aeiou") for _ in range(3))
+
+
+def order(rng):
+    """Return a dialogue's messages in turn, and the value that each user message gives."""
+    soup, cream, topping = rng.choice(SOUPS), rng.choice(CREAMS), rng.choice(TOPPINGS)
+    opening = rng.choice(["i would like a", "can i get a", "i want a"])
+    extras = [
+        rng.choice([f"{cream} cream", f"some {cream} cream"]),
+        rng.choice([topping, f"a few {topping}"]),
+    ]
+    rng.shuffle(extras)
+    text = f"{opening} {soup} with {' and '.join(extras)}{rng.choice(['', ' please', ' thanks'])}"
+    said = [(text, {"soup": soup, "cream": f"{cream} cream", "topping": topping})]
+    links = rng.choices(["was", "and", "with the", "but it was", "so"], k=3)
+    complaint = " ".join([*chain(*zip(rng.sample(NOISE, 3), links, strict=True)), rng.choice(NOISE)])
+    answers = [
+        ("how many portions", "portions", str(rng.randint(1, 6))),
+        ("whose name is it under", "name", f"{rng.choice(FIRST)} {word(rng)}"),
+        ("where shall we deliver it", "address", f"{rng.randint(10, 99)} {word(rng)} {rng.choice(STREETS)}"),
+        ("what is your voucher code", "code", f"{word(rng)[:2]}{rng.randint(1000, 9999)}"),
+        ("do you need cutlery", "cutlery", rng.choice(["yes", "no"])),
+        ("should the driver ring the bell", "bell", rng.choice(["yes", "no"])),
+        ("what went wrong last time", "complaint", complaint),
+    ]
+    for question, slot, value in answers:
+        said += [(question, None), (value, {slot: value})]
+    if rng.random() < 0.2:
+        change = f"i would like a {rng.choice(SOUPS)} with {rng.choice(CREAMS)} cream"
+        said += [("is that all", None), (f"sorry {change}", {})]
+    return [*said, ("it is on its way", None), ("thanks bye", {})]
+
+
+def dialogue(messages, name="x"):
+    return Dialogue(name, tuple(Turn(("user", "system")[i % 2], text) for i, text in enumerate(messages)))
+
+
+@pytest.fixture(scope="module")
+def orders():
+    rng = random.Random(0)
+    return [order(rng) for _ in range(300)]
+
+
+@pytest.fixture(scope="module")
+def features(orders):
+    corpus = dsi.Corpus(dialogue([text for text, _ in said], str(n)) for n, said in enumerate(orders))
+    return dsi.featurize(corpus, model=dsi.DSIState(), language="en")
+
+
+def found(fit, orders):
+    """Return the slot that most often has each true slot's value, and how often it does."""
+    hits = {}
+    for said, prediction in zip(orders, fit.predict(), strict=True):
+        for (_, true), turn in zip(said[::2], prediction.turns, strict=True):
+            for slot, value in true.items():
+                same = [key for key, guess in turn.update.items() if guess == value]
+                hits.setdefault(slot, Counter()).update(same or [None])
+    return {slot: (key, n / len(orders)) for slot, counts in hits.items() for key, n in counts.most_common(1)}
+
+
+@pytest.fixture(scope="module")
+def fit(features, orders):
+    fit = dsi.fit(features)
+    return fit.reviewed({key: slot for slot, (key, _) in found(fit, orders).items() if key})
+
+
+def last_turn(fit, *messages):
+    return fit.predict(dsi.Corpus([dialogue(messages)]))[0].turns[-1]
+
+
+@pytest.mark.parametrize(
+    "slot",
+    ["soup", "cream", "topping", "portions", "name", "address", "code", "cutlery", "bell", "complaint"],
+)
+def test_each_slot_is_found_whole_and_apart(fit, orders, slot):
+    key, share = found(fit, orders)[slot]
+    assert key == slot and share > 0.85
+
+
+def test_few_other_slots_are_kept(fit):
+    assert len(fit.schema.kept[0]) <= 14 and len(fit.schema.domains) == 1
+
+
+def test_a_turn_may_give_a_slot_several_values(fit):
+    turn = last_turn(fit, "i would like a borscht with 2% cream and a chowder with 35% cream")
+    assert (turn.update["soup"], turn.update["cream"]) == ("chowder", "35% cream")
+    assert (turn.lists["soup"], turn.lists["cream"]) == (["borscht", "chowder"], ["2% cream", "35% cream"])
+
+
+def test_a_value_that_is_removed_clears_its_slot(fit):
+    opening = "i would like a borscht with 2% cream and chives"
+    turn = last_turn(fit, opening, "how many portions", "remove the chives")
+    assert (
+        turn.update == {"topping": None} and "topping" not in turn.state and turn.state["soup"] == "borscht"
+    )
+
+
+def test_logs_with_no_agent_give_slots(orders):
+    said = [[Turn("user", text) for text, _ in each[::2]] for each in orders]
+    fit = dsi.fit(dsi.Corpus(Dialogue(str(n), tuple(turns)) for n, turns in enumerate(said)))
+    shares = found(fit, orders)
+    assert all(shares[slot][0] and shares[slot][1] > 0.8 for slot in ("soup", "cream", "portions", "code"))
+
+
+def test_a_seed_names_its_slot(features):
+    spec = dsi.DSIState(seeds=(dsi.priors.Seed("garnish", ("chives", "parsley")),))
+    fit = dsi.fit(features, spec)
+    turn = last_turn(fit, "can i get a goulash with 10% cream and paprika")
+    assert turn.state["garnish"] == "paprika"
+
+
+def test_no_prediction_looks_ahead_and_the_tracker_agrees(state_fit):
+    for whole in dsi.sample(12, seed=3):
+        (expected,) = state_fit.predict(dsi.Corpus([whole]))
+        tracker, users = state_fit.tracker(), 0
+        for place, turn in enumerate(whole.turns):
+            if turn.speaker == "system":
+                tracker.system(turn.text)
+                continue
+            (cut,) = state_fit.predict(
+                dsi.Corpus([replace(whole, turns=whole.turns[: place + 1])]), cache=False
+            )
+            for other in tracker.user(turn.text), cut.turns[-1]:
+                assert (other.update, other.state) == (
+                    expected.turns[users].update,
+                    expected.turns[users].state,
+                )
+            users += 1
+
+
+def test_draws_differ_from_each_other_and_repeat_by_seed(state_fit):
+    first, again, other = ([p.to_json() for p in state_fit.predict(draw=seed)] for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_capitals_and_punctuation_matter_little(state_fit):
+    def spoken(whole):
+        turns = (
+            replace(t, text=re.sub(r"[.,!?](?!\d)", "", t.text.lower()), spans=None) for t in whole.turns
+        )
+        return replace(whole, turns=tuple(turns))
+
+    def f1(fit, corpus):
+        return dsi.evaluate(fit, score=corpus[200:], name_on=corpus[:200], baselines=False).one_to_one.turn_f1
+
+    typed = dsi.sample()
+    plain = dsi.Corpus(map(spoken, typed))
+    assert f1(dsi.fit(plain), plain) > f1(state_fit, typed) - 8
