@@ -177,6 +177,10 @@ class CategoricalMixture(dist.TorchDistribution):
 class TableDirichlet(dist.Dirichlet):
     """A Dirichlet that is quick on a large table whose rows share their concentration."""
 
+    def __init__(self, concentration: Tensor, validate_args: bool | None = None) -> None:
+        # torch can't validate a table with no rows, as a model with no slots has.
+        super().__init__(concentration, validate_args if concentration.numel() else False)
+
     def log_prob(self, value: Tensor) -> Tensor:
         """Return the log density of each row."""
         rows = tuple(slice(None) if stride else slice(1) for stride in self.concentration.stride()[:-1])

@@ -193,3 +193,15 @@ def test_the_export_is_labelled_and_survives_netcdf(loaded, spans, tmp_path):
     assert (posterior["slot_fills"].sel(outcome="yes").std("draw") > 0).all()
     density = stored["log_likelihood"]["log_density"]
     np.testing.assert_allclose(density[0, 0], loaded.model.log_likelihood(few.batch), rtol=0.05)
+
+
+def test_a_fit_with_no_slot_is_checked_like_any_other(state_fit, tmp_path):
+    spec, few = state_fit.model.spec, state_fit.features.select(range(10))
+    spec = replace(spec, slot_log_odds=-100.0, search=replace(spec.search, moves=""))
+    empty = dsi.fit(state_fit.features, spec, training=dsi.Training(steps=1))
+    assert not empty.schema.slots
+    assert "no slots" in kinds(empty, few)
+    assert not any(turn.state for dialogue in dsi.simulate(empty, few) for turn in dialogue.user_turns)
+    assert dsi.to_arviz(empty, few, draws=1)["posterior"].sizes["slot"] == 0
+    assert len(dsi.compare([empty, state_fit]).table) == 2
+    assert "Not shown: there are no slots" in dsi.write_report(empty, tmp_path / "a.html", few).read_text()
