@@ -181,6 +181,10 @@ class TableDirichlet(dist.Dirichlet):
         # torch can't validate a table with no rows, as a model with no slots has.
         super().__init__(concentration, validate_args if concentration.numel() else False)
 
+    def expand(self, batch_shape: Any, _instance: Any = None) -> TableDirichlet:
+        """Return it with this batch shape. torch requires this of a subclass with its own constructor."""
+        return super().expand(batch_shape, self._get_checked_instance(TableDirichlet, _instance))
+
     def log_prob(self, value: Tensor) -> Tensor:
         """Return the log density of each row."""
         rows = tuple(slice(None) if stride else slice(1) for stride in self.concentration.stride()[:-1])
