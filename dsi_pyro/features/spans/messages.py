@@ -159,7 +159,8 @@ class Indexer:
         wide = table[:, 0], table[:, 1], table[:, 2:4], table[:, 4], table[:, 5]
         narrow = table[:, 6].char(), table[:, 7].char(), table[:, 8:12].char(), table[:, 12].bool()
         turn = _owners([len(message.spans) for message in messages])
-        spans = Spans(turn, *(column.clone() for column in wide), *narrow)
+        columns = turn, *(column.clone() for column in wide), *narrow
+        spans = Spans(*columns)
         return Lattice(self._words([message.words for message in messages]), spans)
 
     def _words(self, messages: list[list[Word]]) -> Words:
@@ -168,19 +169,21 @@ class Indexer:
         read = _column([distinct.setdefault(as_read(word), len(distinct)) for word in flat])
         vectors, rare = self._encode(list(distinct))
         known = _column([index.get(word.standard, word.form or -1) for word in flat])
-        around, links = [], []
+        around: list[tuple[int, ...]] = []
+        links: list[tuple[float, float]] = []
         for words in messages:
             context = self._lexicon.in_context(words)
             around += self._context(words, context)
             links += pairwise(self._links(context))
         table = _column(around).view(-1, 8)
-        return Words(
+        columns = (
             _owners(list(map(len, messages))),
             torch.where(known < 0, rare[read], known).int(),
             *(column.clone() for column in (table[:, 0], table[:, 1], table[:, 2:6], table[:, 6:])),
             torch.tensor(links, dtype=torch.float32).view(-1, 2),
             vectors.half()[read],
         )
+        return Words(*columns)
 
     def _links(self, context: list[str]) -> list[float]:
         links, edge = self._lexicon.links, form_name(NO_WORD)
@@ -194,7 +197,7 @@ class Indexer:
         following = [NO_WORD] * (len(words) + 1)
         for i in range(len(words) - 1, 0, -1):
             following[i - 1] = index[i] if plain[i] else following[i]
-        rows = []
+        rows: list[tuple[int, ...]] = []
         left = second = third = governor = earlier = NO_WORD
         for i, word in enumerate(words):
             rows.append((left, index[i + 1], second, third, governor, earlier, index[i + 2], following[i]))

@@ -254,7 +254,7 @@ def _stances(text: str, words: list[Word], known: Knowledge, by_user: bool) -> l
     """Return the stance towards a span that begins at each word."""
     text = tidy(text)
     if not by_user:
-        denies = known.negator.search(text)
+        denies = bool(known.negator.search(text))
         ruled_out = (denies and follows(known.negator, text, word.start) for word in words)
         return [Stance.RULES_OUT if out else Stance.STATES for out in ruled_out]
     stances = [Stance.STATES] * len(words)

@@ -16,7 +16,7 @@ MARKS, LEVELS = 5, 4
 """A span's marks and its stance, and the most levels that one of them has."""
 
 
-def tally(row: Tensor, column: Tensor, weight: Tensor, shape: tuple[int, int]) -> Tensor:
+def tally(row: Tensor, column: Tensor, weight: Tensor, shape: tuple[int, ...]) -> Tensor:
     """Add up weights in a table of this shape. All three have shape (n,)."""
     return weight.new_zeros(shape[0] * shape[1]).index_add(0, row * shape[1] + column, weight).view(shape)
 

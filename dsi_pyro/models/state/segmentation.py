@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-Integers, Reals = NDArray[np.int64], NDArray[np.float64]
+Integers = NDArray[np.int64]
+Reals = NDArray[np.float64]
 
 
 class Intervals(NamedTuple):

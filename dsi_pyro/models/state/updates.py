@@ -41,13 +41,13 @@ class Event(NamedTuple):
     ----------
     slot : int
     source : Source
-    index : int
+    which : int
         The user's span, the key of the system's span, or the slot that the value is carried from.
     """
 
     slot: int
     source: Source
-    index: int
+    which: int
 
 
 @dataclass
@@ -87,8 +87,9 @@ def system_mentions(evidence: Evidence, turns: Turns, topic: Tensor) -> tuple[Te
     if not len(options):
         return options.span, options.slot
     score = evidence.tables["system_mentions"][options.slot, 1].log() + options.value + options.rest
-    likely = Choice(turns.system.spans.take(options.span), options.span, score.double().numpy()).probability
-    return options.span[likely > 0.5], options.slot[likely > 0.5]
+    choice = Choice(turns.system.spans.take(options.span), options.span, score.double().numpy())
+    likely = torch.from_numpy(choice.probability > 0.5)
+    return options.span[likely], options.slot[likely]
 
 
 def uptake_counts(turns: Turns, chosen: Mentions, span: Tensor, slot: Tensor, slots: int) -> Tensor:
