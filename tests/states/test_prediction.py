@@ -28,11 +28,13 @@ def users(*texts):
     return dsi.Corpus([dsi.Dialogue("d", tuple(dsi.Turn("user", text) for text in texts))])
 
 
-def test_gold_labels_change_nothing(features, hmm_fit):
+@pytest.mark.parametrize(("name", "steps"), [("state_fit", None), ("hmm_fit", 30)])
+def test_gold_labels_change_nothing(name, steps, request):
+    fit = request.getfixturevalue(name)
     bare = dsi.Corpus(
-        dsi.Dialogue(d.id, tuple(dsi.Turn(t.speaker, t.text) for t in d.turns)) for d in features.corpus
+        dsi.Dialogue(d.id, tuple(dsi.Turn(t.speaker, t.text) for t in d.turns)) for d in fit.features.corpus
     )
-    assert dsi.fit(bare, training=dsi.Training(steps=30)).predict(bare) == hmm_fit.predict(features)
+    assert dsi.fit(bare, fit.model.spec, training=dsi.Training(steps=steps)).predict(bare) == fit.predict()
 
 
 def test_a_dialogue_does_not_depend_on_its_company(fit):
@@ -168,8 +170,11 @@ def test_a_corpus_with_numbers_alone_is_fitted():
     def dialogue(n):
         return dsi.Dialogue(str(n), tuple(dsi.Turn("user", str(n % 7 + t)) for t in range(4)))
 
-    fit = dsi.fit(dsi.Corpus(map(dialogue, range(24))), training=dsi.Training(steps=2))
+    corpus, briefly = dsi.Corpus(map(dialogue, range(24))), dsi.Training(steps=2)
+    fit = dsi.fit(corpus, dsi.DSIHMM(), training=briefly)
     assert list(fit.predict(users("5"))[0].turns[0].state.values()) == ["5"]
+    (kept,) = dsi.fit(corpus, training=briefly).schema.kept
+    assert kept and all(value.isdigit() for slot in kept for value in slot.values)
 
 
 def test_draws_follow_the_posterior_into_its_tails(base_fit):
