@@ -99,7 +99,8 @@ def fit(
     place = choose_device(features.featurizer.device if device is None else device)
     if start is not None and start.featurizer.fingerprint != features.featurizer.fingerprint:
         raise DSIError(
-            "cannot start from that fit: it was made from other features, or by an earlier release"
+            "cannot start from that fit: it was made from other features, or by an earlier release. "
+            "Fit once without a start."
         )
     if (dialogues := len(features.corpus)) < DIALOGUES_PER_TOPIC:
         advice = "%d dialogues can do for one topic. To tell topics apart, give about %d for each."

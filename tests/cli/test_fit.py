@@ -72,6 +72,12 @@ def test_what_was_written_for_dsi_hmm_fits_it_and_says_so(tmp_path, capsys, text
     assert note in said and bool(said) == bool(note)
 
 
+def test_a_file_of_dsi_hmms_settings_with_no_type_reaches_the_run(cli, files):
+    Path("old.toml").write_text("acts = 8")
+    cli("fit logs.jsonl --out a --priors old.toml --steps 1")
+    assert dsi.load("a").model.spec == dsi.DSIHMM(acts=8)
+
+
 def test_the_linguistic_extractor_needs_no_model(cli, files):
     pytest.importorskip("en_core_web_sm")
     cli("fit logs.jsonl --out a --extractor linguistic --steps 1")

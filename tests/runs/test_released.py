@@ -9,9 +9,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 import dsi_pyro as dsi
 from dsi_pyro import downstream
+from dsi_pyro.cli import app
 from dsi_pyro.core.settings import to_dict
 from dsi_pyro.corpus.seen import find_seen
 from dsi_pyro.evaluation import score
@@ -110,6 +112,14 @@ def test_a_fits_named_states_score_within_two_points_of_what_they_did(name, scor
     strict = score(scored, fit.predict(scored), name_on=(naming, fit.predict(naming))).summary()["strict"]
     for measure in ("turn_f1", "joint_f1"):
         assert strict[measure] >= expected(name)["strict"][measure] - 2
+
+
+def test_a_fit_refuses_to_start_from_one_whose_vocabulary_has_rare_words(tmp_path):
+    dsi.write(dsi.sample(200), logs := tmp_path / "logs.jsonl")  # those that the run was fitted on
+    command = ["fit", logs, "--start-from", RUNS / "hmm", "--out", tmp_path / "new", "--steps", 1]
+    result = CliRunner().invoke(app, list(map(str, command)), catch_exceptions=False)
+    assert result.exit_code == 1 and "earlier release. Fit once without a start" in result.stderr
+    assert list(tmp_path.iterdir()) == [logs]
 
 
 def test_a_tracker_predicts_what_it_did(opened, scored):
