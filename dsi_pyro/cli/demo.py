@@ -1,5 +1,6 @@
 """``dsi-pyro demo``."""
 
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -37,7 +38,7 @@ def demo(
     corpus = dsi.sample()
 
     def fitted(model: dsi.DSIState | dsi.DSIGM) -> dsi.Fit:
-        fit = dsi.fit(corpus, model, training=dsi.Training(steps=steps))
+        fit = dsi.fit(dsi.featurize(corpus, model, language="en"), model, training=dsi.Training(steps=steps))
         if fit.history.interrupted:
             raise KeyboardInterrupt
         return fit
@@ -62,4 +63,6 @@ def demo(
         pyplot.close(figure)
     print(f"DSI-GM's ELBO curve:    {elbo}\nIts z, by t-SNE:        {latent}")
     print(f"The synthetic sample:   {dialogues}\nDSI-State's run:        {run}")
-    print(f"\nNext, try: dsi-pyro slots {run}")
+    print("\nNext, list all the slots, or write a page of DSI-State's checks and plots:\n")
+    for command in (["slots", run], ["report", run, dialogues, "--out", Path(out, "synthetic-report.html")]):
+        print("  dsi-pyro", shlex.join(map(str, command)))

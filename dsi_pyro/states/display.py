@@ -9,7 +9,7 @@ from dsi_pyro.states.templates import TEMPLATES
 
 SHOWN_SLOTS = 10
 _ENDINGS = {
-    "budget": "ran out of steps",
+    "budget": "ended as scheduled",
     "converged": "stopped when the held-out ELBO no longer rose",
     "interrupted": "was interrupted",
 }

@@ -157,6 +157,9 @@ def test_the_demo_can_be_run_again(cli, monkeypatch, state_fit):
     fit = dsi.load("demo/synthetic-run")
     assert fit.model.spec == dsi.DSIState() and fit.schema.slots[0].id in shown
     assert [file.read_bytes()[:4] for file in Path("demo").glob("*.png")] == [b"\x89PNG"] * 2
+    slots, report = (line.split("dsi-pyro ")[1] for line in shown.splitlines()[-2:])
+    assert fit.schema.slots[0].id in cli(slots).stdout
+    assert "Wrote demo/synthetic-report.html" in cli(report).stderr
 
 
 def test_the_guide_takes_a_csv_to_named_states(cli):

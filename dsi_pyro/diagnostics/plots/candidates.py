@@ -124,4 +124,4 @@ def _find(fit: Fit, features: Features, text: str | None, turn: int | None) -> t
         raise DSIError(f"there is no candidate{wanted} in {place}, which has: {found or 'none'}")
     row = rows[0]
     shown = [mention for heard in fit.masked(prediction).turns for mention in heard.candidates][row]
-    return row, f"“{shorten(shown.text, 20)}” → {shorten(shown.slot, 20)}, p = {shown.probability:.2f}"
+    return row, f"“{shorten(shown.text, 20)}” → {shorten(shown.slot, 20)}, stated p = {shown.probability:.2f}"

@@ -82,7 +82,7 @@ def frequencies(check: PredictiveCheck, ax: Axes | None = None) -> Axes:
         axis.set_major_locator(LogLocator(subs=(1, 3)))
         axis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         axis.set_minor_formatter(NullFormatter())
-    legend(ax, loc="lower left")
+    legend(ax, loc="best")
     return finish(ax, f"{check.kind.capitalize()} predictive: value frequencies", "rank", "mentions", "both")
 
 
