@@ -127,6 +127,9 @@ def leaks():
             files = [file for file in place.rglob("*") if file.is_file()]
             assert files
             place = "\0".join(content(file).decode(errors="replace") for file in files)
+        # Most of a tensor's bytes are no text, and every detail is ASCII.
+        shortest = min(len(squeezed(detail)) for detail in details)
+        place = "\0".join(set(re.findall(rf"[\s!-~]{{{shortest},}}", place)))
         plain, joined = place.lower(), squeezed(place)
         # A sorted list of words isn't a name, so only the details with a digit are sought across entries.
         return {d for d in details if d.lower() in plain or (re.search(r"\d", d) and squeezed(d) in joined)}

@@ -58,6 +58,8 @@ def test_the_search_finds_what_is_there(chats, leaks, tmp_path):
     dsi.write(chats.corpus, tmp_path / "chats.jsonl")
     assert leaks(tmp_path, chats.of()) == set(chats.of())
     assert leaks('["4111", "1111"]', ["4111-1111"])
+    (tmp_path / "chats.jsonl").write_bytes(b"\xf0\x00\xe2Ferry\xff\x01 4111\n1111\x80")
+    assert leaks(tmp_path, ["ferry", "4111-1111", "monday"]) == {"ferry", "4111-1111"}
 
 
 def test_a_run_its_sheets_and_its_schema_hold_no_detail(fit, chats, leaks, tmp_path):
