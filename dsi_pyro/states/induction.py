@@ -11,8 +11,8 @@ import pandas as pd
 from dsi_pyro.features.candidates import Kind
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.models import CandidateModel
-from dsi_pyro.states.evidence import judge
-from dsi_pyro.states.grouping import ECHO, group_clusters
+from dsi_pyro.models.state.moves import MIN_GROUP
+from dsi_pyro.states.clusters import judge_slots, judge_words, merge_clusters, offered
 from dsi_pyro.states.mentions import Mentions, overlaps, tally
 from dsi_pyro.states.schema import ROLE_ORDER, Decision, Schema, Slot
 from dsi_pyro.states.settings import ReadOut
@@ -24,16 +24,10 @@ from dsi_pyro.states.suggestions import (
     opening_words,
     suggest_name,
 )
-from dsi_pyro.states.updates import OFFERED
+from dsi_pyro.states.traits import Description
 from dsi_pyro.text.private import Masker, with_shapes
 
 SAMPLE_TURNS = 60_000
-MIN_CLUSTER, MIN_CLUSTER_SHARE = 3, 0.002
-"""A cluster stands if it has this many mentions, and this share of those of its role in its domain."""
-MIN_SLOT, MIN_SLOT_SHARE = 5, 0.01
-"""A slot needs this many mentions, and one in this share of its domain's dialogues."""
-MIN_UPTAKE, MAX_ANSWERS = 0.15, 0.45
-"""Offers are mentioned again this often, and are no more often than this the answer to a request."""
 SHARED_VALUES = 0.15
 STORED_VALUES, EXAMPLE_LENGTH, TRIED_EXAMPLES = 30, 200, 5
 
@@ -47,22 +41,23 @@ def induce(model: CandidateModel, features: Features, readout: ReadOut) -> Schem
     masker = features.featurizer.masker
     public = mentions.masked(masker.language)  # all text in the schema comes from these
     openers = opening_words(public)
-    verdicts, roles = judge(mentions, openers)
+    description = Description(mentions)
+    verdicts, roles = judge_words(description)
     shared = verdicts[verdicts == "slot"].groupby("value").size().loc[lambda domains: domains > 1].index
     things = public.user[(roles == "junk") | ((roles == "slot") & ~mentions.user.value.isin(shared))]
     domains = name_domains(public, things[~things.masked], masker.language, openers)
-    user = mentions.user.assign(role=roles, message=2 * mentions.user.turn, speaker="s")
-    user["evidence"] = user.role == "slot"
+    user = description.user.assign(role=roles, evidence=(roles == "slot").astype(float))
     rows = _standing(user) if readout.junk else user.assign(role="slot")
-    if readout.offers:
-        rows = pd.concat([rows, _offers(mentions, user)])
+    if readout.offers and len(offers := offered(description, user.turn[roles == "request"])):
+        rows = pd.concat([rows, offers])
     prefix = ("d" + rows.domain.astype(str)) if mentions.domains > 1 else ""
     rows["cluster"] = prefix + rows.speaker + rows.k.astype(str)
     seeds = dict(enumerate(getattr(model.spec, "seeds", ())))
-    rows.loc[rows.k.isin(seeds) & (rows.speaker == "s"), "role"] = "slot"
-    rows["slot"] = _merged(rows, mentions) if readout.merging else rows.cluster
+    is_seeded = rows.k.isin(seeds) & (rows.speaker == "s")
+    rows.loc[is_seeded, "role"] = "slot"
+    rows["slot"] = merge_clusters(description, rows) if readout.merging else rows.cluster
     if readout.junk:
-        rows["role"] = rows.role.mask(_too_rare(rows, mentions.turns) & (rows.role == "slot"), "junk")
+        rows["role"] = judge_slots(description, rows).mask(rows.slot.isin(rows.slot[is_seeded]), "slot")
     known: list[dict] = [{} for _ in range(mentions.domains)]
     shown = set(public.user.value[~public.user.masked])
     for (domain, value), role in verdicts.items() if readout.junk else ():
@@ -91,53 +86,9 @@ def _standing(user: pd.DataFrame) -> pd.DataFrame:
     # A fair share of values makes a cluster a slot, since its junk can be sent elsewhere word by word.
     votes = counts * np.where(counts.index.get_level_values("role") == "slot", 2, 1)
     counts = counts[votes.groupby(["domain", "k"]).idxmax()]
-    least = (MIN_CLUSTER_SHARE * counts.groupby(["domain", "role"]).transform("sum")).clip(lower=MIN_CLUSTER)
-    stands = (counts >= least) | (counts == counts.groupby("domain").transform("max"))
+    stands = (counts >= MIN_GROUP) | (counts == counts.groupby("domain").transform("max"))
     user = user.assign(evidence=user.groupby(["domain", "k"]).evidence.transform("mean"))
     return user[pd.MultiIndex.from_frame(user[["domain", "k", "role"]]).isin(counts.index[stands])]
-
-
-def _offers(mentions: Mentions, user: pd.DataFrame) -> pd.DataFrame:
-    """Return the system's new names and times, in the clusters whose values the dialogue goes on to use."""
-    reply = mentions.reply.assign(message=2 * mentions.reply.turn + 1, speaker="r", role="slot")
-    said = pd.concat([user, reply]).groupby(["dialogue", "value"]).message.agg(first="min", last="max")
-    reply = reply[(reply.k >= 0) & reply.kind.isin(OFFERED)].join(said, on=["dialogue", "value"])
-    reply = reply[reply["first"] == reply.message]
-    reply = reply.assign(
-        evidence=reply["last"] > reply.message, answer=reply.turn.isin(user.turn[user.role == "request"])
-    )
-    by_cluster = reply.groupby(["domain", "k"])
-    rates = by_cluster[["evidence", "answer"]].transform("mean")
-    offered = (
-        (rates.evidence >= MIN_UPTAKE)
-        & (rates.answer <= MAX_ANSWERS)
-        & (by_cluster.k.transform("size") >= 2 * MIN_SLOT)
-    )
-    reply = reply.assign(evidence=rates.evidence)[offered]
-    return reply.set_axis(reply.index + len(user)).drop(columns=["first", "last", "answer"])
-
-
-def _merged(rows: pd.DataFrame, mentions: Mentions) -> pd.Series:
-    """Return each mention's slot: the largest user cluster of those that its own was merged with."""
-    slot = {cluster: cluster for cluster in rows.cluster.unique()}
-    echoes = (
-        mentions.reply[mentions.reply.k >= 0].drop_duplicates(["turn", "value"]).set_index(["turn", "value"])
-    )
-    rows = rows.join(echoes[["left", "right"]].set_axis(ECHO, axis=1), on=["turn", "value"])
-    for _, real in rows[rows.role == "slot"].groupby("domain"):
-        sizes = real.groupby(["speaker", "cluster"]).size().sort_values(kind="stable")
-        rank = {cluster: (speaker == "s", place) for place, (speaker, cluster) in enumerate(sizes.index)}
-        groups = group_clusters(real, mentions.spans[real.span])
-        for _, members in groups.groupby(groups):
-            slot |= dict.fromkeys(members.index, max(members.index, key=rank.__getitem__))
-    return rows.cluster.map(slot)
-
-
-def _too_rare(rows: pd.DataFrame, turns: pd.DataFrame) -> pd.Series:
-    dialogues = rows.domain.map(turns.groupby("domain").dialogue.nunique())
-    return rows.groupby("slot").dialogue.transform("nunique") < np.maximum(
-        MIN_SLOT, MIN_SLOT_SHARE * dialogues
-    )
 
 
 def _describe(

@@ -117,11 +117,6 @@ def overlaps(counts: csr_array) -> NDArray[np.float64]:
     return (roots @ roots.T).toarray()
 
 
-def meanings(group: NDArray[np.intp], spans: NDArray[np.float32]) -> NDArray[np.float64]:
-    """Add up the spans' embeddings, shape (R, S), in each group."""
-    return tally(group, np.arange(len(group))) @ spans
-
-
 def _table(turns: pd.DataFrame, text: str, spans: Spans) -> pd.DataFrame:
     turn, (start, end, kind) = spans.turn.numpy(), spans.places.long().numpy().T
     table = pd.DataFrame(

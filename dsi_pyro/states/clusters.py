@@ -1,0 +1,116 @@
+"""Judging and merging a model's clusters by the odds that DSI-State gives its own groups of mentions."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+import torch
+
+from dsi_pyro.features.candidates import Kind
+from dsi_pyro.models.state.merging import merge_groups
+from dsi_pyro.models.state.moves import MIN_GROUP, MOST_STRINGS
+from dsi_pyro.models.state.roles import judge_groups
+from dsi_pyro.models.state.settings import StateSettings
+from dsi_pyro.models.state.slots import Role
+from dsi_pyro.states.traits import Description, codes
+
+MERGE_LOG_ODDS = 0.5
+"""The prior's, for one slot more. A review can merge two rows, but can't split one."""
+LONE_LOG_ODDS = 1.0
+"""The prior's, for a group that is judged with little or no credit for having rival values."""
+RIVALS = 0.3
+"""The weight of a word's rivals. Synonyms, such as "leave" and "depart", look like rivals too."""
+SILENT = 0.1
+"""A system that repeats a smaller share of the mentions is absent, or has words of its own."""
+COMPARED_MENTIONS = 25_000
+"""Merging reads about this many of a domain's mentions at most, which bounds its memory."""
+
+
+def judge_words(description: Description) -> tuple[pd.Series, pd.Series]:
+    """Give the users' plain words a role: ``slot``, ``request`` or ``junk``.
+
+    A cluster can mix values with chatter. So each common word is taken out of its clusters, merged with those
+    that can stand in for it, and judged with them. Entities pass, and are judged once they are in slots.
+
+    Returns
+    -------
+    verdicts : Series
+        By domain and value, for the common words.
+    roles : Series
+        For every user mention.
+    """
+    user, key = description.user, ["domain", "value"]
+    is_word = user.kind == Kind.WORD
+    counts = user[is_word].groupby(key).size().sort_values(ascending=False, kind="stable")
+    common = counts[counts >= 2 * MIN_GROUP].groupby("domain").head(MOST_STRINGS)
+    whole = is_word & pd.MultiIndex.from_frame(user[key]).isin(common.index)
+    parts = [user.domain, is_word, user.k.mask(whole, -1), user.value.where(whole, "")]
+    piece = user.groupby(parts).ngroup()
+    large = piece.groupby(piece).transform("size") >= MIN_GROUP
+    group = _merged(description, user[large], piece, by_context=False)
+
+    odds, asks = _odds(description, user, group)
+    if user.echoed.mean() >= SILENT:
+        alone = user.assign(value=user.value.mask(is_word, ""), common=user.common | is_word)
+        # Read backwards, a word that leads a value carries it, as one that follows it does.
+        backwards = alone.assign(follows=alone.leads)[::-1]
+        lone = np.minimum(*(_odds(description, rows, group)[0].sort_index() for rows in (alone, backwards)))
+        odds = RIVALS * odds + (1 - RIVALS) * lone + LONE_LOG_ODDS
+    roles = pd.Series(np.select([~is_word | (odds > 0), asks], ["slot", "request"], "junk"), dtype=object)
+    return roles[whole].groupby([user.domain, user.value]).first(), roles
+
+
+def offered(description: Description, requests: pd.Series) -> pd.DataFrame:
+    """Return the system's offers: its new names and times, in the clusters that dialogues go on to use.
+
+    `requests` has the turns in which the user asks for something.
+    """
+    rows = description.offers(requests)
+    if rows.empty:
+        return rows
+    by_cluster = rows.groupby(["domain", "k"])
+    # Addresses and booking codes vary as much as offers do.
+    odds, _ = _odds(description, rows.assign(value="", common=True), by_cluster.ngroup())
+    return rows.assign(role="slot", evidence=by_cluster.echoed.transform("mean"))[odds > 0]
+
+
+def merge_clusters(description: Description, rows: pd.DataFrame) -> pd.Series:
+    """Return each mention's slot: the largest user cluster of those that its ``cluster`` is merged with."""
+    group = _merged(description, rows[rows.role == "slot"], rows.cluster, by_context=True)
+    sizes = rows.assign(group=group).groupby(["speaker", "cluster", "group"]).size().reset_index(name="n")
+    # The users' "s" sorts after the replies' "r".
+    return group.map(sizes.sort_values(["speaker", "n"], kind="stable").groupby("group").cluster.last())
+
+
+def judge_slots(description: Description, rows: pd.DataFrame) -> pd.Series:
+    """Return each mention's ``role``, or ``junk`` if its whole ``slot`` is unlikely to give values."""
+    real = rows[rows.role == "slot"]
+    if real.empty:
+        return rows.role
+    # Requests and carriers are out by now.
+    odds, _ = _odds(description, real.assign(follows=False, requested=0.0), real.slot)
+    odds += LONE_LOG_ODDS * (real.kind == Kind.WORD).groupby(real.slot).transform("mean")
+    return rows.role.mask(rows.index.isin(real.index[odds <= 0]), "junk")
+
+
+def _merged(description: Description, rows: pd.DataFrame, piece: pd.Series, by_context: bool) -> pd.Series:
+    """Merge the pieces that these rows are in, domain by domain. Each group goes by one of its pieces."""
+    keep, revise = torch.tensor(StateSettings.revisions.concentration).tolist()
+    leader: dict[object, object] = {}
+    for _, own in rows.groupby("domain"):
+        sample = own[pd.factorize(own.dialogue)[0] % (1 + len(own) // COMPARED_MENTIONS) == 0]
+        number, names = pd.factorize(piece[sample.index])
+        traits, group = description.traits(sample), torch.from_numpy(number)
+        found = merge_groups(
+            traits, group, StateSettings.merging, (keep, revise), MERGE_LOG_ODDS, by_context=by_context
+        )
+        leader |= zip(names, names[found.numpy()], strict=True)
+    return piece.map(lambda name: leader.get(name, name))
+
+
+def _odds(description: Description, rows: pd.DataFrame, group: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """For each row: the log odds that its group gives values, and whether it is judged to ask for things."""
+    number = codes(group[rows.index])
+    role, odds = judge_groups(description.signs(rows), number, description.closing_share, StateSettings.roles)
+    own_odds, asks = odds[number].numpy(), (role == Role.REQUEST)[number].numpy()
+    return pd.Series(own_odds, rows.index), pd.Series(asks, rows.index)
