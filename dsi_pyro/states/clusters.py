@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import torch
@@ -10,18 +12,18 @@ from dsi_pyro.features.candidates import Kind
 from dsi_pyro.models.state.merging import merge_groups
 from dsi_pyro.models.state.moves import MIN_GROUP, MOST_STRINGS
 from dsi_pyro.models.state.roles import judge_groups
-from dsi_pyro.models.state.settings import StateSettings
+from dsi_pyro.models.state.settings import RoleWeights, StateSettings
 from dsi_pyro.models.state.slots import Role
-from dsi_pyro.states.traits import Description, codes
+from dsi_pyro.states.traits import SILENT, Description, codes
 
 MERGE_LOG_ODDS = 0.5
 """The prior's, for one slot more. A review can merge two rows, but can't split one."""
-LONE_LOG_ODDS = 1.0
+LONE_LOG_ODDS = 1.25
 """The prior's, for a group that is judged with little or no credit for having rival values."""
 RIVALS = 0.3
 """The weight of a word's rivals. Synonyms, such as "leave" and "depart", look like rivals too."""
-SILENT = 0.1
-"""A system that repeats a smaller share of the mentions is absent, or has words of its own."""
+WORD_WEIGHTS = replace(StateSettings.roles, enough=12)
+"""A word needs less support than a slot, of which it is one value."""
 COMPARED_MENTIONS = 25_000
 """Merging reads about this many of a domain's mentions at most, which bounds its memory."""
 
@@ -49,14 +51,15 @@ def judge_words(description: Description) -> tuple[pd.Series, pd.Series]:
     large = piece.groupby(piece).transform("size") >= MIN_GROUP
     group = _merged(description, user[large], piece, by_context=False)
 
-    odds, asks = _odds(description, user, group)
-    if user.echoed.mean() >= SILENT:
-        alone = user.assign(value=user.value.mask(is_word, ""), common=user.common | is_word)
-        # Read backwards, a word that leads a value carries it, as one that follows it does.
-        backwards = alone.assign(follows=alone.leads)[::-1]
-        lone = np.minimum(*(_odds(description, rows, group)[0].sort_index() for rows in (alone, backwards)))
-        odds = RIVALS * odds + (1 - RIVALS) * lone + LONE_LOG_ODDS
-    roles = pd.Series(np.select([~is_word | (odds > 0), asks], ["slot", "request"], "junk"), dtype=object)
+    rows = user.assign(group=group, follows=0.0)
+    odds, asks = _word_odds(description, rows)
+    is_value = ~is_word | (odds > 0)
+    # Words that lead values go out first, so that a value doesn't seem to follow one.
+    for side, near in ((-1, user.follows.shift(-1, fill_value=False)), (1, user.follows)):
+        beside = near & is_value.shift(side, fill_value=False)
+        odds, _ = _word_odds(description, _after_neighbours(rows, piece, beside, side))
+        is_value &= ~is_word | (odds.loc[user.index] > 0)
+    roles = pd.Series(np.select([is_value, asks], ["slot", "request"], "junk"), dtype=object)
     return roles[whole].groupby([user.domain, user.value]).first(), roles
 
 
@@ -93,6 +96,33 @@ def judge_slots(description: Description, rows: pd.DataFrame) -> pd.Series:
     return rows.role.mask(rows.index.isin(real.index[odds <= 0]), "junk")
 
 
+def _word_odds(description: Description, rows: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """As `_odds` for each row's ``group``, with less credit for rivals where the system's repeats can tell."""
+    is_word = (rows.kind == Kind.WORD) & (rows.group >= 0)
+    alone = rows.assign(value=rows.value.mask(is_word, ""), common=rows.common | is_word)
+    rivalled, _ = _odds(description, rows, rows.group, WORD_WEIGHTS)
+    lone, asks = _odds(description, alone, rows.group, WORD_WEIGHTS)
+    if description.user.echoed.mean() < SILENT:
+        return rivalled, asks
+    # A word that everyone says, such as the name of the domain, is no choice.
+    return RIVALS * rivalled + (1 - RIVALS) * lone + LONE_LOG_ODDS * (1 - rows.spread**2), asks
+
+
+def _after_neighbours(rows: pd.DataFrame, piece: pd.Series, beside: pd.Series, side: int) -> pd.DataFrame:
+    """Put the value that is `side` rows before each mention in front of it, where the two are `beside`.
+
+    `judge_groups` takes a group for a carrier if it follows a group whose values vary. So each piece's
+    neighbours are a group of their own. They have negative groups and row numbers.
+    """
+    neighbours = rows.assign(
+        value=rows.value.shift(side), common=rows.common.shift(side, fill_value=False), group=-1 - piece
+    )
+    # A value that is only now and then beside another is no carrier at all.
+    own = rows.assign(follows=beside * beside.groupby(piece).transform("mean"))
+    both = pd.concat([neighbours[beside], own]).sort_index(kind="stable")
+    return both.set_axis(both.index.where(both.group >= 0, -1 - both.index))
+
+
 def _merged(description: Description, rows: pd.DataFrame, piece: pd.Series, by_context: bool) -> pd.Series:
     """Merge the pieces that these rows are in, domain by domain. Each group goes by one of its pieces."""
     keep, revise = torch.tensor(StateSettings.revisions.concentration).tolist()
@@ -108,9 +138,11 @@ def _merged(description: Description, rows: pd.DataFrame, piece: pd.Series, by_c
     return piece.map(lambda name: leader.get(name, name))
 
 
-def _odds(description: Description, rows: pd.DataFrame, group: pd.Series) -> tuple[pd.Series, pd.Series]:
+def _odds(
+    description: Description, rows: pd.DataFrame, group: pd.Series, weights: RoleWeights = StateSettings.roles
+) -> tuple[pd.Series, pd.Series]:
     """For each row: the log odds that its group gives values, and whether it is judged to ask for things."""
     number = codes(group[rows.index])
-    role, odds = judge_groups(description.signs(rows), number, description.closing_share, StateSettings.roles)
+    role, odds = judge_groups(description.signs(rows), number, description.closing_share, weights)
     own_odds, asks = odds[number].numpy(), (role == Role.REQUEST)[number].numpy()
     return pd.Series(own_odds, rows.index), pd.Series(asks, rows.index)

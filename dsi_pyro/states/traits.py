@@ -21,8 +21,12 @@ from dsi_pyro.text.private import MIN_DIALOGUES
 ECHO = ["echo_left", "echo_right", "echo_governor"]
 """The words around a value where the system says it. They are missing where it doesn't."""
 PREPOSITION = 7
-"""The characters that may lie between a value and the word that leads it, as in "leave after 5"."""
+"""The characters that may lie between a mention and one that follows it, as in "leave after 5"."""
 LONGEST_WORD = 20
+SILENT = 0.1
+"""A system that repeats a smaller share of the mentions is absent, or has words of its own."""
+MIN_MEETINGS, MIN_ASSOCIATION = 3, 0.15
+"""A word of the system's own stands for a value if they meet this often, and correlate this well."""
 
 
 class Description:
@@ -31,8 +35,8 @@ class Description:
     Attributes
     ----------
     user : DataFrame
-        `Mentions.user`, with `ECHO`, the columns that `Signs` names, ``speaker``, ``message``, and ``leads``:
-        whether the next mention comes soon after.
+        `Mentions.user`, with `ECHO`, the columns that `Signs` names, ``speaker``, ``message``, and ``spread``:
+        the share of its domain's dialogues that say the value.
     closing_share : float
         The share of turns that are the last of their dialogue, and not the first.
     """
@@ -51,20 +55,22 @@ class Description:
         # An echo may be in either of the next two replies.
         replies = self._replies.drop_duplicates(place)
         echoes = pd.concat([replies, replies.assign(turn=replies.turn - 1)]).drop_duplicates(place)
-        user = user.join(echoes.set_index(place)[ECHO], on=place)
+        theirs = user.assign(value=_in_the_systems_words(user, echoes, len(turns)))
+        user = user.join(theirs.join(echoes.set_index(place)[ECHO], on=place)[ECHO])
         rates = replies.groupby(key).size() / turns.groupby("domain").size()
-        in_a_reply = user.join(rates.rename("rate"), on=key).rate.fillna(0).clip(upper=1)
+        in_a_reply = theirs.join(rates.rename("rate"), on=key).rate.fillna(0).clip(upper=1)
         # Values follow requests too, as in "the address of the Grey Heron". Names show how often.
         is_word = user.kind == Kind.WORD
         usual = user.domain.map(user[~is_word].groupby("domain").requested.mean()).fillna(0)
         requested = (user.groupby(key).requested.transform("mean") - usual) / (1.01 - usual)
+        dialogues = user.groupby("domain").dialogue.transform("nunique")
         gap = (user.start - user.end.shift()).where(user.turn == user.turn.shift())
         return user.assign(
             speaker="s",
             message=2 * user.turn,
             common=_is_common(user),
-            follows=gap <= 1,
-            leads=gap.shift(-1) <= PREPOSITION,
+            follows=gap <= PREPOSITION,
+            spread=user.groupby(key).dialogue.transform("nunique") / dialogues,
             requested=requested.clip(lower=0).where(is_word, 0),
             echoed=user.echo_left.notna(),
             chance=1 - (1 - in_a_reply) ** 2,
@@ -86,7 +92,6 @@ class Description:
         return reply.assign(
             common=_is_common(reply),
             follows=False,
-            leads=False,
             requested=reply.turn.isin(requests).astype(float),
             echoed=reply.latest > reply.message,
             chance=0.0,
@@ -150,6 +155,20 @@ def _with_neighbours(reply: pd.DataFrame, texts: list[str]) -> pd.DataFrame:
         around.append((intern(left.lower()), intern(right.lower().rstrip(".,?!")), governor))
         governor = value if kind == Kind.WORD else governor
     return reply.join(pd.DataFrame(around, reply.index, ECHO, dtype=object))
+
+
+def _in_the_systems_words(user: pd.DataFrame, echoes: pd.DataFrame, turns: int) -> pd.Series:
+    """Return the users' values or, if the system has words of its own, the word that goes with each most."""
+    said, soon = user[["turn", "value"]].drop_duplicates(), echoes[["turn", "value"]]
+    if len(said.merge(soon)) >= SILENT * len(said):
+        return user.value
+    pairs = said.merge(soon.rename(columns={"value": "word"})).groupby(["value", "word"]).size()
+    pairs = pairs[pairs >= MIN_MEETINGS].reset_index(name="met")
+    product = pairs.value.map(said.value.value_counts()) * pairs.word.map(soon.value.value_counts())
+    pairs["association"] = (pairs.met - product / turns) / product**0.5
+    best = pairs[pairs.association >= MIN_ASSOCIATION].sort_values("association", kind="stable")
+    words = dict(zip(best.value, best.word, strict=True))
+    return user.value.map(lambda value: words.get(value, value)).astype(object)
 
 
 def _is_common(rows: pd.DataFrame) -> pd.Series:
