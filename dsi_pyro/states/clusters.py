@@ -14,9 +14,9 @@ from dsi_pyro.models.state.moves import MIN_GROUP, MOST_STRINGS
 from dsi_pyro.models.state.roles import judge_groups
 from dsi_pyro.models.state.settings import RoleWeights, StateSettings
 from dsi_pyro.models.state.slots import Role
-from dsi_pyro.states.traits import SILENT, Description, codes
+from dsi_pyro.states.traits import COMMON_WORD, SILENT, Description, codes
 
-MERGE_LOG_ODDS = 0.5
+MERGE_LOG_ODDS = 1.0
 """The prior's, for one slot more. A review can merge two rows, but can't split one."""
 LONE_LOG_ODDS = 1.25
 """The prior's, for a group that is judged with little or no credit for having rival values."""
@@ -44,7 +44,7 @@ def judge_words(description: Description) -> tuple[pd.Series, pd.Series]:
     user, key = description.user, ["domain", "value"]
     is_word = user.kind == Kind.WORD
     counts = user[is_word].groupby(key).size().sort_values(ascending=False, kind="stable")
-    common = counts[counts >= 2 * MIN_GROUP].groupby("domain").head(MOST_STRINGS)
+    common = counts[counts >= COMMON_WORD].groupby("domain").head(MOST_STRINGS)
     whole = is_word & pd.MultiIndex.from_frame(user[key]).isin(common.index)
     parts = [user.domain, is_word, user.k.mask(whole, -1), user.value.where(whole, "")]
     piece = user.groupby(parts).ngroup()

@@ -23,6 +23,9 @@ ECHO = ["echo_left", "echo_right", "echo_governor"]
 PREPOSITION = 7
 """The characters that may lie between a mention and one that follows it, as in "leave after 5"."""
 LONGEST_WORD = 20
+COMMON_WORD = 8
+"""A word with this many mentions in a domain is judged apart from its clusters."""
+ASKED_FOR = 0.8
 SILENT = 0.1
 """A system that repeats a smaller share of the mentions is absent, or has words of its own."""
 MIN_MEETINGS, MIN_ASSOCIATION = 3, 0.15
@@ -59,19 +62,20 @@ class Description:
         user = user.join(theirs.join(echoes.set_index(place)[ECHO], on=place)[ECHO])
         rates = replies.groupby(key).size() / turns.groupby("domain").size()
         in_a_reply = theirs.join(rates.rename("rate"), on=key).rate.fillna(0).clip(upper=1)
-        # Values follow requests too, as in "the address of the Grey Heron". Names show how often.
-        is_word = user.kind == Kind.WORD
-        usual = user.domain.map(user[~is_word].groupby("domain").requested.mean()).fillna(0)
-        requested = (user.groupby(key).requested.transform("mean") - usual) / (1.01 - usual)
+        requested = _requested(user, turns)
+        # "Station" looks like a name, since it is a part of many, but it is nearly always asked for.
+        asked_for = (requested > ASKED_FOR) & (user.groupby(key).turn.transform("size") >= COMMON_WORD)
+        is_word = (user.kind == Kind.WORD) | ((user.kind == Kind.NAME) & asked_for)
         dialogues = user.groupby("domain").dialogue.transform("nunique")
         gap = (user.start - user.end.shift()).where(user.turn == user.turn.shift())
         return user.assign(
             speaker="s",
+            kind=user.kind.mask(is_word, int(Kind.WORD)),
             message=2 * user.turn,
             common=_is_common(user),
             follows=gap <= PREPOSITION,
             spread=user.groupby(key).dialogue.transform("nunique") / dialogues,
-            requested=requested.clip(lower=0).where(is_word, 0),
+            requested=requested.where(is_word, 0),
             echoed=user.echo_left.notna(),
             chance=1 - (1 - in_a_reply) ** 2,
             closing=self._closing[user.turn],
@@ -155,6 +159,18 @@ def _with_neighbours(reply: pd.DataFrame, texts: list[str]) -> pd.DataFrame:
         around.append((intern(left.lower()), intern(right.lower().rstrip(".,?!")), governor))
         governor = value if kind == Kind.WORD else governor
     return reply.join(pd.DataFrame(around, reply.index, ECHO, dtype=object))
+
+
+def _requested(user: pd.DataFrame, turns: pd.DataFrame) -> pd.Series:
+    """Return how far each mention's value is asked for, by a phrase of asking or in a late question."""
+    value = [user.domain, user.value]
+    # Values follow requests too, as in "the address of the Grey Heron". Names show how often.
+    usual = user.domain.map(user[user.kind != Kind.WORD].groupby("domain").requested.mean()).fillna(0)
+    phrased = (user.requested.groupby(value).transform("mean") - usual) / (1.01 - usual)
+    # Users open a domain with their wishes, also as questions, and later ask about what they are offered.
+    late = turns.groupby(["dialogue", "domain"]).cumcount().to_numpy()[user.turn] >= 2
+    questioned = 2 * (user.asked & late).groupby(value).transform("mean") - 1
+    return phrased.clip(lower=questioned.clip(lower=0))
 
 
 def _in_the_systems_words(user: pd.DataFrame, echoes: pd.DataFrame, turns: int) -> pd.Series:

@@ -16,21 +16,21 @@ TOWNS = ["saltby", "zembla", "orwick", "thule", "ostia", "lyonesse"]
 COLUMNS = ["dialogue", "turn", "start", "end", "value", "kind", "k", *CONTEXT, "asked", "requested"]
 
 
-def said(turn, k, value, kind=Kind.NAME, left="", requested=False, by="user"):
-    return by, turn, k, value, kind, left, requested
+def said(turn, k, value, kind=Kind.NAME, left="", requested=False, by="user", ending=" if you would. "):
+    return by, turn, k, value, kind, left, requested, ending
 
 
 def describe(say):
-    """Describe 200 dialogues, in which `say` lists the mentions in order. Each is a sentence by itself."""
+    """Describe 200 dialogues, in which `say` lists the mentions in order."""
     rng, rows = random.Random(0), {"user": [], "system": []}
     texts = {by: [""] * 200 * TURNS for by in rows}
     for dialogue in range(200):
-        for by, turn, k, value, kind, left, requested in say(rng):
+        for by, turn, k, value, kind, left, requested, ending in say(rng):
             turn += TURNS * dialogue
             start = len(texts[by][turn]) + len(left) + 1
-            texts[by][turn] += f"{left} {value} if you would. "
+            texts[by][turn] += f"{left} {value}{ending}"
             place = dialogue, turn, start, start + len(value)
-            rows[by].append((*place, value, int(kind), k, left, "", left, left, False, requested))
+            rows[by].append((*place, value, int(kind), k, left, "", left, left, "?" in ending, requested))
     types = dict.fromkeys(["dialogue", "turn", "start", "end", "kind", "k"], int) | {"asked": bool}
     user, reply = (pd.DataFrame(own, columns=COLUMNS).astype(types).assign(domain=0) for own in rows.values())
     user["span"], reply["span"] = user.kind, reply.kind
@@ -106,6 +106,53 @@ def test_words_of_one_cluster_get_roles_of_their_own(system):
     others = {"wondering": "junk", "fare": "request", "thanks": "junk"}
     assert verdicts[0].to_dict() == dict.fromkeys(["upper", "lower", "middle"], "slot") | others
     assert roles.tolist() == 200 * ["slot", *others.values()]
+
+
+def verdicts_on(say):
+    return clusters.judge_words(describe(say))[0][0].to_dict()
+
+
+def repeated(turn, k, *words):
+    """The user says these words in a row, and the system repeats each."""
+    run = [said(turn, k + place, word, Kind.WORD, ending="") for place, word in enumerate(words)]
+    return run + [said(turn, -1, word, Kind.WORD, by="system") for word in words]
+
+
+def test_a_repeated_word_is_a_value_unless_it_carries_others():
+    def say(rng):
+        wishes = [word for word in ("heating", "breakfast", "bedding") if rng.random() < 0.4]
+        return [row for turn, word in enumerate(wishes) for row in repeated(turn, 0, "complimentary", word)]
+
+    values = dict.fromkeys(["heating", "breakfast", "bedding"], "slot")
+    assert verdicts_on(say) == values | {"complimentary": "junk"}
+
+
+def test_a_word_that_follows_numbers_is_no_value():
+    def say(rng):
+        count = said(0, 5, str(rng.randrange(8)), Kind.NUMBER, ending="")
+        return [count, *repeated(0, 0, "berths")] * (rng.random() < 0.6) + [said(1, 6, rng.choice(TOWNS))]
+
+    assert verdicts_on(say) == {"berths": "junk"}
+
+
+def test_a_system_in_another_language_still_shows_the_values():
+    def say(rng):
+        wish = [said(0, 0, "riscaldamento", Kind.WORD, "con"), said(0, -1, "heating", Kind.WORD, by="system")]
+        aside = [said(1, 1, "magari", Kind.WORD, "e")] * (rng.random() < 0.4)
+        return wish * (rng.random() < 0.4) + aside + [said(2, 2, rng.choice(TOWNS))]
+
+    assert verdicts_on(say) == {"riscaldamento": "slot", "magari": "junk"}
+
+
+@pytest.mark.parametrize("kind", [Kind.WORD, Kind.NAME])
+@pytest.mark.parametrize(("turn", "role"), [(0, "slot"), (2, "request")])
+def test_a_word_in_late_questions_is_asked_for(kind, turn, role):
+    def say(rng):
+        question = [said(turn, 0, "terrace", kind, "a", ending="? "), said(turn, -1, "terrace", by="system")]
+        return question * (rng.random() < 0.4) + [said(2, 1, rng.choice(TOWNS), left="to")]
+
+    description = describe(say)
+    assert set(clusters.judge_words(description)[1][description.user.value == "terrace"]) == {role}
 
 
 def test_a_slot_that_few_dialogues_fill_is_junk():
