@@ -97,7 +97,7 @@ def judge_slots(description: Description, rows: pd.DataFrame) -> pd.Series:
 
 
 def _word_odds(description: Description, rows: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    """As `_odds` for each row's ``group``, with less credit for rivals where the system's repeats can tell."""
+    """As `_odds` for each row's ``group``, with less credit for rivals if the system repeats values."""
     is_word = (rows.kind == Kind.WORD) & (rows.group >= 0)
     alone = rows.assign(value=rows.value.mask(is_word, ""), common=rows.common | is_word)
     rivalled, _ = _odds(description, rows, rows.group, WORD_WEIGHTS)

@@ -38,8 +38,8 @@ class Description:
     Attributes
     ----------
     user : DataFrame
-        `Mentions.user`, with `ECHO`, the columns that `Signs` names, ``speaker``, ``message``, and ``spread``:
-        the share of its domain's dialogues that say the value.
+        `Mentions.user`, with `ECHO`, the columns that `Signs` names, ``speaker``, ``message``, and
+        ``spread``: the share of its domain's dialogues that say the value.
     closing_share : float
         The share of turns that are the last of their dialogue, and not the first.
     """
@@ -180,6 +180,8 @@ def _in_the_systems_words(user: pd.DataFrame, echoes: pd.DataFrame, turns: int) 
         return user.value
     pairs = said.merge(soon.rename(columns={"value": "word"})).groupby(["value", "word"]).size()
     pairs = pairs[pairs >= MIN_MEETINGS].reset_index(name="met")
+    if pairs.empty:
+        return user.value
     product = pairs.value.map(said.value.value_counts()) * pairs.word.map(soon.value.value_counts())
     pairs["association"] = (pairs.met - product / turns) / product**0.5
     best = pairs[pairs.association >= MIN_ASSOCIATION].sort_values("association", kind="stable")
