@@ -104,8 +104,9 @@ def _word_odds(description: Description, rows: pd.DataFrame) -> tuple[pd.Series,
     lone, asks = _odds(description, alone, rows.group, WORD_WEIGHTS)
     if description.user.echoed.mean() < SILENT:
         return rivalled, asks
-    # A word that everyone says, such as the name of the domain, is no choice.
-    return RIVALS * rivalled + (1 - RIVALS) * lone + LONE_LOG_ODDS * (1 - rows.spread**2), asks
+    # What everyone says, such as the name of the domain in one wording or another, is no choice.
+    filled, dialogues = (rows.groupby(by).dialogue.transform("nunique") for by in ("group", "domain"))
+    return RIVALS * rivalled + (1 - RIVALS) * lone + LONE_LOG_ODDS * (1 - (filled / dialogues) ** 2), asks
 
 
 def _after_neighbours(rows: pd.DataFrame, piece: pd.Series, beside: pd.Series, side: int) -> pd.DataFrame:

@@ -38,8 +38,7 @@ class Description:
     Attributes
     ----------
     user : DataFrame
-        `Mentions.user`, with `ECHO`, the columns that `Signs` names, ``speaker``, ``message``, and
-        ``spread``: the share of its domain's dialogues that say the value.
+        `Mentions.user`, with `ECHO`, the columns that `Signs` names, ``speaker`` and ``message``.
     closing_share : float
         The share of turns that are the last of their dialogue, and not the first.
     """
@@ -66,7 +65,6 @@ class Description:
         # "Station" looks like a name, since it is a part of many, but it is nearly always asked for.
         asked_for = (requested > ASKED_FOR) & (user.groupby(key).turn.transform("size") >= COMMON_WORD)
         is_word = (user.kind == Kind.WORD) | ((user.kind == Kind.NAME) & asked_for)
-        dialogues = user.groupby("domain").dialogue.transform("nunique")
         gap = (user.start - user.end.shift()).where(user.turn == user.turn.shift())
         return user.assign(
             speaker="s",
@@ -74,7 +72,6 @@ class Description:
             message=2 * user.turn,
             common=_is_common(user),
             follows=gap <= PREPOSITION,
-            spread=user.groupby(key).dialogue.transform("nunique") / dialogues,
             requested=requested.where(is_word, 0),
             echoed=user.echo_left.notna(),
             chance=1 - (1 - in_a_reply) ** 2,
