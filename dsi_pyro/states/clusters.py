@@ -20,6 +20,8 @@ MERGE_LOG_ODDS = 1.0
 """The prior's, for one slot more. A review can merge two rows, but can't split one."""
 LONE_LOG_ODDS = 1.25
 """The prior's, for a group that is judged with little or no credit for having rival values."""
+UNHEARD_LOG_ODDS = 2.6
+"""The same where no system repeats anything, so that a word can't be blamed for going unrepeated."""
 RIVALS = 0.3
 """The weight of a word's rivals. Synonyms, such as "leave" and "depart", look like rivals too."""
 WORD_WEIGHTS = replace(StateSettings.roles, enough=12)
@@ -102,11 +104,12 @@ def _word_odds(description: Description, rows: pd.DataFrame) -> tuple[pd.Series,
     alone = rows.assign(value=rows.value.mask(is_word, ""), common=rows.common | is_word)
     rivalled, _ = _odds(description, rows, rows.group, WORD_WEIGHTS)
     lone, asks = _odds(description, alone, rows.group, WORD_WEIGHTS)
-    if description.user.echoed.mean() < SILENT:
-        return rivalled, asks
     # What everyone says, such as the name of the domain in one wording or another, is no choice.
     filled, dialogues = (rows.groupby(by).dialogue.transform("nunique") for by in ("group", "domain"))
-    return RIVALS * rivalled + (1 - RIVALS) * lone + LONE_LOG_ODDS * (1 - (filled / dialogues) ** 2), asks
+    optional = 1 - (filled / dialogues) ** 2
+    if description.user.echoed.mean() < SILENT:
+        return rivalled + UNHEARD_LOG_ODDS * optional, asks
+    return RIVALS * rivalled + (1 - RIVALS) * lone + LONE_LOG_ODDS * optional, asks
 
 
 def _after_neighbours(rows: pd.DataFrame, piece: pd.Series, beside: pd.Series, side: int) -> pd.DataFrame:

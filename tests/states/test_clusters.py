@@ -144,6 +144,14 @@ def test_a_system_in_another_language_still_shows_the_values():
     assert verdicts_on(say) == {"riscaldamento": "slot", "magari": "junk"}
 
 
+def test_with_no_system_a_word_that_some_users_say_is_kept():
+    def say(rng):
+        wish = [said(1, 1, "heating", Kind.WORD, "with")] * (rng.random() < 0.3)
+        return [said(0, 0, "ferry", Kind.WORD, "a"), *wish]
+
+    assert verdicts_on(say) == {"heating": "slot", "ferry": "junk"}
+
+
 @pytest.mark.parametrize("kind", [Kind.WORD, Kind.NAME])
 @pytest.mark.parametrize(("turn", "role"), [(0, "slot"), (2, "request")])
 def test_a_word_in_late_questions_is_asked_for(kind, turn, role):
