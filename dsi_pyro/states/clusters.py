@@ -26,6 +26,8 @@ RIVALS = 0.3
 """The weight of a word's rivals. Synonyms, such as "leave" and "depart", look like rivals too."""
 WORD_WEIGHTS = replace(StateSettings.roles, enough=12)
 """A word needs less support than a slot, of which it is one value."""
+ENOUGH_SHARE = 0.05
+"""A slot has full support with a mention in this share of a domain's dialogues. Strays grow with a corpus."""
 COMPARED_MENTIONS = 25_000
 """Merging reads about this many of a domain's mentions at most, which bounds its memory."""
 
@@ -75,7 +77,8 @@ def offered(description: Description, requests: pd.Series) -> pd.DataFrame:
         return rows
     by_cluster = rows.groupby(["domain", "k"])
     # Addresses and booking codes vary as much as offers do.
-    odds, _ = _odds(description, rows.assign(value="", common=True), by_cluster.ngroup())
+    alike = rows.assign(value="", common=True)
+    odds, _ = _odds(description, alike, by_cluster.ngroup(), _slot_weights(description))
     return rows.assign(role="slot", evidence=by_cluster.echoed.transform("mean"))[odds > 0]
 
 
@@ -93,9 +96,15 @@ def judge_slots(description: Description, rows: pd.DataFrame) -> pd.Series:
     if real.empty:
         return rows.role
     # Requests and carriers are out by now.
-    odds, _ = _odds(description, real.assign(follows=False, requested=0.0), real.slot)
+    plain = real.assign(follows=False, requested=0.0)
+    odds, _ = _odds(description, plain, real.slot, _slot_weights(description))
     odds += LONE_LOG_ODDS * (real.kind == Kind.WORD).groupby(real.slot).transform("mean")
     return rows.role.mask(rows.index.isin(real.index[odds <= 0]), "junk")
+
+
+def _slot_weights(description: Description) -> RoleWeights:
+    dialogues = description.user.groupby("domain").dialogue.nunique().mean()
+    return replace(StateSettings.roles, enough=int(max(StateSettings.roles.enough, ENOUGH_SHARE * dialogues)))
 
 
 def _word_odds(description: Description, rows: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
@@ -143,7 +152,7 @@ def _merged(description: Description, rows: pd.DataFrame, piece: pd.Series, by_c
 
 
 def _odds(
-    description: Description, rows: pd.DataFrame, group: pd.Series, weights: RoleWeights = StateSettings.roles
+    description: Description, rows: pd.DataFrame, group: pd.Series, weights: RoleWeights
 ) -> tuple[pd.Series, pd.Series]:
     """For each row: the log odds that its group gives values, and whether it is judged to ask for things."""
     number = codes(group[rows.index])

@@ -20,11 +20,11 @@ def said(turn, k, value, kind=Kind.NAME, left="", requested=False, by="user", en
     return by, turn, k, value, kind, left, requested, ending
 
 
-def describe(say):
-    """Describe 200 dialogues, in which `say` lists the mentions in order."""
+def describe(say, dialogues=200):
+    """Describe some dialogues, in which `say` lists the mentions in order."""
     rng, rows = random.Random(0), {"user": [], "system": []}
-    texts = {by: [""] * 200 * TURNS for by in rows}
-    for dialogue in range(200):
+    texts = {by: [""] * dialogues * TURNS for by in rows}
+    for dialogue in range(dialogues):
         for by, turn, k, value, kind, left, requested, ending in say(rng):
             turn += TURNS * dialogue
             start = len(texts[by][turn]) + len(left) + 1
@@ -34,7 +34,7 @@ def describe(say):
     types = dict.fromkeys(["dialogue", "turn", "start", "end", "kind", "k"], int) | {"asked": bool}
     user, reply = (pd.DataFrame(own, columns=COLUMNS).astype(types).assign(domain=0) for own in rows.values())
     user["span"], reply["span"] = user.kind, reply.kind
-    dialogue = np.arange(200 * TURNS) // TURNS
+    dialogue = np.arange(dialogues * TURNS) // TURNS
     turns = pd.DataFrame({"dialogue": dialogue, "domain": 0, "text": texts["user"], "reply": texts["system"]})
     return Description(Mentions(turns, user, reply, np.eye(len(Kind), dtype=np.float32), 1))
 
@@ -163,11 +163,12 @@ def test_a_word_in_late_questions_is_asked_for(kind, turn, role):
     assert set(clusters.judge_words(description)[1][description.user.value == "terrace"]) == {role}
 
 
-def test_a_slot_that_few_dialogues_fill_is_junk():
+@pytest.mark.parametrize("dialogues", [200, 5000])
+def test_a_slot_that_few_dialogues_fill_is_junk(dialogues):
     def say(rng):
-        return [said(0, 0, rng.choice(TOWNS))] + [said(1, 1, rng.choice(TOWNS))] * (rng.random() < 0.02)
+        return [said(0, 0, rng.choice(TOWNS))] + [said(1, 1, rng.choice(TOWNS))] * (rng.random() < 0.006)
 
-    description = describe(say)
+    description = describe(say, dialogues)
     rows = description.user.assign(role="slot", slot=description.user.k)
     assert set(zip(rows.k, clusters.judge_slots(description, rows), strict=True)) == {
         (0, "slot"),
