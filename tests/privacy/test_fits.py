@@ -108,7 +108,8 @@ def test_an_arviz_file_holds_no_detail(fit, chats, leaks, tmp_path):
 
 def test_a_dropped_slots_values_stay_out_of_the_report(hmm_fit, drawn, tmp_path):
     days = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
-    slots = [slot.id for slot in hmm_fit.schema.slots if not set(days).isdisjoint(slot.values)]
+    # A slot of "this friday" and the like has a day among its values too.
+    slots = [slot.id for slot in hmm_fit.schema.slots if set(days) & set(" ".join(slot.values).split())]
     dialogues = dsi.Corpus([d for d in dsi.sample(40) if any("Monday" in turn.text for turn in d.turns)])
     assert "Monday" in hmm_fit.masked(hmm_fit.predict(dialogues)[0])._repr_html_()
     reviewed = hmm_fit.reviewed(dict.fromkeys(slots, False))

@@ -72,7 +72,9 @@ def test_times_that_exclude_each_other_stay_apart():
 def test_numbers_merge_only_where_dialogues_agree():
     def say(rng):
         people, nights = (str(rng.randrange(8)) for _ in range(2))
-        return [said(k, k, value, Kind.NUMBER, "for") for k, value in enumerate([people, people, nights])]
+        # Every two of them are as alike in their contexts, so only their agreement tells.
+        lefts = [rng.choice(["for", own]) for own in ("with", "party of", "staying")]
+        return [said(k, k, value, Kind.NUMBER, lefts[k]) for k, value in enumerate([people, people, nights])]
 
     description = describe(say)
     assert sorted(map(sorted, slots(description, description.user).values())) == [["s0", "s1"], ["s2"]]
