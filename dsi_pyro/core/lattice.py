@@ -123,7 +123,7 @@ class Words(Rows):
     word : Tensor, shape (W,)
         Its index in the vocabulary. A rare word has that of its class.
     left, right : Tensor, shape (W,)
-        Its neighbours, past any article on the left. As in all context, a number stands for its `Form`.
+        Its neighbours, past articles and quotes on the left. In context, a number stands for its `Form`.
     before, after : Tensor, shapes (W, 4) and (W, 2)
         The words next to those, and the nearest content words on that side.
     link : Tensor, shape (W, 2)
@@ -175,6 +175,11 @@ class Spans(Rows):
     marks: Tensor
     chunk: Tensor
 
+    @property
+    def denied(self) -> Tensor:
+        """Whether each is ruled out or done without, shape (C,)."""
+        return (self.stance == Stance.RULES_OUT) | (self.stance == Stance.DOES_WITHOUT)
+
 
 class Lattice(NamedTuple):
     """One speaker's messages: their words, and the spans over them."""
@@ -217,11 +222,15 @@ class SpanSizes(Sizes):
         G.
     context_words : int
         V′. Only the vocabulary's first words serve as context.
+    conjunctions, before_verbs : tuple of int
+        The words that join a list's items, and those that a verb tends to follow.
     """
 
     word_class: tuple[int, ...] = field(repr=False)
     content_classes: int
     context_words: int
+    conjunctions: tuple[int, ...] = ()
+    before_verbs: tuple[int, ...] = ()
 
     @property
     def first_known(self) -> int:

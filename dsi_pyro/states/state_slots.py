@@ -114,7 +114,7 @@ def _is_flag(mentions: pd.DataFrame) -> bool:
 
 
 def _topic_names(model: StateModel, features: Features) -> list[str]:
-    """Name each topic by the thing that users open it with, as in "I need a ferry", and seldom name elsewhere."""
+    """Name each topic by the thing that users open it with and no other, as in "I need a ferry"."""
     background, vocabulary = model.background, cast(SpanFeaturizer, features.featurizer).words
     counts = torch.zeros_like(background.words)
     for _, (batch, *_) in features.shards():
@@ -122,10 +122,10 @@ def _topic_names(model: StateModel, features: Features) -> list[str]:
             topic, words = model.domain_posterior(batch).argmax(-1), Turns.of(batch).user.words
             each = batch.turn_dialogue, topic
             opens = find_rows(each, each) == torch.arange(batch.turns)
-            heads = (
-                opens[words.turn] & background.is_ordinary[words.word] & ~background.is_ordinary[words.right]
-            )
-            counts += tally(topic[words.turn], words.word, heads.float(), counts.shape)
+            # A word that qualifies the next, as in "ferry ticket", names the thing less surely.
+            head = 1 - background.is_ordinary[words.right] / 2
+            named = head * (opens[words.turn] & background.is_ordinary[words.word])
+            counts += tally(topic[words.turn], words.word, named, counts.shape)
     score = counts * shares(counts.T).T ** 2
     names: dict[int, str] = {}
     for cell in score.flatten().argsort(descending=True, stable=True)[: int((score > 0).sum())].tolist():
@@ -160,10 +160,12 @@ def _names(slot: Slot, mentions: pd.DataFrame, domain: str) -> list[str]:
         head = _FORM_WORDS.get(form, "number" if form > Form.RARE else "value")
     else:
         head = cues[0]
-    names = [head]
+    names, unnamed = [head], head == "value"
     for column in ("governor", "left"):
         words = mentions[column].value_counts(normalize=True)
         word = str(words.index[0])
         if words.iloc[0] >= 0.25 and word.isalpha() and word not in (domain, *names[-1].split()):
             names.append(f"{names[-1]} {word}")
+    if unnamed and len(names) > 1:  # "ferry to" says more than "ferry value", and as much as "ferry value to"
+        names = [name.removeprefix("value ") for name in names[1:]]
     return [name if name == domain else f"{domain} {name}" for name in names]

@@ -1,5 +1,7 @@
 """The words and spans that DSI-State reads."""
 
+from itertools import pairwise
+
 import pytest
 
 from dsi_pyro.core.lattice import Form, Meaning, Response, Stance
@@ -32,7 +34,7 @@ def lexicon(code, *messages, times=3):
 def test_a_word_keeps_its_unit_and_its_parts(code, text, word, form):
     words = split_words(text, lexicon(code, text).spelling)
     assert (word, form) in [(each.standard, each.form) for each in words]
-    assert all(a.end <= b.start for a, b in zip(words, words[1:], strict=False))
+    assert all(a.end <= b.start for a, b in pairwise(words))
 
 
 def test_the_lexicon_holds_nothing_rare_and_no_identifier():
@@ -56,7 +58,7 @@ def test_the_lexicon_holds_nothing_rare_and_no_identifier():
 )
 def test_a_span_is_proposed_with_what_the_language_says_of_it(code, text, string, meaning, stance):
     known = lexicon(code, text)
-    spans = propose(text, split_words(text, known.spelling), "", known, by_user=True)
+    spans = propose(text, split_words(text, known.spelling), "", known, asked="")
     assert (string, meaning, stance) in [(span.string, span.meaning, span.stance) for span in spans]
 
 

@@ -16,7 +16,11 @@ CREAMS = ["2%", "10%", "18%", "35%"]
 TOPPINGS = ["chives", "croutons", "parsley", "paprika"]
 FIRST = ["ann", "carl", "dora", "egon", "faye", "gus", "hana", "ivo", "jill", "kurt", "lena", "milo"]
 STREETS = ["street", "road", "lane"]
-NOISE = ["lid", "bag", "spoon", "bowl", "label", "carton", "napkin", "seal", "cracked", "leaking", "melted", "torn", "smoke", "dirty", "cold", "late", "rude", "wet", "missing", "burnt", "salty", "sour", "stale", "spilled", "broken", "sticky", "greasy", "lumpy", "bland", "frozen"]
+NOISE = re.findall(
+    r"\w+",
+    "lid bag spoon bowl label carton napkin seal cracked leaking melted torn smoke dirty cold late rude wet "
+    "missing burnt salty sour stale spilled broken sticky greasy lumpy bland frozen",
+)
 
 
 def word(rng):
@@ -111,7 +115,7 @@ def test_a_turn_may_give_a_slot_several_values(fit):
 
 def test_a_value_that_is_removed_clears_its_slot(fit):
     opening = "i would like a borscht with 2% cream and chives"
-    turn = last_turn(fit, opening, "how many portions", "remove the chives")
+    turn = last_turn(fit, opening, "is that all", "remove the chives")
     assert (
         turn.update == {"topping": None} and "topping" not in turn.state and turn.state["soup"] == "borscht"
     )
@@ -163,7 +167,8 @@ def test_capitals_and_punctuation_matter_little(state_fit):
         return replace(whole, turns=tuple(turns))
 
     def f1(fit, corpus):
-        return dsi.evaluate(fit, score=corpus[200:], name_on=corpus[:200], baselines=False).one_to_one.turn_f1
+        scores = dsi.evaluate(fit, score=corpus[200:], name_on=corpus[:200], baselines=False)
+        return scores.one_to_one.summary()["strict"]["turn_f1"]
 
     typed = dsi.sample()
     plain = dsi.Corpus(map(spoken, typed))

@@ -78,7 +78,7 @@ class SpanFeaturizer(Featurizer):
     @cached_property
     def sizes(self) -> SpanSizes:
         """The sizes to build a model for."""
-        vectors = self.vectors
+        vectors, known = self.vectors, self.lexicon.language.knowledge
         return SpanSizes(
             len(self.vocabulary.values),
             vectors.axes.shape[1],
@@ -86,6 +86,8 @@ class SpanFeaturizer(Featurizer):
             word_class=tuple(vectors.word_class.tolist()),
             content_classes=len(vectors.centres),
             context_words=min(len(vectors.word_class), vectors.first_word + CONTEXT_WORDS),
+            conjunctions=tuple(i for i, word in enumerate(self.words) if word in known.conjunctions),
+            before_verbs=tuple(i for i, word in enumerate(self.words) if word in known.before_verbs),
         )
 
     @cached_property

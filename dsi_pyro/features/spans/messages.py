@@ -24,6 +24,7 @@ from dsi_pyro.features.topic_words import topic_words
 WINDOW = 2
 """The other speaker's messages in which a copy or an echo counts."""
 QUESTION_WORDS = 20
+_QUOTES = frozenset("\"'“”„«»")
 
 Encode = Callable[[list[str]], tuple[Tensor, Tensor]]
 
@@ -68,16 +69,17 @@ class Follower:
 
     def __call__(self, exchange: Exchange) -> Heard:
         """Take the next exchange."""
-        system = self._message(exchange.system, self._by_user, self._by_system, by_user=False)
-        user = self._message(exchange.user, self._by_system, self._by_user, by_user=True)
-        question = _last_question(system.words) if system.words else self._last_words
+        system = self._message(exchange.system, self._by_user, self._by_system, None)
+        asked = _last_question(system.words) if system.words else []
+        user = self._message(exchange.user, self._by_system, self._by_user, joined(asked))
+        question = asked or self._last_words
         self._last_words = user.words
         taken = response(exchange.user, self._lexicon.language.knowledge)
         return Heard(system, user, question[-QUESTION_WORDS:], taken, [])
 
-    def _message(self, text: str, heard: deque[str], said: deque[str], by_user: bool) -> Message:
+    def _message(self, text: str, heard: deque[str], said: deque[str], asked: str | None) -> Message:
         words, keys = split_words(text, self._lexicon.spelling), self._keys
-        spans = propose(text, words, "".join(heard), self._lexicon, by_user)
+        spans = propose(text, words, "".join(heard), self._lexicon, asked)
         said.append(joined(words))
         return Message(
             words, spans, [keys.setdefault(s.string, len(keys) + 1) for s in spans], [0] * len(spans)
@@ -201,7 +203,7 @@ class Indexer:
         left = second = third = governor = earlier = NO_WORD
         for i, word in enumerate(words):
             rows.append((left, index[i + 1], second, third, governor, earlier, index[i + 2], following[i]))
-            if word.standard not in known.articles and word.standard not in known.hedges:
+            if not any(word.standard in skipped for skipped in (known.articles, known.hedges, _QUOTES)):
                 left, second, third = index[i], left, second
             if plain[i]:
                 governor, earlier = index[i], governor

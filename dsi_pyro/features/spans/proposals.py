@@ -63,12 +63,13 @@ def repeated(standard: list[str], first: int, last: int, said: str) -> int:
     return WHOLE
 
 
-def propose(text: str, words: list[Word], heard: str, lexicon: Lexicon, by_user: bool) -> list[Proposal]:
+def propose(text: str, words: list[Word], heard: str, lexicon: Lexicon, asked: str | None) -> list[Proposal]:
     """Return a message's spans, ordered by their first words.
 
-    `heard` is what the other speaker said lately, from `joined`. A system's spans only serve to find offers,
-    so it gets single words and runs alone.
+    `heard` is what the other speaker said lately, and `asked` is the question that a user answers, both from
+    `joined`. A system has no `asked`. Its spans only serve to find offers, so it gets words and runs alone.
     """
+    by_user = asked is not None
     standard, known = [word.standard for word in words], lexicon.language.knowledge
     names, phrases = set(_name_runs(words, lexicon)), set(_cohesive(words, standard, lexicon))
     runs = names | phrases | set(_rare_runs(words, lexicon))
@@ -96,8 +97,8 @@ def propose(text: str, words: list[Word], heard: str, lexicon: Lexicon, by_user:
         for first, last in bounds
         if last - first <= LONGEST_SPAN
     ]
-    if by_user:
-        for first, last, string, meaning in _stand_ins(text, words, known):
+    if asked is not None:
+        for first, last, string, meaning in _stand_ins(text, words, asked, known):
             found.append(Proposal(first, last, string, meaning, Stance.STATES, 0, 0, 0, True))
     return sorted(found)
 
@@ -229,12 +230,15 @@ def _possible_wholes(words: list[Word], lexicon: Lexicon) -> Iterator[Bounds]:
         first += len(run)
 
 
-def _stand_ins(text: str, words: list[Word], known: Knowledge) -> Iterator[tuple[int, int, str, Meaning]]:
+def _stand_ins(
+    text: str, words: list[Word], asked: str, known: Knowledge
+) -> Iterator[tuple[int, int, str, Meaning]]:
     """Yield the words that stand for a value: a yes or a no, "any will do", and "the same"."""
     text, starts = tidy(text), [word.start for word in words]
     kinds = (
         (known.yes, YES, Meaning.YES_OR_NO),
-        (known.no, NO, Meaning.YES_OR_NO),
+        # To "any preference?", a no means that any will do.
+        (known.no, ANY, Meaning.ANY) if known.preference.search(asked) else (known.no, NO, Meaning.YES_OR_NO),
         (known.indifference, ANY, Meaning.ANY),
         (known.reference, SAME, Meaning.SAME),
     )

@@ -67,6 +67,7 @@ class Background(nn.Module):
     ----------
     word_class, is_content, is_ordinary : Tensor, shape (V,)
         Each word's class, whether it is a content word, and whether it is a known one with no special form.
+    is_conjunction : Tensor, shape (V,)
     contexts : Tensor, shape (5, D, V′)
         The words in each of `VIEWS`, around any word of a user in each topic.
     words : Tensor, shape (D, V)
@@ -80,6 +81,7 @@ class Background(nn.Module):
     word_class: Tensor
     is_content: Tensor
     is_ordinary: Tensor
+    is_conjunction: Tensor
     contexts: Tensor
     words: Tensor
     marks: Tensor
@@ -94,6 +96,8 @@ class Background(nn.Module):
         self.register_buffer("word_class", word_class, persistent=False)
         self.register_buffer("is_content", content, persistent=False)
         self.register_buffer("is_ordinary", content & (word_class >= sizes.first_known), persistent=False)
+        joins = torch.isin(torch.arange(len(word_class)), torch.tensor(sizes.conjunctions, dtype=torch.long))
+        self.register_buffer("is_conjunction", joins, persistent=False)
         shapes = {
             "contexts": (len(VIEWS), topics, width),
             "words": (topics, len(word_class)),

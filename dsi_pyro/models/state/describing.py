@@ -9,7 +9,7 @@ from torch.nn.functional import embedding_bag, normalize, one_hot
 from dsi_pyro.core.lattice import CAPITALS, ECHOED, WHOLE, Form, Meaning, SpanSizes, Stance, Turns
 from dsi_pyro.models.state.background import VIEWS, Background, content_share, context_bags, tally
 from dsi_pyro.models.state.merging import Bag, Traits
-from dsi_pyro.models.state.roles import Signs
+from dsi_pyro.models.state.roles import FittedSigns, Signs
 from dsi_pyro.models.state.slots import NEW_STRING
 from dsi_pyro.models.state.statistics import find_rows
 
@@ -40,6 +40,8 @@ class Description:
         Whether it is a recurring string that is no number, time or date: one that tells its own kind.
     numeric : Tensor, shape (M,)
         Whether it is a number, a time or a date.
+    bare : Tensor, shape (M,)
+        Whether it has all the content words of its message.
     context_point, value_point : Tensor, shape (M, ...)
         Points that lie close for like contexts, and for values of one kind.
     """
@@ -57,7 +59,12 @@ class Description:
         self._value = torch.where(self.string == NEW_STRING, rare_form, self.string)
         self._form = torch.stack([first, len(Form) + last, 2 * len(Form) + length], 1)
         self._contexts = context_bags(said, turns)
+        self.bare = content_share(said, background.is_content, turns.batch.turns) >= 1
         self.left = self._contexts["left"][1]
+        counted = torch.where(
+            self.left == Form.SHORT_NUMBER, said.words.before[said.edges()[0], 0], self.left
+        )
+        self._listed = background.is_conjunction[counted]
         width = max(CODE_WIDTH, sizes.embedding)
         views = zip(VIEWS, background.contexts, strict=True)
         codes = {view: _coded(self._contexts[view], usual, len(span), width) for view, usual in views}
@@ -76,20 +83,27 @@ class Description:
         form = 0.4 * one_hot(self._form, 2 * len(Form) + LENGTHS).sum(1)
         self.value_point = torch.cat([self._vector, form, profile, 0.7 * self.context_point], 1)
 
-    def traits(self) -> Traits:
-        """Return what `merge_groups` compares."""
-        turn, mention = self._spans.turn, torch.arange(len(self._form)).repeat_interleave(3)
+    def traits(self, kept: Tensor) -> Traits:
+        """Return what `merge_groups` compares, of the mentions in a mask of shape (M,)."""
+        turn, number = self._spans.turn[kept], kept.cumsum(0) - 1
+        mention = torch.arange(len(self._form)).repeat_interleave(3)
+
+        def taken(bag: Bag) -> Bag:
+            rows = kept[bag[0]]
+            return number[bag[0][rows]], bag[1][rows], bag[2][rows]
+
         return Traits(
             self._turns.batch.turn_dialogue[turn],
             turn,
-            self._key,
-            self._value,
-            self._vector,
-            (mention, self._form.flatten(), torch.ones(len(mention))),
-            [bag for view, bag in self._contexts.items() if view != "after"],
-            self._cues,
-            self._echoes,
-            self.numeric,
+            self._key[kept],
+            self._value[kept],
+            self._vector[kept],
+            taken((mention, self._form.flatten(), torch.ones(len(mention)))),
+            [taken(bag) for view, bag in self._contexts.items() if view != "after"],
+            taken(self._cues),
+            list(map(taken, self._echoes)),
+            self.numeric[kept],
+            self._listed[kept],
         )
 
 
@@ -99,7 +113,9 @@ def closing_turns(turns: Turns) -> Tensor:
     return (position > 0) & (position.roll(-1) == 0)
 
 
-def signs_of(turns: Turns, topic: Tensor, span: Tensor, background: Background, sizes: SpanSizes) -> Signs:
+def signs_of(
+    turns: Turns, topic: Tensor, span: Tensor, background: Background, sizes: SpanSizes, fitted: bool
+) -> Signs:
     """Return what `judge_groups` needs of some of the user's spans, shape (M,), which are in order."""
     said, replies = turns.user.take(span), turns.system.spans
     spans, string = said.spans, said.spans.string.long()
@@ -112,7 +128,8 @@ def signs_of(turns: Turns, topic: Tensor, span: Tensor, background: Background, 
     forms = torch.stack(
         [_forms(background.word_class[said.words.word[edge]], sizes) for edge in said.edges()]
     )
-    whole = content_share(said, background.is_content, turns.batch.turns) >= 1
+    share = content_share(said, background.is_content, turns.batch.turns)
+    verb = torch.isin(said.words.left[said.edges()[0]], torch.tensor(sizes.before_verbs, dtype=torch.long))
     return Signs(
         dialogue=turns.batch.turn_dialogue[spans.turn],
         topic=topic[spans.turn],
@@ -124,10 +141,11 @@ def signs_of(turns: Turns, topic: Tensor, span: Tensor, background: Background, 
         chance=(1 - (1 - in_a_reply) ** 2)
         * (string != NEW_STRING),  # an echo may be in either of two replies
         closing=closing_turns(turns)[spans.turn],
-        forward=_opening_turns(turns, topic)[spans.turn] | (whole & (spans.meaning == Meaning.ITSELF)),
+        forward=_opening_turns(turns, topic)[spans.turn] | ((share >= 1) & (spans.meaning == Meaning.ITSELF)),
         question=_coded(
             context_bags(said, turns)["question"], background.contexts[-1], len(span), CODE_WIDTH
         ),
+        fitted=FittedSigns(share, verb, spans.meaning == Meaning.YES_OR_NO, spans.denied) if fitted else None,
     )
 
 

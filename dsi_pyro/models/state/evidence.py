@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from dsi_pyro.core.batch import members
-from dsi_pyro.core.lattice import CAPITALS, COHESION, ECHOED, Lattice, Meaning, Rows, Stance, Turns
+from dsi_pyro.core.lattice import CAPITALS, COHESION, ECHOED, Lattice, Meaning, Rows, Turns
 from dsi_pyro.models.distributions import logs
 from dsi_pyro.models.state.background import (
     LEVELS,
@@ -43,6 +43,8 @@ class Options(Rows):
         log p(the span's words | a value drawn from the slot).
     rest : Tensor, shape (R,)
         The log ratios of its context and marks, less log p(the span's words | background).
+    conjunctions : Tensor, shape (R, 2)
+        How many the batch has up to the span's first word, and up to its last.
     """
 
     span: Tensor
@@ -50,6 +52,7 @@ class Options(Rows):
     style: Tensor
     value: Tensor
     rest: Tensor
+    conjunctions: Tensor
 
 
 class Terms(NamedTuple):
@@ -63,7 +66,7 @@ class Terms(NamedTuple):
     styles : Tensor, shape (C, s)
         p(style | slot) times the ratio of the context under that style.
     context : Tensor, shape (C, k)
-        The log of their sum.
+        The log of their sum, with a little weight for a style that is the background's own.
     displaced : Tensor, shape (C, 1)
         -log p(words | background).
     """
@@ -95,7 +98,8 @@ class Evidence:
         self, turns: Turns, side: Lattice, topic: Tensor, rate: Tensor, hindsight: bool | None
     ) -> Options:
         none = torch.zeros(0, dtype=torch.long)
-        found = [Options(none, none, none, none, none.float(), none.float())]
+        found = [Options(none, none, none, none, none.float(), none.float(), none.view(0, 2))]
+        conjunctions = self.background.is_conjunction[side.words.word].cumsum(0)[torch.stack(side.edges(), 1)]
         span_topic = topic[side.spans.turn].masked_fill(side.spans.meaning > Meaning.YES_OR_NO, -1)
         for number in span_topic.unique().tolist():
             own = self.topics[number]
@@ -109,7 +113,7 @@ class Evidence:
                 row, rank = (best.values > LEAST_LOG_ODDS).nonzero().T
                 slot = best.indices[row, rank]
                 style = own.styles[(terms.styles[row] * own.membership.T[slot]).argmax(1)]
-                scores = terms.value[row, slot], rest[row, slot]
+                scores = terms.value[row, slot], rest[row, slot], conjunctions[spans[row]]
                 found.append(Options(part.spans.turn[row], spans[row], own.slots[slot], style, *scores))
         options = Options.concatenate(found)
         return options.take(options.span.argsort(stable=True))
@@ -146,8 +150,7 @@ class TopicEvidence:
         share = content_share(part, background.is_content, turns.batch.turns) ** powers.question_share
         by_style = self._around(part, around) + powers.question * share[:, None] * by_question
         # What is ruled out stands among the words that rule it out, whatever its slot.
-        denied = (part.spans.stance == Stance.RULES_OUT) | (part.spans.stance == Stance.DOES_WITHOUT)
-        styles = by_style.masked_fill(denied[:, None], 0).exp() * self._style_weights
+        styles = by_style.masked_fill(part.spans.denied[:, None], 0).exp() * self._style_weights
         marks = [mark for mark in range(MARKS) if hindsight or mark != ECHOED]
         first, last = part.edges()
         edges = powers.nearby * (part.words.link[first, 0] + part.words.link[last, 1])
@@ -156,7 +159,7 @@ class TopicEvidence:
             self._value(part),
             self._marks(part, self._user_marks, marks),
             styles,
-            (styles @ self.membership).log(),
+            self._all.log_ratios(styles @ self.membership, torch.ones(())),
             displaced[:, None],
         )
 

@@ -117,11 +117,12 @@ class Filter:
         slot, key = options.slot.numpy(), spans.key.numpy()
         held = self.held[dialogue, slot]
         fresh = np.where(held == EMPTY, self._fill[slot], self._revise[slot]) + options.value.numpy()
-        again = np.where(held == key, self._repeat[slot], -np.inf)
+        # The words that take a value back have announced a mention, so it pays no rate.
+        again = np.where(held == key, self._repeat[slot] * ~spans.denied.numpy(), -np.inf)
         either = np.logaddexp(fresh, again)
         score = either + options.rest.numpy()
         # Of two values that one turn gives a slot, one is a revision. A step of mean field charges for that.
-        rivals = _rivals(spans, options.slot, Choice(spans, options.span, score).probability)
+        rivals = _rivals(spans, options, Choice(spans, options.span, score).probability)
         score += rivals * np.where(held == EMPTY, self._revise[slot] - self._fill[slot], 0)
         choice = Choice(spans, options.span, score)
         chosen = wanted if wanted is not None else choice.draw() if draw else choice.mode()
@@ -176,11 +177,16 @@ class Choice:
         return best
 
 
-def _rivals(spans: Spans, slot: Tensor, probability: Reals) -> Reals:
-    """Return the chance that another span of the same message gives each option's slot another value."""
+def _rivals(spans: Spans, options: Options, probability: Reals) -> Reals:
+    """Return the chance that another span of the same message gives each option's slot another value.
+
+    With a conjunction between them, the two are items of a list, and no rivals.
+    """
+    slot, (at_first, at_last) = options.slot, options.conjunctions.T
     group, order = (spans.turn * (int(slot.max()) + 1) + slot).sort(stable=True)
     other, own = (order[rows] for rows in members(group, group))
     end = spans.first + spans.length
     apart = (end[own] <= spans.first[other]) | (end[other] <= spans.first[own])
-    rival = (apart & (spans.key[own] != spans.key[other])).numpy()
+    listed = (at_last[own] < at_first[other]) | (at_last[other] < at_first[own])
+    rival = (apart & ~listed & (spans.key[own] != spans.key[other])).numpy()
     return np.bincount(own.numpy(), probability[other.numpy()] * rival, len(slot)).clip(max=1)

@@ -6,8 +6,6 @@ is random. Its rates are those of the state at its start.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor
 
@@ -19,21 +17,18 @@ from dsi_pyro.models.state.evidence import Evidence, Options
 from dsi_pyro.models.state.filtering import EMPTY, Mentions
 from dsi_pyro.models.state.segmentation import Forward, Intervals
 from dsi_pyro.models.state.slots import Law
-
-if TYPE_CHECKING:
-    from dsi_pyro.models.state.model import StateModel
+from dsi_pyro.models.state.topics import TopicChain
 
 
 @torch.no_grad()
-def composite_log_likelihood(model: StateModel, batch: Batch) -> Tensor:
-    """Return each dialogue's score at the globals' values, shape (N,). It has the terms of `model.model`."""
-    evidence = model.evidence()
+def composite_log_likelihood(evidence: Evidence, topics: TopicChain, batch: Batch) -> Tensor:
+    """Return each dialogue's score at the globals' values, shape (N,). It has the model's terms."""
     scores = [torch.zeros(0, dtype=torch.float64)]
     for chunk in batch.chunks():
         total = torch.zeros(chunk.dialogues, dtype=torch.float64)
         if chunk.turns:
-            by_turn = _by_turn(evidence, Turns.of(chunk), model.topics.smoothed(chunk).argmax(-1))
-            total = total.index_add(0, chunk.turn_dialogue, by_turn) + model.topics.log_likelihood(chunk)
+            by_turn = _by_turn(evidence, Turns.of(chunk), topics.smoothed(chunk).argmax(-1))
+            total = total.index_add(0, chunk.turn_dialogue, by_turn) + topics.log_likelihood(chunk)
         scores.append(total)
     return torch.cat(scores)
 

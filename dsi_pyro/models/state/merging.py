@@ -45,6 +45,8 @@ class Traits:
         The parts of the context of the system's repeat of it. Each has a weight of 1 if there is a repeat.
     numeric : Tensor, shape (M,)
         Whether it is a number, a time or a date, which says little of its slot.
+    listed : Tensor, shape (M,), optional
+        Whether it follows a conjunction, as a further item of a list does.
     """
 
     dialogue: Tensor
@@ -57,6 +59,7 @@ class Traits:
     cues: Bag
     echoes: Sequence[Bag]
     numeric: Tensor
+    listed: Tensor | None = None
 
 
 def log_law(filled: Any, values: Any, dialogues: int, revisions: tuple[float, float]) -> Any:
@@ -144,7 +147,10 @@ class _Groups:
             return cells.view(len(used), count).numpy().T
 
         said = traits.dialogue * (int(traits.key.max()) + 1) + traits.key
-        self._presence = [np.sign(table(each, unit, ones)) for unit in (traits.dialogue, said, traits.turn)]
+        # A list's further items are no revisions.
+        unlisted = ones if traits.listed is None else 1 - traits.listed.float()
+        units = (traits.dialogue, ones), (said, unlisted), (traits.turn, ones), (traits.turn, unlisted)
+        self._presence = [np.sign(table(each, unit, weight)) for unit, weight in units]
         bags = (each, traits.value, ones), traits.form, traits.cues, *traits.echoes, *traits.contexts
         self._echo_parts = len(traits.echoes)
         self._counts = [table(*bag) for bag in bags]
@@ -156,18 +162,18 @@ class _Groups:
         self.size = np.bincount(group.numpy()).astype(np.float64)
 
     def compare(self, own: int) -> tuple[dict[str, Any], Reals]:
-        """Compare each group with this one. Returns the terms of `MergeWeights`, and their contexts' likeness."""
+        """Compare each group with this one. Returns `MergeWeights`' terms, and the contexts' likeness."""
 
         def shared(table: NDArray[np.float32]) -> Any:
             columns = table[own].nonzero()[0]
             return table[:, columns] @ table[own, columns]
 
-        filled, values, turns = self._present
-        both, agreed, clashes = map(shared, self._presence)
+        filled, values, turns, _ = self._present
+        both, agreed, clashes, unlisted = map(shared, self._presence)
         size = self.size[own] * self.size / (self.size[own] + self.size)
         prior = self._presence[0].shape[1], self._revisions
         merged = filled[own] + filled - both
-        alone = log_law(filled, values, *prior)
+        alone = log_law(filled, np.maximum(values, filled), *prior)
         law = log_law(merged, np.maximum(values[own] + values - agreed, merged), *prior) - alone - alone[own]
         # Bhattacharyya coefficients
         same, form, cues, *around = (
@@ -181,6 +187,7 @@ class _Groups:
         )
         # The few mentions that are added to each denominator keep tiny groups from looking certain.
         numeric = same * np.minimum(self._numeric[own] / self.size[own], self._numeric / self.size)
+        clashes = clashes + same * (unlisted - clashes)  # a list of like values is one slot's
         terms = {
             "bias": 1.0,
             "law": (law / (size + 5)).clip(

@@ -178,9 +178,10 @@ class StateModel(SlotModel):
         """Return the global that `component_weights` reads."""
         return [self.topics.initial]
 
+    @torch.no_grad()
     def log_likelihood(self, batch: Batch) -> Tensor:
         """Return each dialogue's composite log likelihood, shape (N,)."""
-        return composite_log_likelihood(self, batch)
+        return composite_log_likelihood(self.evidence(), self.topics, batch)
 
     def composite_powers(self) -> dict[str, float]:
         """Return the powers that define `log_likelihood`."""
@@ -188,7 +189,7 @@ class StateModel(SlotModel):
 
     def simulate(self, counts: Batch, *, from_prior: bool = False) -> Simulation:
         """Draw dialogues as long as these. `Script.of` reads the batch that comes back."""
-        return simulate(self, counts, from_prior)
+        return simulate(self, self.topics, self.slots.inventory, self.background, counts, from_prior)
 
     def plant_seeds(self, values: Sequence[Sequence[int]]) -> None:
         """Take the strings of each seed."""
@@ -206,7 +207,7 @@ class StateModel(SlotModel):
         self.topics.start(sample, posterior)
         self.background = Background(self.sizes, posterior.shape[1])
         self.background.learn(Turns.of(sample), self._topic(sample))
-        self._regroup(sample, starting=True, by_value=True)
+        self._regroup(self._mover(sample), None, by_value=True)
 
     def initialize_from(self, other: SlotModel, training: Batch) -> None:
         """Take another fit's topics and slots, under this model's priors. Its moves are then made again."""
@@ -223,15 +224,21 @@ class StateModel(SlotModel):
 
     @torch.no_grad()
     def adapt(self, training: Batch) -> str | None:
-        """Make the next move of ``spec.search``, if one is left."""
+        """Make the next move of ``spec.search``. After the last, judge the slots as they have been fitted."""
         moves, before = self.spec.search.moves, self._value_slots()
-        if self.moves_made >= len(moves):
+        if self.moves_made > len(moves):
             return None
-        by_value = moves[int(self.moves_made)] == "v"
-        self._regroup(self._sample(training), starting=False, by_value=by_value)
+        mover = self._mover(self._sample(training))
+        label = self._labels(mover)
+        if self.moves_made == len(moves):
+            slots, done = self.slots.inventory, "judged"
+            slots.slot_role[:], slots.value_log_odds[:] = mover.roles(label, slots.slot_seed, fitted=True)
+        else:
+            by_value = moves[int(self.moves_made)] == "v"
+            self._regroup(mover, label, by_value)
+            done = f"split by {'value' if by_value else 'context'} and merged"
         self.moves_made += 1
-        split = "value" if by_value else "context"
-        return f"split by {split} and merged: {before} slots to {self._value_slots()}"
+        return f"{done}: {before} slots to {self._value_slots()}"
 
     @torch.no_grad()
     def natural_step(self, batch: Batch, rate: float) -> None:
@@ -283,13 +290,20 @@ class StateModel(SlotModel):
             return training
         return training.select(torch.randperm(training.dialogues)[: max(1, int(share * training.dialogues))])
 
-    def _regroup(self, sample: Batch, starting: bool, by_value: bool) -> None:
+    def _mover(self, sample: Batch) -> Mover:
+        return Mover(
+            self.spec, self.sizes, self.background, Turns.of(sample), self._topic(sample), self.seeded
+        )
+
+    def _labels(self, mover: Mover) -> Tensor:
+        """Return the guide's mode in a mover's sample: each span's slot or background, shape (C,)."""
+        return (
+            Tracking(self.evidence(), mover.turns, mover.topic).mentions().labels(len(mover.turns.user.spans))
+        )
+
+    def _regroup(self, mover: Mover, label: Tensor | None, by_value: bool) -> None:
         """Make a move, and set the globals to their posterior given its mentions."""
-        turns, topic = Turns.of(sample), self._topic(sample)
-        label = None
-        if not starting:
-            label = Tracking(self.evidence(), turns, topic).mentions().labels(len(turns.user.spans))
-        mover = Mover(self.spec, self.sizes, self.background, turns, topic, self.seeded)
+        turns, topic = mover.turns, mover.topic
         inventory, mentions = mover.regroup(label, by_value)
         self._take(inventory)
         sites = {site.name: site for site in self.slots.sites}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,6 +24,8 @@ MOST_PIECES, MOST_STRINGS = 8, 300
 """Bounds on the work: the pieces of one slot, and the strings of one topic that are groups by themselves."""
 RUNNER_UP = -1.5
 """A group with higher log odds of giving values stays in the model, where it may grow."""
+NEVER = -20.0
+"""The log odds of a slot with no mention."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Mover:
     seeded: Tensor
 
     def regroup(self, label: Tensor | None, by_value: bool) -> tuple[Inventory, Mentions]:
-        """Join and split the slots, add groups of the background's chunks, merge them all, and judge their roles.
+        """Join and split the slots, add groups of the background's chunks, merge all, and judge roles.
 
         Parameters
         ----------
@@ -66,14 +69,38 @@ class Mover:
         point, seeds = torch.zeros(len(spans), dtype=torch.long), list[int]()
         for topic in span_topic[proposed].unique().tolist():
             span = (proposed & (span_topic == topic)).nonzero()[:, 0]
-            piece, seeded = self._pieces(span, label[span], by_value, starting)
-            large = (torch.bincount(piece)[piece] >= MIN_GROUP) | (piece < len(seeded))
-            if large.any():
-                span, piece = span[large], piece[large].unique(return_inverse=True)[1]
-                own, point[span] = self._merged(span, piece, len(seeded), not starting)
-                slot[span] = len(seeds) + own
+            found = Description(self.turns, span, self.background, self.sizes)
+            tries = [
+                self._grouped(found, label[span], by_value, starting) for _ in range(self.spec.search.votes)
+            ]
+            seeded = tries[0][1]
+            own = _majority(torch.stack([groups for groups, _ in tries], 1), len(seeded))
+            own = self._merged(found, own, len(seeded), not starting)
+            if (kept := own != BACKGROUND).any():
+                slot[span[kept]], point[span] = len(seeds) + own[kept], self._styles(found, own)
                 seeds += [*seeded, *[NO_SEED] * (int(own.max()) + 1 - len(seeded))]
         return self._judged(slot, point, torch.tensor(seeds, dtype=torch.long))
+
+    def roles(self, slot: Tensor, seed: Tensor, fitted: bool) -> tuple[Tensor, Tensor]:
+        """Return K slots' roles, and their log odds of giving values, both of shape (K,).
+
+        Parameters
+        ----------
+        slot : Tensor, shape (C,)
+            Each span's slot or `BACKGROUND`.
+        seed : Tensor, shape (K,)
+        fitted : bool
+            Whether the spans are the guide's mentions, and not a move's proposal.
+        """
+        role, odds = torch.full_like(seed, Role.BACKGROUND), torch.full(seed.shape, NEVER)
+        if len(span := (slot != BACKGROUND).nonzero()[:, 0]):
+            used, group = slot[span].unique(return_inverse=True)
+            signs = signs_of(self.turns, self.topic, span, self.background, self.sizes, fitted)
+            closing = float(closing_turns(self.turns).float().mean())
+            role[used], odds[used] = judge_groups(
+                signs, group, closing, self.spec.roles, self.spec.slot_log_odds
+            )
+        return role.masked_fill(seed != NO_SEED, Role.VALUE), odds
 
     def _free_chunks(self, label: Tensor, starting: bool) -> Tensor:
         """Tell whether each span is a chunk that no mention touches, shape (C,)."""
@@ -84,10 +111,11 @@ class Mover:
             proposed |= whole_replies(self.turns, self.background) & (user.spans.length > PROSE_WORDS)
         return proposed & (user.sums(taken) == 0)
 
-    def _pieces(self, span: Tensor, slot: Tensor, by_value: bool, starting: bool) -> tuple[Tensor, list[int]]:
+    def _pieces(
+        self, found: Description, slot: Tensor, by_value: bool, starting: bool
+    ) -> tuple[Tensor, list[int]]:
         """Split one topic's mentions. The first pieces are those of the seeds that are listed."""
-        found = Description(self.turns, span, self.background, self.sizes)
-        piece, seeded = torch.full_like(span, -1), list[int]()
+        piece, seeded = torch.full_like(slot, -1), list[int]()
         for seed, strings in enumerate(self.seeded):
             own = strings[found.string] & (piece < 0)
             if own.sum() >= MIN_GROUP:
@@ -106,29 +134,45 @@ class Mover:
             min=self.spec.search.piece
         )
         cell += (1 + found.left) * (common & found.numeric & (slot != BACKGROUND) & (not by_value))
+        # Bare answers differ only in their question, which the other mentions' contexts would drown.
+        cell = torch.where(found.bare & (slot != BACKGROUND) & (not by_value), -1 - slot, cell)
         for number in cell[piece < 0].unique().tolist():
             own = (cell == number) & (piece < 0)
             if number == 0:
                 parts = k_means(found.value_point[own], round((1 + starting) * int(own.sum()) ** 0.5))
             else:
                 points = found.value_point if by_value else found.context_point
-                parts = k_means(points[own], self._piece_count(int(own.sum())))
+                parts = k_means(points[own], self._piece_count(int(own.sum()) * (3 if number < 0 else 1)))
             piece[own] = int(piece.max()) + 1 + parts
         return piece, seeded
 
-    def _merged(self, span: Tensor, piece: Tensor, seeds: int, by_context: bool) -> tuple[Tensor, Tensor]:
-        """Return each mention's slot within its topic, and its style within that slot."""
-        spec, found = self.spec, Description(self.turns, span, self.background, self.sizes)
-        keep, revise = torch.tensor(spec.revisions.concentration).expand(2).tolist()
-        slot = merge_groups(
-            found.traits(), piece, spec.merging, (keep, revise), spec.slot_log_odds, seeds, by_context
-        )
-        slot, style = slot[piece].unique(return_inverse=True)[1], torch.zeros_like(piece)
-        sizes = torch.bincount(slot)
-        for number in (sizes >= 2 * spec.search.piece).nonzero()[:, 0].tolist():
+    def _grouped(
+        self, found: Description, label: Tensor, by_value: bool, starting: bool
+    ) -> tuple[Tensor, list[int]]:
+        """Split one topic's mentions and merge the pieces. The first groups are the listed seeds'."""
+        piece, seeded = self._pieces(found, label, by_value, starting)
+        large = (torch.bincount(piece)[piece] >= MIN_GROUP) | (piece < len(seeded))
+        return self._merged(found, piece.masked_fill(~large, BACKGROUND), len(seeded), not starting), seeded
+
+    def _merged(self, found: Description, piece: Tensor, seeds: int, by_context: bool) -> Tensor:
+        """Merge pieces into groups, numbered from 0. Both have shape (M,), and may be `BACKGROUND`."""
+        spec, kept, group = self.spec, piece != BACKGROUND, piece.clone()
+        if kept.any():
+            keep, revise = torch.tensor(spec.revisions.concentration).expand(2).tolist()
+            piece = piece[kept].unique(return_inverse=True)[1]
+            merged = merge_groups(
+                found.traits(kept), piece, spec.merging, (keep, revise), spec.slot_log_odds, seeds, by_context
+            )
+            group[kept] = merged[piece].unique(return_inverse=True)[1]
+        return group
+
+    def _styles(self, found: Description, slot: Tensor) -> Tensor:
+        """Return each mention's style within its slot."""
+        style, sizes = torch.zeros_like(slot), torch.bincount(slot[slot != BACKGROUND])
+        for number in (sizes >= 2 * self.spec.search.piece).nonzero()[:, 0].tolist():
             own = slot == number
             style[own] = k_means(found.context_point[own], self._piece_count(int(sizes[number]) // 2))
-        return slot, style
+        return style
 
     def _piece_count(self, mentions: int) -> int:
         return min(MOST_PIECES, 1 + int((mentions / self.spec.search.piece) ** 0.5))
@@ -138,11 +182,8 @@ class Mover:
         span = (slot != BACKGROUND).nonzero()[:, 0]
         if not len(span):
             return Inventory.empty(), Mentions.certain(self.turns, span, span, span)
-        signs = signs_of(self.turns, self.topic, span, self.background, self.sizes)
-        closing = float(closing_turns(self.turns).float().mean())
-        role, odds = judge_groups(signs, slot[span], closing, self.spec.roles, self.spec.slot_log_odds)
-        role = role.masked_fill(seed != NO_SEED, Role.VALUE)
-        topic = torch.zeros_like(seed).index_put((slot[span],), signs.topic)
+        role, odds = self.roles(slot, seed, fitted=False)
+        topic = torch.zeros_like(seed).index_put((slot[span],), self.topic[self.turns.user.spans.turn[span]])
         kept = ((role != Role.BACKGROUND) | (odds > RUNNER_UP)).nonzero()[:, 0]
         kept = kept[torch.bincount(slot[span])[kept].argsort(descending=True, stable=True)]
         kept = kept[topic[kept].argsort(stable=True)]
@@ -151,6 +192,26 @@ class Mover:
         styles, style = (number[slot[span]] * MOST_PIECES + style[span]).unique(return_inverse=True)
         inventory = Inventory(topic[kept], role[kept], seed[kept], odds[kept], styles // MOST_PIECES)
         return inventory, Mentions.certain(self.turns, span, number[slot[span]], style)
+
+
+def _majority(groups: Tensor, seeds: int) -> Tensor:
+    """Combine R groupings of M mentions, shape (M, R), into one, shape (M,).
+
+    Mentions that all groupings keep together are a core. From the largest down, each core joins the leader
+    that most groupings put it with, or else leads a group. The seeds' groups keep their numbers.
+    """
+    cores, core, sizes = groups.unique(dim=0, return_inverse=True, return_counts=True)
+    rows = cores.numpy()
+    leaders = np.arange(seeds)[:, None].repeat(groups.shape[1], 1)
+    group, half = torch.full((len(cores),), BACKGROUND), groups.shape[1] / 2
+    for number in sizes.argsort(descending=True, stable=True).tolist():
+        votes = ((leaders == rows[number]) & (rows[number] != BACKGROUND)).sum(1)
+        if len(leaders) and votes.max() > half:
+            group[number] = int(votes.argmax())
+        elif sizes[number] >= MIN_GROUP and (rows[number] != BACKGROUND).sum() > half:
+            group[number] = len(leaders)
+            leaders = np.vstack([leaders, rows[number]])
+    return group[core]
 
 
 def k_means(points: Tensor, clusters: int, rounds: int = 8) -> Tensor:

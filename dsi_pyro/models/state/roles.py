@@ -6,12 +6,34 @@ It knows nothing of where the groups came from, and serves the clusters of the o
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from dsi_pyro.models.state.settings import RoleWeights
 from dsi_pyro.models.state.slots import Role
+
+
+class FittedSigns(NamedTuple):
+    """What more tells the role of M mentions. All have shape (M,).
+
+    Attributes
+    ----------
+    share : Tensor
+        Its share of its message's content words.
+    verb : Tensor
+        Whether it stands where a verb would.
+    answer : Tensor
+        Whether it is a yes or a no.
+    denied : Tensor
+        Whether it is ruled out or done without.
+    """
+
+    share: Tensor
+    verb: Tensor
+    answer: Tensor
+    denied: Tensor
 
 
 @dataclass(frozen=True)
@@ -37,6 +59,8 @@ class Signs:
         Whether it is put forward: in a topic's first two turns, or as a whole reply.
     question : Tensor, shape (M, E), optional
         A unit vector for the question before it.
+    fitted : FittedSigns, optional
+        Only for the mentions of slots that have been fitted, and not merely proposed.
     """
 
     dialogue: Tensor
@@ -50,6 +74,7 @@ class Signs:
     closing: Tensor
     forward: Tensor | None = None
     question: Tensor | None = None
+    fitted: FittedSigns | None = None
 
 
 def judge_groups(
@@ -93,13 +118,15 @@ def judge_groups(
     carries = mean(signs.follows * variety[group.roll(1)])
     echo = ((mean(signs.echoed) - mean(signs.chance)) / (1.01 - mean(signs.chance))).clamp(min=0)
     parting = ((mean(signs.closing) - closing_turns) / (1 - closing_turns)).clamp(min=0)
-    enough = min(weights.enough, len(signs.dialogue.unique()) / 10)
+    dialogues = len(signs.dialogue.unique())
+    enough = min(weights.enough, dialogues / 10)
     support, requested = weights.support * (size / enough).log().clamp(max=0), mean(signs.requested)
     prompted = torch.full_like(size, 0.5) if signs.forward is None else mean(signs.forward)
+    one_question = torch.zeros_like(size)
     if signs.question is not None:
         asked = torch.zeros(len(size), signs.question.shape[1]).index_add(0, group, signs.question)
-        one_question = (asked.square().sum(1) - size) / (size * (size - 1)).clamp(min=1)
-        prompted = prompted.maximum(one_question.clamp(min=0).sqrt())
+        one_question = ((asked.square().sum(1) - size).clamp(min=0) / (size * (size - 1)).clamp(min=1)).sqrt()
+        prompted = prompted.maximum(one_question)
     odds = (
         weights.bias
         + log_odds
@@ -111,5 +138,15 @@ def judge_groups(
         + weights.prompted * (prompted - 0.5)
         + weights.aside * (requested + parting)
     )
+    if fitted := signs.fitted:
+        # Where the system repeats little, rival words must do without its echo.
+        unheard = (1 - 5 * signs.echoed.float().mean()).clamp(min=0) * variety * mean(common)
+        named = mean(signs.entity) * variety.clamp(min=0).sqrt()
+        telling = named + mean(fitted.share) + (10 * mean(fitted.denied)).clamp(max=1) + unheard
+        routine = filled + requested + mean(fitted.verb) + mean(fitted.answer) * (1 - one_question)
+        large = (size / dialogues**0.5).log().clamp(max=2)
+        odds += (
+            weights.fitted_bias + weights.size * large + weights.telling * telling + weights.routine * routine
+        )
     asks = support + (2 * requested).clamp(min=1e-6).logit(1e-6) > 0
     return torch.where(odds > 0, Role.VALUE, torch.where(asks, Role.REQUEST, Role.BACKGROUND)), odds

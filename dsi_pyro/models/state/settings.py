@@ -34,7 +34,7 @@ class Powers(Spec, stored_as="Powers"):
     inner_links : float
         The share of the background's bigram model that holds within a new value too.
     floor : float
-        The share of a mention's context that is drawn from the background.
+        The share of mentions whose context is the background's, and of a context's words that are.
     """
 
     nearby: Power = 0.5
@@ -100,6 +100,11 @@ class RoleWeights(Spec, stored_as="RoleWeights"):
         Of its share that follow a request, or come in a dialogue's last turn beyond chance.
     bias : float
     enough : int
+    size, telling, routine, fitted_bias : float
+        The last judgement, of the fitted slots, adds these. `size` weighs the log of its size over the root
+        of the number of dialogues. It is `telling` to have varied names or numbers, to fill a message, to be
+        ruled out at times, and to have rivals where the system repeats little. It is `routine` to be in most
+        dialogues, to be requested, to stand where a verb would, and to be a yes or a no to many questions.
     """
 
     support: Number = 3.3
@@ -111,6 +116,10 @@ class RoleWeights(Spec, stored_as="RoleWeights"):
     aside: Number = -6.5
     bias: Number = -2.2
     enough: Natural = 33
+    size: Number = 1.7
+    telling: Number = 2.2
+    routine: Number = -3.2
+    fitted_bias: Number = -2.8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,11 +130,14 @@ class Search(Spec, stored_as="Search"):
     ----------
     moves : str
         One letter for each check of training: split every slot by context (``c``) or by value (``v``). Each
-        move also proposes slots among the background's chunks, and then merges.
+        move also proposes slots among the background's chunks, and then merges. The check after the last
+        judges the slots once more.
     piece : int
         A slot of n mentions has about √(n / piece) styles, and a split makes as many pieces.
     bound : float
         Mentions that make up a reply are joined if one of their slots has this share of its mentions there.
+    votes : int
+        A move splits and merges this many times, and mentions go together if they do in most.
     turns : int
         Moves read a sample of this many turns.
     """
@@ -133,6 +145,7 @@ class Search(Spec, stored_as="Search"):
     moves: Annotated[str, Field(pattern="^[cv]*$"), must_be("a string of the letters c and v")] = "cvc"
     piece: Natural = 20
     bound: Share = 0.5
+    votes: Natural = 3
     turns: Natural = 25_000
 
 
@@ -150,7 +163,7 @@ class StateSettings(ModelSpec):
     spelling: Centred = field(default=Centred(2.0))
     discount: Share = 0.3
     response_log_odds: tuple[Number, Number, Number] = (-1.5, 1.1, -4.0)
-    cue_log_odds: Number = -1.8
+    cue_log_odds: Number = -1.3
     carry_log_odds: Number = -1.0
     seeds: Seeds = ()
     topic_priors: TopicPriors = field(default=TopicPriors())

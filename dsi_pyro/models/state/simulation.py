@@ -14,7 +14,7 @@ Every value is one that the user says: there are no offers, denials or reference
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,13 +22,11 @@ from torch.nn.functional import one_hot, pad
 
 from dsi_pyro.core.batch import Batch, Table, members
 from dsi_pyro.core.lattice import CAPITALS, ECHOED, LONGEST_SPAN, NO_WORD, WHOLE, Bag, Form, Rows, Turns
+from dsi_pyro.models.interface import SlotModel
 from dsi_pyro.models.simulation import Simulation
 from dsi_pyro.models.state.background import AROUND, VIEWS, Background, shares
 from dsi_pyro.models.state.slots import NEW_STRING, Inventory, Law, Tables
-from dsi_pyro.models.state.topics import spoken
-
-if TYPE_CHECKING:
-    from dsi_pyro.models.state.model import StateModel
+from dsi_pyro.models.state.topics import TopicChain, spoken
 
 NO_MENTION = -1
 
@@ -113,7 +111,14 @@ class Script(NamedTuple):
 
 
 @torch.no_grad()
-def simulate(model: StateModel, counts: Batch, from_prior: bool = False) -> Simulation:
+def simulate(
+    model: SlotModel,
+    topics: TopicChain,
+    inventory: Inventory,
+    background: Background,
+    counts: Batch,
+    from_prior: bool,
+) -> Simulation:
     """Draw dialogues with as many turns as these, and about as many words in each message.
 
     The slots and the topics are the fit's in number, even if `from_prior` draws their parameters anew.
@@ -122,9 +127,9 @@ def simulate(model: StateModel, counts: Batch, from_prior: bool = False) -> Simu
         name: site.prior().sample() if from_prior and site.mode != "fixed" else site.value
         for name, site in model.globals().items()
     }
-    turns, inventory, background = Turns.of(counts), model.slots.inventory, model.background
+    turns = Turns.of(counts)
     with model.globals_at(sites):
-        topic, batch = model.topics.simulate(counts)
+        topic, batch = topics.simulate(counts)
     place, slot, origin = _arrivals(turns, topic, inventory, Law.of(sites))
     turn = turns.user.words.turn[place]
     own_styles = inventory.style_slot == torch.arange(len(inventory.slot_topic))[:, None]

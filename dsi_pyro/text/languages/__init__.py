@@ -7,6 +7,7 @@ import threading
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -22,7 +23,15 @@ from dsi_pyro.text.languages.italian import ITALIAN
 from dsi_pyro.text.languages.knowledge import Knowledge, word_set
 
 _KNOWLEDGE = {"en": ENGLISH, "it": ITALIAN}
-_KNOWLEDGE_FOR_SPANS = _KNOWLEDGE | {"de": GERMAN, "zh": CHINESE}
+_KNOWLEDGE_FOR_SPANS = _KNOWLEDGE | {
+    "de": GERMAN,
+    "en": replace(
+        ENGLISH,
+        chatter=ENGLISH.chatter | word_set("remove nevermind"),
+        content=ENGLISH.content | word_set("whole empty third now asap"),
+    ),
+    "zh": CHINESE,
+}
 _KNOWLEDGE |= {code: Knowledge(text2num_code=code) for code in ("da", "de", "es", "fr", "nl", "pt")}
 
 REMEMBERED_WORDS = 30_000
@@ -86,8 +95,8 @@ class Language:
     code : str
         One of spaCy's language codes.
     for_spans : bool
-        Read as DSI-State does, which cuts Chinese into words and knows it and German. The vocabularies of the
-        other models' stored runs rest on their reading without either.
+        Read as DSI-State does, which cuts Chinese into words, knows it and German, and has other English stop
+        words. The vocabularies of the other models' stored runs rest on their reading without these.
     """
 
     def __init__(self, code: str, for_spans: bool = False) -> None:
