@@ -9,7 +9,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dsi_pyro.core.batch import members
 from dsi_pyro.core.lattice import Rows, Spans, Turns
 from dsi_pyro.models.state.evidence import Options
 from dsi_pyro.models.state.segmentation import Forward, Integers, Intervals, Reals, marginals
@@ -182,11 +181,35 @@ def _rivals(spans: Spans, options: Options, probability: Reals) -> Reals:
 
     With a conjunction between them, the two are items of a list, and no rivals.
     """
-    slot, (at_first, at_last) = options.slot, options.conjunctions.T
-    group, order = (spans.turn * (int(slot.max()) + 1) + slot).sort(stable=True)
-    other, own = (order[rows] for rows in members(group, group))
-    end = spans.first + spans.length
-    apart = (end[own] <= spans.first[other]) | (end[other] <= spans.first[own])
-    listed = (at_last[own] < at_first[other]) | (at_last[other] < at_first[own])
-    rival = (apart & ~listed & (spans.key[own] != spans.key[other])).numpy()
-    return np.bincount(own.numpy(), probability[other.numpy()] * rival, len(slot)).clip(max=1)
+    turn, slot, key, first, length, at_first, at_last = (
+        column.long().numpy()
+        for column in (
+            spans.turn,
+            options.slot,
+            spans.key,
+            spans.first,
+            spans.length,
+            *options.conjunctions.T,
+        )
+    )
+    start, end = np.stack([first, at_first]), np.stack([first + length, at_last])
+    same_slot = np.unique(turn << 32 | slot, return_inverse=True)[1]
+    same_value = np.unique(same_slot << 32 | key, return_inverse=True)[1]
+    others, equals = (
+        _following(group, start, end, probability) + _following(group, -end, -start, probability)
+        for group in (same_slot, same_value)
+    )
+    return (others - equals).clip(0, 1)
+
+
+def _following(group: Integers, start: Integers, end: Integers, probability: Reals) -> Reals:
+    """Sum over the spans of each one's group that come after it, and before the next conjunction.
+
+    `start` and `end` have shape (2, R): a place among the words, and among the conjunctions. Running sums
+    stand in for all the pairs, which a pasted list would make too many to hold.
+    """
+    start, end = (group << 32) + start, (group << 32) + end
+    order = start[0].argsort(kind="stable")
+    sums = np.append(0, probability[order].cumsum())
+    first, last = start[0, order].searchsorted(end[0]), start[1, order].searchsorted(end[1], "right")
+    return np.asarray(sums[np.maximum(first, last)] - sums[first])
