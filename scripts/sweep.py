@@ -24,15 +24,15 @@ from corpora import whole_fit
 
 import dsi_pyro as dsi
 from dsi_pyro.cli.recipe import read_toml
-from dsi_pyro.core.cluster import Scheduler, spread
 from dsi_pyro.core.files import atomic_file
+from dsi_pyro.core.parallel import Scheduler, spread
 from dsi_pyro.diagnostics.held_out import HeldOut, held_out, observed_sites
 from dsi_pyro.evaluation import score
 from dsi_pyro.evaluation.alignment import require_gold, require_separate
 from dsi_pyro.inference import policy_for
 from dsi_pyro.models import ModelSpec, from_dict, to_dict
 from dsi_pyro.models.occupancy import occupancy
-from dsi_pyro.states.readers import featurizer_for
+from dsi_pyro.states.registry import featurizer_for
 
 PRIORS = {
     "Gaussian": dsi.DSIBase(prior=dsi.priors.Gaussian()),

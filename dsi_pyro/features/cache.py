@@ -22,9 +22,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from dsi_pyro.core.cluster import source_digest
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import atomic_file
+from dsi_pyro.core.parallel import source_digest
 
 Entry = tuple[dict[str, Any], dict[str, Tensor]]
 """Plain data, and tensors by name."""

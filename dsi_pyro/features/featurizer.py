@@ -11,9 +11,9 @@ from torch import Tensor
 
 from dsi_pyro.core.allocation import without_collection
 from dsi_pyro.core.batch import Sizes
-from dsi_pyro.core.cluster import Scheduler, connected
 from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.parallel import Scheduler, connected
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.cache import Entry, digest
 from dsi_pyro.features.candidates import Kind

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from tqdm.auto import tqdm
 
-from dsi_pyro.core.cluster import Scheduler, spread
+from dsi_pyro.core.parallel import Scheduler, spread
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.cache import Entry, cached, digest, entry_path, store
 from dsi_pyro.features.dataset import Part, shard_cuts

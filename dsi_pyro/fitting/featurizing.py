@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import asdict, replace
 from typing import Any
 
-from dsi_pyro.core.cluster import Scheduler, connected
 from dsi_pyro.core.devices import Device
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.parallel import Scheduler, connected
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.cache import Entry, cached, digest
 from dsi_pyro.features.dataset import Features, Split
@@ -15,7 +15,7 @@ from dsi_pyro.features.featurizer import Featurizer, encoder_for
 from dsi_pyro.features.pipeline import cache_key_text, make_parts
 from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.models import ModelSpec
-from dsi_pyro.states.readers import featurizer_for
+from dsi_pyro.states.registry import featurizer_for
 from dsi_pyro.text.languages import load_language
 from dsi_pyro.text.languages.identification import check_language, identify_language
 

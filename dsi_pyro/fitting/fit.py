@@ -12,10 +12,10 @@ from typing import Any
 
 import pandas as pd
 
-from dsi_pyro.core.cluster import Scheduler, connected
 from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike, check_file
+from dsi_pyro.core.parallel import Scheduler, connected
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.corpus.seen import signatures
 from dsi_pyro.features.dataset import Features
@@ -32,7 +32,7 @@ from dsi_pyro.states.export import write_slots
 from dsi_pyro.states.masking import masked_prediction, without_dropped
 from dsi_pyro.states.predictions import DialoguePrediction
 from dsi_pyro.states.reader import Reader
-from dsi_pyro.states.readers import featurizer_for, reader_for
+from dsi_pyro.states.registry import featurizer_for, reader_for
 from dsi_pyro.states.review import Changes, review
 from dsi_pyro.states.schema import Decision, Schema
 from dsi_pyro.states.settings import ReadOut

@@ -16,7 +16,7 @@ from dsi_pyro.models.weights import load_tensors
 from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.store import read_run
 from dsi_pyro.runs.tensors import to_tensors
-from dsi_pyro.states.readers import featurizer_for
+from dsi_pyro.states.registry import featurizer_for
 
 
 def load(

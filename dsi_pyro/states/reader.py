@@ -14,8 +14,8 @@ import pandas as pd
 import torch
 
 from dsi_pyro.core.allocation import without_collection
-from dsi_pyro.core.cluster import Scheduler, spread
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.parallel import Scheduler, spread
 from dsi_pyro.core.randomness import seeded
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.dataset import Features

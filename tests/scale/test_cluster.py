@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 
 import dsi_pyro as dsi
 from dsi_pyro.cli import app
-from dsi_pyro.core import cluster
+from dsi_pyro.core import parallel
 from dsi_pyro.states.candidate_reader import CandidateReader
 from dsi_pyro.states.state_reader import StateReader
 from dsi_pyro.text.encoder import Encoder
@@ -113,21 +113,21 @@ def test_killing_a_worker_midway_loses_nothing(client, state_fit, logs, small_sh
 
 def test_workers_with_several_threads_share_the_work(client):
     client.wait_for_workers(2)
-    pids = cluster.spread(lambda pause, _: time.sleep(pause) or os.getpid(), 0.2, range(4), client)
+    pids = parallel.spread(lambda pause, _: time.sleep(pause) or os.getpid(), 0.2, range(4), client)
     assert len(set(pids)) == 2
 
 
 def test_a_worker_needs_no_dsi_pyro_to_say_that_it_lacks_it():
     program = "import pickle, sys; sys.modules['dsi_pyro'] = None; "
     program += "print(pickle.load(sys.stdin.buffer)('version', b'', b''))"
-    answer = subprocess.check_output([sys.executable, "-c", program], input=dumps(cluster._entry()))
+    answer = subprocess.check_output([sys.executable, "-c", program], input=dumps(parallel._entry()))
     assert answer.strip() == b"None"
 
 
 def test_a_worker_with_other_code_is_refused(client, monkeypatch):
-    monkeypatch.setattr(cluster, "_code_version", lambda: "other")
+    monkeypatch.setattr(parallel, "_code_version", lambda: "other")
     with pytest.raises(dsi.DSIError, match="another version"):
-        list(cluster.spread(pow, 2, [1], client))
+        list(parallel.spread(pow, 2, [1], client))
 
 
 def test_a_scheduler_that_goes_away_is_an_error():
@@ -135,7 +135,7 @@ def test_a_scheduler_that_goes_away_is_an_error():
         LocalCluster(n_workers=1, processes=False, protocol="tcp", **LOOPBACK) as workers,
         dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
     ):
-        results = cluster.spread(pow, 2, range(50), workers.scheduler_address)
+        results = parallel.spread(pow, 2, range(50), workers.scheduler_address)
         assert next(results) == 1
         workers.close()
         with pytest.raises(dsi.DSIError, match="scheduler was lost"):
@@ -143,11 +143,13 @@ def test_a_scheduler_that_goes_away_is_an_error():
 
 
 def test_work_waits_for_a_worker_and_says_so(monkeypatch):
-    monkeypatch.setattr(cluster, "PATIENCE", 0.05)
+    monkeypatch.setattr(parallel, "PATIENCE", 0.05)
     with LocalCluster(n_workers=0, processes=False, protocol="tcp", **LOOPBACK) as workers:
-        monkeypatch.setattr(cluster._log, "warning", lambda message: said.append(message) or workers.scale(1))
+        monkeypatch.setattr(
+            parallel._log, "warning", lambda message: said.append(message) or workers.scale(1)
+        )
         said = []
-        assert list(cluster.spread(pow, 2, range(3), workers.scheduler_address)) == [1, 2, 4]
+        assert list(parallel.spread(pow, 2, range(3), workers.scheduler_address)) == [1, 2, 4]
     assert said == ["The scheduler has no workers: waiting for one."]
 
 

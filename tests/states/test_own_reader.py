@@ -16,7 +16,7 @@ from dsi_pyro.features.shards import Shard
 from dsi_pyro.models import Batch, ModelSpec, SlotModel, Table, priors
 from dsi_pyro.states.predictions import TurnPrediction, accumulate
 from dsi_pyro.states.reader import Reader
-from dsi_pyro.states.readers import featurizer_for, reader_for
+from dsi_pyro.states.registry import featurizer_for, reader_for
 from dsi_pyro.states.schema import Schema, Slot
 from dsi_pyro.states.tracker import Tracker
 

@@ -114,10 +114,10 @@ def _entry() -> Callable[[str, bytes, bytes], bytes | None]:
 
     def dsi_pyro_task(version: str, job: bytes, item: bytes) -> bytes | None:
         try:
-            from dsi_pyro.core import cluster
+            from dsi_pyro.core import parallel
         except ImportError:
             return None
-        return cluster._work(job, item) if cluster._code_version() == version else None
+        return parallel._work(job, item) if parallel._code_version() == version else None
 
     return dsi_pyro_task
 
