@@ -16,8 +16,11 @@ from dsi_pyro.core.errors import DSIError
 UNSEEN = 0
 """The index of a value or word that the vocabulary lacks."""
 CONTEXT_WORDS = 5
-FORMS, QUANTITIES = 6, (2, 3, 4)
-"""The first words stand for forms: a word, a name, a number, a time, a date and a long name."""
+"""The entries of a candidate's context: four words, and its form."""
+FORMS = 6
+"""The vocabulary's first entries are forms: a word, a name, a number, a time, a date and a long name."""
+QUANTITIES = (2, 3, 4)
+"""The forms of numbers, times and dates."""
 OBSERVED = ("value", "embedding", "context", "word")
 """The fields of a batch that a model may generate."""
 

@@ -22,6 +22,7 @@ from dsi_pyro.states.predictions import DialoguePrediction
 
 TEMPERATURES = (0.5, 1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0)
 CLOSE_ENOUGH = 0.05
+"""Calibration errors under this count as equal, and the squared error decides between them."""
 
 
 def calibration(

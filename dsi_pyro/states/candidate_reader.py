@@ -19,7 +19,7 @@ from dsi_pyro.states.induction import induce
 from dsi_pyro.states.predictions import TurnPrediction
 from dsi_pyro.states.reader import Reader
 from dsi_pyro.states.tracker import Tracker
-from dsi_pyro.states.updates import Listener
+from dsi_pyro.states.updates import UpdateRules
 
 
 class CandidateReader(Reader):
@@ -36,14 +36,14 @@ class CandidateReader(Reader):
         user, reply = self.model.posterior(shard.batch, draw).scores()
         assigner = Assigner(self.schema, readout)
         assigned, offers = assigner.user(user, said, draw), assigner.offers(reply, replied, draw)
-        heard = zip(user.turn_domain.tolist(), assigned, replied, offers, strict=True)
+        by_turn = zip(user.turn_domain.tolist(), assigned, replied, offers, strict=True)
         states = []
         for dialogue in dialogues:
-            listener, turns = Listener(self.schema, readout, self.featurizer.language.knowledge), []
+            rules, turns = UpdateRules(self.schema, readout, self.featurizer.language.knowledge), []
             for exchange, text in zip(dialogue.exchanges(), dialogue.replies(), strict=True):
-                domain, candidates, mentioned, offered = next(heard)
-                turns.append(listener.hear_user(exchange, domain, candidates))
-                listener.hear_system(text, mentioned, offered)
+                domain, candidates, mentioned, offered = next(by_turn)
+                turns.append(rules.user_turn(exchange, domain, candidates))
+                rules.system_turn(text, mentioned, offered)
             states.append(turns)
         return states
 
@@ -52,7 +52,7 @@ class CandidateReader(Reader):
         scorer = self.model.filter() if isinstance(self.model, Filters) else Rereading(self.model)
         shared = LiveFeaturizer(self.featurizer), scorer, Assigner(self.schema, self.readout)
         return lambda: Tracker(
-            _LiveDialogue(*shared, Listener(self.schema, self.readout, self.featurizer.language.knowledge))
+            _LiveDialogue(*shared, UpdateRules(self.schema, self.readout, self.featurizer.language.knowledge))
         )
 
     @torch.no_grad()
@@ -69,9 +69,9 @@ class _LiveDialogue:
     """One dialogue's memory. Calling it takes the next exchange."""
 
     def __init__(
-        self, featurize: LiveFeaturizer, scorer: Filter, assigner: Assigner, listener: Listener
+        self, featurize: LiveFeaturizer, scorer: Filter, assigner: Assigner, rules: UpdateRules
     ) -> None:
-        self._featurize, self._filter, self._assigner, self._listener = featurize, scorer, assigner, listener
+        self._featurize, self._filter, self._assigner, self._rules = featurize, scorer, assigner, rules
         self._memory: Any = None
         self._begun = False
 
@@ -80,11 +80,11 @@ class _LiveDialogue:
         if self._begun:  # what the system says before the user's first turn replies to nothing
             self._memory, offered = self._filter.reply(self._memory, reply.batch)
             (offers,) = self._assigner.offers(offered, [reply.candidates])
-            self._listener.hear_system(exchange.system, reply.candidates, offers)
+            self._rules.system_turn(exchange.system, reply.candidates, offers)
         self._memory, scores = self._filter.user(self._memory, turn.batch)
         self._begun = True
         (assigned,) = self._assigner.user(scores, [turn.candidates])
-        return self._listener.hear_user(exchange, int(scores.turn_domain[0]), assigned)
+        return self._rules.user_turn(exchange, int(scores.turn_domain[0]), assigned)
 
 
 class Rereading:

@@ -17,13 +17,13 @@ from dsi_pyro.models.state.slots import Role
 from dsi_pyro.states.traits import COMMON_WORD, SILENT, Description, codes
 
 MERGE_LOG_ODDS = 1.0
-"""The prior's, for one slot more. A review can merge two rows, but can't split one."""
+"""The prior log odds of one slot more. They are high, since a review can merge rows but can't split one."""
 LONE_LOG_ODDS = 1.25
-"""The prior's, for a group that is judged with little or no credit for having rival values."""
+"""The prior log odds of giving values, for a group that gets little or no credit for rival values."""
 UNHEARD_LOG_ODDS = 2.6
-"""The same where no system repeats anything, so that a word can't be blamed for going unrepeated."""
+"""Those odds in logs where the system repeats nothing, so that going unrepeated is no evidence."""
 RIVALS = 0.3
-"""The weight of a word's rivals. Synonyms, such as "leave" and "depart", look like rivals too."""
+"""The weight of a word's rivals, the other words in its contexts. It is low, since synonyms count too."""
 WORD_WEIGHTS = replace(StateSettings.roles, enough=12)
 """A word needs less support than a slot, of which it is one value."""
 ENOUGH_SHARE = 0.05

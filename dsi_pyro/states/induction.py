@@ -29,6 +29,7 @@ from dsi_pyro.text.private import Masker, with_shapes
 
 SAMPLE_TURNS = 60_000
 SHARED_VALUES = 0.15
+"""The Bhattacharyya coefficient of two slots' values from which "the same" may copy between them."""
 STORED_VALUES, EXAMPLE_LENGTH, TRIED_EXAMPLES = 30, 200, 5
 
 
@@ -145,6 +146,7 @@ def _promise(slot: Slot) -> float:
 
 
 def _sources(real: pd.DataFrame) -> dict[str, list[str]]:
+    """List for each slot the slots of other domains that share its values, the nearest first."""
     if real.empty:
         return {}
     slot, ids = pd.factorize(real.slot)

@@ -24,14 +24,15 @@ class Slot:
     Attributes
     ----------
     id : str
-        Such as ``d2s17``, after its largest cluster. It never changes.
+        Such as ``d2s17``: its domain, and its largest cluster or its number there. It never changes.
     domain : int
     clusters, reply_clusters : list of (int, int)
         The clusters of the users' candidates, and of the system's offers, that make it up.
     role : {"slot", "request", "junk"}
         Only the first enters states, unless a review says otherwise.
     evidence : float
-        The share of its mentions whose values look like a slot's.
+        The share of its mentions whose values look like a slot's. For DSI-State, the probability that it
+        gives values.
     count : int
         Its mentions in the fitted dialogues.
     values : dict of str to int

@@ -15,12 +15,12 @@ _PARTS = ("junk", "merging", "offers", "references", "negation")
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOut(Spec, stored_as="ReadOut"):
-    """The settings of the read-out, which is the same for every model and has no bearing on its density.
+    """The settings of the read-out, which turns posteriors into states. They have no bearing on a density.
 
     Attributes
     ----------
     temperature : float
-        Divides the log posterior of a candidate's slot.
+        Divides the log posterior of a candidate's slot, or the log odds of a mention of DSI-State.
     ceiling : float
         The probability that a candidate sets its slot when the slot is certain. It multiplies every stated
         probability. The rest are repeats, asides and wrong spans, which no slot posterior can see.
@@ -29,9 +29,9 @@ class ReadOut(Spec, stored_as="ReadOut"):
     junk : bool
         Keep chatter and requests out of the states.
     merging : bool
-        Join the clusters that are fragments of one slot.
+        Join the clusters that are fragments of one slot. DSI-State merges while it is fitted, and ignores it.
     offers : bool
-        Take in what the system offers and the user accepts. It needs DSI-HMM.
+        Take in what the system offers and the user accepts. It needs DSI-State or DSI-HMM.
     references : bool
         Resolve phrases such as "the same day".
     negation : bool

@@ -15,8 +15,10 @@ from dsi_pyro.text.languages import Language
 MIN_TOPIC_COUNT = 10
 MIN_CUE_COUNT = 3
 MIN_GAIN = 0.12
-"""A cue makes its slot this much likelier."""
-MAX_CUES, WEAKEST_CUE = 6, 0.15
+"""A cue, a word by which people refer to a slot, makes that slot this much likelier."""
+MAX_CUES = 6
+WEAKEST_CUE = 0.15
+"""A cue is kept if it has this share of the score of its slot's best."""
 
 
 def opening_words(mentions: Mentions) -> list[str]:

@@ -23,9 +23,11 @@ ECHO = ["echo_left", "echo_right", "echo_governor"]
 PREPOSITION = 7
 """The characters that may lie between a mention and one that follows it, as in "leave after 5"."""
 LONGEST_WORD = 20
+"""The characters that are searched on either side of an echo for the word beside it."""
 COMMON_WORD = 8
 """A word with this many mentions in a domain is judged apart from its clusters."""
 ASKED_FOR = 0.8
+"""A name that is requested in more than this share of its mentions is judged as a plain word."""
 SILENT = 0.1
 """A system that repeats a smaller share of the mentions is absent, or has words of its own."""
 MIN_MEETINGS, MIN_ASSOCIATION = 3, 0.15

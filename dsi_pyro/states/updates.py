@@ -22,8 +22,8 @@ REFERENCE_REACH = 20
 """Characters from "same" to the word that names the slot."""
 
 
-class Listener:
-    """Follows one dialogue. It hears the system's reply to a turn only after that turn's state is out."""
+class UpdateRules:
+    """Keeps one dialogue's state. It is given the reply to a turn only after it has predicted that turn."""
 
     def __init__(self, schema: Schema, readout: ReadOut, knowledge: Knowledge) -> None:
         self.schema, self.readout, self.knowledge = schema, readout, knowledge
@@ -32,7 +32,7 @@ class Listener:
         self._question: list[str] = []
         self._offers: dict[str, tuple[str, int]] = {}  # by slot id: the value, and turns since it was offered
 
-    def hear_user(self, exchange: Exchange, domain: int, assigned: list[Assigned]) -> TurnPrediction:
+    def user_turn(self, exchange: Exchange, domain: int, assigned: list[Assigned]) -> TurnPrediction:
         """Return the prediction for a user turn, which is in this domain."""
         text, schema = exchange.user, self.schema
         sure = _joined([a for a in assigned if a.probability > self.readout.threshold], text)
@@ -60,7 +60,7 @@ class Listener:
         ]
         return TurnPrediction(update, dict(self.state), mentions, self._requests(text, domain, sure))
 
-    def hear_system(self, text: str, candidates: list[Candidate], offers: list[Assigned]) -> None:
+    def system_turn(self, text: str, candidates: list[Candidate], offers: list[Assigned]) -> None:
         """Note what the system's reply asks, and what it offers."""
         self._question = [c.value for c in candidates if in_question(text, c.start)]
         values: dict[str, set[str]] = {}

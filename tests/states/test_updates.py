@@ -10,7 +10,7 @@ from dsi_pyro.states.assignment import Assigned
 from dsi_pyro.states.predictions import accumulate
 from dsi_pyro.states.schema import Decision, Schema, Slot
 from dsi_pyro.states.settings import ReadOut
-from dsi_pyro.states.updates import Listener
+from dsi_pyro.states.updates import UpdateRules
 from dsi_pyro.text.languages import load_language
 
 ENGLISH = load_language("en")
@@ -47,17 +47,15 @@ def assigned(text, domain):
 
 def run(*texts, schema=SCHEMA, **readout):
     """Alternate user and system turns. A turn that mentions a van is in the second domain."""
-    listener, system, turns = Listener(schema, ReadOut(**readout), ENGLISH.knowledge), "", []
+    rules, system, turns = UpdateRules(schema, ReadOut(**readout), ENGLISH.knowledge), "", []
     for i, text in enumerate(texts):
         domain = int("van" in text)
         found = assigned(text, domain)
         if i % 2:
             system = text
-            listener.hear_system(
-                text, [a.candidate for a in found], [a for a in found if a.slot.reply_clusters]
-            )
+            rules.system_turn(text, [a.candidate for a in found], [a for a in found if a.slot.reply_clusters])
         else:
-            turns.append(listener.hear_user(Exchange(system, text), domain, found))
+            turns.append(rules.user_turn(Exchange(system, text), domain, found))
     return turns
 
 

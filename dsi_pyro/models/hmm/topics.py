@@ -25,12 +25,15 @@ ABOVE_CHANCE = 1.15
 """An eigenvalue counts if it is this many times the largest of the shuffled dialogues."""
 SAME_WORDS = 0.5
 """Two domains are one if the Bhattacharyya coefficient of their words passes this."""
-RELATED_WORDS, DEPENDENT = 0.3, 0.6
-"""Or if it passes the first, and that share of one's dialogues have the other too: it is then a phase."""
+RELATED_WORDS = 0.3
+"""Above this coefficient, one domain may be a phase of the other, and then they are one too."""
+DEPENDENT = 0.6
+"""It is a phase if this share of its dialogues also have the other."""
 MIN_DIALOGUE_SHARE = 0.01
 MIN_PERSISTENCE = 0.33
 """A domain that is less correlated from turn to turn is a dialogue act, or a manner of speaking."""
 FIRST_ROUNDS, LATER_ROUNDS = 8, 2
+"""Rounds of EM at the start, and after each domain that is merged or dropped."""
 
 
 @dataclass(frozen=True)
