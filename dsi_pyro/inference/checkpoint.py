@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -17,7 +15,7 @@ from torch import Tensor
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import atomic_file
 from dsi_pyro.inference.history import History
-from dsi_pyro.models import Batch, SlotModel
+from dsi_pyro.models import SlotModel
 
 
 @dataclass
@@ -74,17 +72,3 @@ class Progress:
         moments = {int(index): state for index, state in parts.items() if index.isdecimal()}
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
         torch.set_rng_state(parts["random"][""])
-
-
-def fingerprint(*parts: Any) -> str:
-    """Return a digest of what decides a fit: batches, tensors, and settings that `repr` shows in full."""
-    digest = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, Tensor):
-            digest.update(part.contiguous().numpy().data)
-        elif isinstance(part, Batch):
-            tensors = (x for _, x in sorted(part.tensors().items()))
-            digest.update(fingerprint(part.dialogues, part.total_dialogues, *tensors).encode())
-        else:
-            digest.update(repr(part).encode())
-    return digest.hexdigest()

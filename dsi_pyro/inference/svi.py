@@ -17,8 +17,9 @@ from tqdm.auto import tqdm
 from dsi_pyro.core.batch import OBSERVED, StoredBatch
 from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.hashing import digest
 from dsi_pyro.inference.batches import LONGEST_DIALOGUE, held_sample, mini_batches
-from dsi_pyro.inference.checkpoint import Progress, fingerprint
+from dsi_pyro.inference.checkpoint import Progress
 from dsi_pyro.inference.elbo import elbo_terms, site_terms
 from dsi_pyro.inference.history import History
 from dsi_pyro.inference.placement import making_tensors_on, on_device
@@ -165,9 +166,9 @@ class _Run:
         self.checkpoint = None if checkpoint is None else Path(checkpoint)
         if self.checkpoint:
             data = stored.key, training, stopping
-            self.fit = fingerprint(model.spec, settings, seed, *data, *self.state.best.values())
+            self.fingerprint = digest([model.spec, settings, seed, *data, *self.state.best.values()])
             if self.checkpoint.exists():
-                self.state.resume(self.checkpoint, self.fit)
+                self.state.resume(self.checkpoint, self.fingerprint)
 
     def finish(self, progress: bool | None) -> None:
         """Train until the budget or the patience runs out."""
@@ -226,7 +227,7 @@ class _Run:
             state.best = deepcopy(self.model.state_dict())
             state.best_score, state.history.best_step = score, state.step
         if self.checkpoint:
-            state.save(self.checkpoint, self.fit)
+            state.save(self.checkpoint, self.fingerprint)
         return score
 
     def _adapt(self, model: Moves) -> None:

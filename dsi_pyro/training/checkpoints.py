@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import torch
 from safetensors.torch import load, save
 from torch import Tensor
@@ -80,19 +79,6 @@ class TrainingState:
                     _, parameter, name = key.split("/")
                     moments.setdefault(int(parameter), {})[name] = x.clone()
             optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
-
-
-def digest(parts: Iterable[object]) -> str:
-    """Hash tensors and arrays by their content, lists and tuples by their items, and the rest by `repr`."""
-    hashed = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, Tensor):
-            part = part.numpy(force=True)
-        if isinstance(part, np.ndarray):
-            hashed.update(ascii(part.shape).encode() + part.tobytes())
-        else:
-            hashed.update((digest(part) if isinstance(part, list | tuple) else f"{part!a},").encode())
-    return hashed.hexdigest()
 
 
 def remove_finished(folder: Path) -> None:

@@ -16,7 +16,8 @@ from tqdm.auto import tqdm
 from dsi_pyro.core.descent import descend
 from dsi_pyro.core.devices import gpu_failures_named
 from dsi_pyro.core.files import PathLike, real_path
-from dsi_pyro.training.checkpoints import FINISHED, NAME_DIGITS, UNFINISHED, TrainingState, digest
+from dsi_pyro.core.hashing import digest
+from dsi_pyro.training.checkpoints import FINISHED, NAME_DIGITS, UNFINISHED, TrainingState
 
 CHECKPOINT_SECONDS = 15.0
 """The most training that a stop can lose."""

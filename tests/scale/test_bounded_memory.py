@@ -10,10 +10,10 @@ import torch
 
 import dsi_pyro as dsi
 from dsi_pyro.core.batch import Batch, StoredBatch
+from dsi_pyro.core.hashing import digest
 from dsi_pyro.corpus import dialogue
 from dsi_pyro.features import dataset
 from dsi_pyro.inference import batches
-from dsi_pyro.inference.checkpoint import fingerprint
 
 
 def test_a_corpus_that_overflows_to_disk_is_the_same_corpus(logs, monkeypatch, tmp_path):
@@ -110,7 +110,7 @@ def test_a_fit_from_disk_takes_the_mini_batches_of_one_in_memory(features, monke
     from_disk = features.stored_training()
     assert 500 <= from_disk.sample.turns < 520 < in_memory.sample.turns
     ours, theirs = (islice(batches.mini_batches(part, 50, 1, 3), 20) for part in (from_disk, in_memory))
-    assert list(map(fingerprint, ours)) == list(map(fingerprint, theirs))
+    assert digest(ours) == digest(theirs)
 
 
 def test_long_dialogues_on_disk_come_in_pieces_that_keep_the_scale():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import logging
 import math
@@ -18,6 +17,7 @@ import torch
 from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike, atomic_file, real_path
+from dsi_pyro.core.hashing import digest
 from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.corpus.seen import require_unseen, signatures
@@ -170,19 +170,10 @@ class _Experiment:
     @cached_property
     def identity(self) -> str:
         """A hash of all that the points depend on, which tells whether a checkpoint is this experiment's."""
-        fit, digest = self.fit, hashlib.sha256()
-        weights = [x.sum().item() for x in fit.model.state_dict().values()]
-        for part in (
-            fit.featurizer.fingerprint,
-            weights,
-            fit.readout,
-            self.steps,
-            *self.train,
-            0,
-            *self.scored,
-        ):
-            digest.update(ascii(part).encode())
-        return digest.hexdigest()
+        fit = self.fit
+        weights = list(fit.model.state_dict().values())
+        settings = fit.featurizer.fingerprint, weights, fit.readout, self.steps
+        return digest([settings, digest(self.train), digest(self.scored)])
 
     @cached_property
     def space(self) -> TokenSpace:
