@@ -23,8 +23,8 @@ from .evaluation.gold_review import name_from_gold as name_from_gold
 from .features.dataset import Features as Features
 from .fitting.featurizing import featurize as featurize
 from .fitting.fit import Fit as Fit
-from .fitting.fit import fit as fit
 from .fitting.loading import load as load
+from .fitting.procedure import fit as fit
 from .inference import Training as Training
 from .models import DSIGM as DSIGM
 from .models import DSIHMM as DSIHMM

@@ -69,7 +69,7 @@ def fit(
 
     from dsi_pyro.cli.recipe import PAPER_FEATURES, Recipe, choose_recipe
     from dsi_pyro.features.cache import digest
-    from dsi_pyro.fitting import fit as fitting
+    from dsi_pyro.fitting import procedure
     from dsi_pyro.fitting.featurizing import featurize
     from dsi_pyro.fitting.loading import load
     from dsi_pyro.inference import Training
@@ -78,7 +78,7 @@ def fit(
     started = Recipe(start.model.spec, Training(), start.readout) if start else None
     spec, training, readout = choose_recipe(model and model.value, paper, priors, started, extractor)
     if start:
-        fitting.require_same_features(start, spec)
+        procedure.require_same_features(start, spec)
     training = replace(training, steps=steps or training.steps)
 
     settings: dict[str, Any] = asdict(start.featurizer.settings) if start else {}
@@ -96,7 +96,7 @@ def fit(
     with writing(out):
         checkpoints.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
-        fitted = fitting.fit(
+        fitted = procedure.fit(
             features,
             spec,
             seed=seed,

@@ -9,7 +9,7 @@ import torch
 
 import dsi_pyro as dsi
 from dsi_pyro.cli.recipe import Recipe, choose_recipe
-from dsi_pyro.fitting import fit as fitting
+from dsi_pyro.fitting import procedure
 from dsi_pyro.inference.checkpoint import Progress
 from dsi_pyro.text.encoder import load_encoder
 
@@ -164,14 +164,14 @@ def test_a_failure_to_save_costs_no_training(cli, refusal, small, monkeypatch):
 
 
 def test_ctrl_c_between_restarts_keeps_the_fit_so_far(files, monkeypatch):
-    start_model = fitting.start_model
+    start_model = procedure.start_model
 
     def starting(spec, sizes, training, seed, **options):
         if seed == 1:
             raise KeyboardInterrupt
         return start_model(spec, sizes, training, seed, **options)
 
-    monkeypatch.setattr(fitting, "start_model", starting)
+    monkeypatch.setattr(procedure, "start_model", starting)
     corpus, training = dsi.read(files / "logs.jsonl"), dsi.Training(steps=2)
     fitted = partial(dsi.fit, corpus, dsi.DSIBase(slots=20), training=training, checkpoint=files / "point")
     fit = fitted(restarts=3)

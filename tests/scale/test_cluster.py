@@ -90,7 +90,7 @@ def test_a_sweep_on_workers_gives_the_same_table(client, logs, tmp_path, monkeyp
     command = ["logs.jsonl", "--models", "models.toml", "--steps", "3", "--seeds", "2", "--samples", "25"]
     sweep.main([*command, "--out", "here"])
     monkeypatch.setattr(
-        "dsi_pyro.fitting.fit.train", lambda *_, **__: pytest.fail("a fit was made in this process")
+        "dsi_pyro.fitting.procedure.train", lambda *_, **__: pytest.fail("a fit was made in this process")
     )
     sweep.main([*command, "--out", "there", "--scheduler", client.scheduler.address])
     pd.testing.assert_frame_equal(pd.read_csv("there/sweep.csv"), pd.read_csv("here/sweep.csv"), rtol=1e-3)
