@@ -19,6 +19,7 @@ from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.fitting.saving import to_run
 from dsi_pyro.inference import History
 from dsi_pyro.models import SlotModel
+from dsi_pyro.models.interface import model_name
 from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.store import write_run
 from dsi_pyro.states.display import summary_html
@@ -26,7 +27,7 @@ from dsi_pyro.states.export import write_slots
 from dsi_pyro.states.masking import masked_prediction, without_dropped
 from dsi_pyro.states.predictions import DialoguePrediction
 from dsi_pyro.states.reader import Reader
-from dsi_pyro.states.registry import reader_for
+from dsi_pyro.states.registry import featurizer_for, reader_for
 from dsi_pyro.states.review import Changes, review
 from dsi_pyro.states.schema import Decision, Schema
 from dsi_pyro.states.settings import ReadOut
@@ -76,6 +77,9 @@ class Fit:
         seed: int | None = None,
     ) -> Fit:
         """Make a fit of a model that was trained on these features, such as in a loop of your own."""
+        if type(features.featurizer) is not featurizer_for(model.spec):
+            name = model_name(model.spec)
+            raise DSIError(f"these are not the features of {name}: give featurize the model too")
         readout = readout or ReadOut()
         schema = reader_for(model).induce(model.eval(), features, readout)
         reserved = set(features.split.reserved.tolist()) if features.split else set()

@@ -53,6 +53,11 @@ def test_a_start_brings_its_model(base_fit, features):
     assert dsi.fit(features, start=base_fit, training=dsi.Training(steps=1)).model.spec == base_fit.model.spec
 
 
+def test_a_fit_is_made_only_of_its_models_own_features(state_fit, features):
+    with pytest.raises(dsi.DSIError, match="not the features of DSI-State"):
+        dsi.Fit.from_model(state_fit.model, features)
+
+
 def test_a_model_is_an_object():
     for use in dsi.featurize, dsi.fit:
         with pytest.raises(dsi.DSIError, match="must be an object"):
