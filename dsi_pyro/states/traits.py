@@ -104,13 +104,16 @@ class Description:
     @staticmethod
     def signs(rows: pd.DataFrame) -> Signs:
         """Return what `judge_groups` needs of some mentions."""
-        shares = ("follows", "requested", "echoed", "chance", "closing")
         return Signs(
             dialogue=codes(rows.dialogue),
             topic=codes(rows.domain),
             value=codes(rows.value.where(rows.common)),
             entity=_floats(rows.kind != Kind.WORD),
-            **{name: _floats(rows[name]) for name in shares},
+            follows=_floats(rows.follows),
+            requested=_floats(rows.requested),
+            echoed=_floats(rows.echoed),
+            chance=_floats(rows.chance),
+            closing=_floats(rows.closing),
         )
 
     def traits(self, rows: pd.DataFrame) -> Traits:
