@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import groupby
 
 import phonenumbers
-from stdnum import iban
+from stdnum import iban, luhn
 from stdnum.es import nie
 from stdnum.fi import hetu
 from stdnum.in_ import pan
@@ -37,6 +37,12 @@ _ADDRESS = re.compile(
     rf"| ?(?:@|[(\[]at[)\]]) ?(?:{_LETTER}|-)++(?:(?:\.| \. | dot | ?[(\[]dot[)\]] ?)[a-z]{{2,}})+)",
     re.IGNORECASE,
 )
+# "Look at example.com" is no address, so with a plain "at" the dot is a word too, or the name has a mark.
+_SPOKEN_ADDRESS = re.compile(
+    rf"(?<!{_LOCAL})(?:(?:{_LOCAL}++ (?:dot|underscore) ){{0,3}}{_LOCAL}++ at [\w-]++(?: dot [a-z]{{2,}})+"
+    r"|[a-z]++[._]\w{2,}+ at [\w-]++(?:\.[a-z]{2,})+)",
+    re.IGNORECASE,
+)
 _DAY, _YEAR = r"(?:[0-2]?\d|3[01])", r"(?:19|20)\d\d"
 _CLOCK = r"(?:[01]?\d|2[0-4])[.:][0-5]\d"
 _HARMLESS = re.compile(
@@ -52,6 +58,12 @@ _HARMLESS = re.compile(
     re.VERBOSE,
 )
 _NUMBER = re.compile(r"[+(]{0,2}\d(?:(?:\)? {0,2}[./-]? {0,2}\(?)(?<!\. )\d)*")
+# A comma or a line break usually ends a number, so only the check digit makes one card of such groups.
+_CARD_IN_GROUPS = re.compile(
+    r"(?<!\d)(?=(\d{4}[\W_]{1,3}(?:\d{4}[\W_]{1,3}\d{4}[\W_]{1,3}\d{4}|\d{6}[\W_]{1,3}\d{4,5}))(?!\d))"
+)
+_IN_IDEOGRAPHS = re.compile(f"[〇零一二三四五六七八九幺]{{{MIN_DIGITS},}}")
+_SAID_FOR_DIGITS = ("oh", "double", "triple")
 _CODE = re.compile(r"[A-Za-z\d]+(?:-[A-Za-z\d]+)*")
 _IBAN_START = re.compile(r"(?<![A-Za-z\d])[A-Za-z]{2} ?\d\d(?=[ -]?[A-Za-z\d]{4})")
 # Britain's national insurance number, which python-stdnum lacks.
@@ -88,12 +100,20 @@ def overlaps_any(start: int, end: int, spans: Iterable[Span]) -> bool:
 @lru_cache(maxsize=4096)
 def _written(text: str) -> list[Span]:
     text = text if text.isascii() else text.translate(_PLAIN_FORMS)
-    found = [match.span() for match in _ADDRESS.finditer(text)] if "@" in text or "at" in text else []
+    lower = text.lower()
+    patterns = {
+        _ADDRESS: "@" in text or "at)" in lower or "at]" in lower,
+        _SPOKEN_ADDRESS: " at " in lower,
+        _IN_IDEOGRAPHS: not text.isascii(),
+    }
+    found = [match.span() for pattern, may in patterns.items() if may for match in pattern.finditer(text)]
     if _count_digits(text) < 4:
         return found
     if "+" in text:
         found += [(match.start, match.end) for match in phonenumbers.PhoneNumberMatcher(text, None)]
     found += [*_bank_accounts(text), *(match.span() for match in _INSURANCE_NUMBER.finditer(text))]
+    cards = _CARD_IN_GROUPS.finditer(text)
+    found += [card.span(1) for card in cards if luhn.is_valid("".join(_DIGIT.findall(card[1])))]
     rest = _HARMLESS.sub(lambda match: "_" * len(match[0]), text)
     found += [match.span() for match in _NUMBER.finditer(rest) if _count_digits(match[0]) >= MIN_DIGITS]
     return found + [match.span() for match in _CODE.finditer(rest) if _is_identity_code(match[0])]
@@ -114,7 +134,8 @@ def _bank_accounts(text: str) -> Iterator[Span]:
 
 def _read_out(text: str, number_words: Collection[str]) -> Iterator[Span]:
     def is_digit(word: re.Match[str]) -> bool:
-        return word[0].lower() in number_words or (len(word[0]) == 1 and word[0].isdecimal())
+        said = word[0].lower()
+        return said in number_words or said in _SAID_FOR_DIGITS or (len(said) == 1 and said.isdecimal())
 
     for digits, words in groupby(_WORD.finditer(text) if number_words else (), is_digit):
         if digits and len(run := list(words)) >= MIN_DIGITS:

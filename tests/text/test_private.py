@@ -12,6 +12,10 @@ IDENTIFIERS = [
     "4000 0000 0000 2000",
     "４１１１１１１１１１１１１１１１",
     "4111\u00a01111\u00a01111\u00a01111",
+    "4111, 1111, 1111, 1111",
+    "4111\n1111\n1111\n1111",
+    "3782_822463_10005",
+    "一三八零零一三八零零零",
     "GB82 WEST 1234 5698 7654 32",
     "nl91abna0417164300",
     "MT84 MALT 0110 0001 2345 MTLC AST0 01S",
@@ -19,6 +23,9 @@ IDENTIFIERS = [
     "zoë@exämple.de",
     "ann @ example . com",
     "ann [at] example [dot] com",
+    "ann [AT] example [DOT] com",
+    "ann dot hart at example dot co dot uk",
+    "ann.hart at example.com",
     "+44 20 7946 0958",
     "+683 4002",
     "(202) 555-0143",
@@ -52,6 +59,9 @@ HARMLESS = [
     "2019-2020",
     "flight BA2490 to CB21AB",
     "meet @ 5, or at the bar",
+    "look at example.com",
+    "6 p.m. at St.Pancras",
+    "at 1200, 1300, 1400, 1600",
     "room 1204. 350 a night",
 ]
 
@@ -70,6 +80,8 @@ def test_dates_times_and_amounts_are_no_identifiers(text):
 def test_a_number_that_is_read_out_is_found():
     english, said = load_language("en"), "call five five five, zero one four three at two"
     assert without_identifiers(said, english) == "call xxxx xxxx xxxx, xxxx xxx xxxx xxxxx at two"
+    said = "oh seven seven double oh nine double zero one"
+    assert without_identifiers(said, english) == shape(said)
 
 
 def test_only_listed_words_are_shown_and_never_an_identifier():
