@@ -29,7 +29,7 @@ _USUAL = {
         "content(parts|text)|text(value|body)",
     ),
     "time": (
-        "timestamp(utc)?|datetime|(created|sent)(at|on|time|date)?|message(time|date)",
+        "timestamp(utc)?|datetime|(created|sent)(at|on|time|date|datetime)?|message(time|date)",
         "time|ts",
         _TURN,
         ".*timestamp.*",
@@ -42,9 +42,9 @@ _USUAL = {
 # Names that often mean something else. They count only where no usual name does, with or without a prefix.
 _LAST_RESORT = {
     "conversation": ("id",),
-    "speaker": ("from(name|type)|direction", "(sender|author|speaker|from)id"),
+    "speaker": ("from(name|type)|from(user)?displayname|direction", "(sender|author|speaker|from)id"),
     "text": ("plainbody", "transcript"),
-    "time": (),
+    "time": ("(posted|received|inserted|occurred)(at|on|datetime)|(send|event)time",),
 }
 _LAST_RESORT_IN_JSON = {"speaker": ("event", "user(name)?", "type"), "text": ("value|parts",)}
 # Of two equally good keys of a chat's message, these win.
@@ -56,7 +56,7 @@ _MESSAGE_ID = "(message|msg|utterance|comment|event)(id|uuid|sid|guid)"
 _KIND = "(message|msg|event|part|content|item|entry|activity|sub|data)*(type|kind)|event|channel|recipient"
 # What these hold is about another message.
 _ELSEWHERE = re.compile("(in_?)?repl|quot|parent|referenc|forward|metadata|parse|latest|last|attach", re.I)
-_PRIVATE = "(is)?(private|internal)(note)?|(is)?public|metadataisvisuallyhiddenfromconversation"
+_PRIVATE = "(is)?(private|internal)(note)?|(is)?public|visibility|metadataisvisuallyhiddenfromconversation"
 _HIDDEN = "toolcalls?|functioncall|toolinvocations|reasoning(content|details)?|thinking|thoughts?"
 
 

@@ -36,7 +36,11 @@ _TEXT_KEYS = (
     "elements",
 )
 _THOUGHTS = re.compile(r"\s*<(think|thinking|reasoning)>.*?(?:</\1>|\Z)", re.DOTALL)
-_PARTS_AS_TEXT = re.compile(r"""\[\s*\{\s*["'](type|text)["']\s*:.*\}\s*\]""", re.DOTALL)
+_CALLS = re.compile(r"<(tool_call|tool_use|function_calls?)>.*?(?:</\1>|\Z)", re.DOTALL)
+_RESULTS = re.compile(r"<(tool_response|tool_result|function_results?)>.*</\1>", re.DOTALL)
+_PARTS_AS_TEXT = re.compile(
+    r"""(?:\[\s*)?\{\s*(["'])(?:type|text|content_type)\1\s*:.*\}(?:\s*\])?""", re.DOTALL
+)
 
 
 class Shown(str):
@@ -72,7 +76,7 @@ def unsaid(kind: str) -> str | None:
 def message_text(content: Any, skipped: Counter[str]) -> str:
     """Return the text of a message's content, which may be a list or an object of parts."""
     if isinstance(content, str):
-        if not (content.startswith("[") and (parts := _parts_in_text(content))):
+        if not (content.startswith(("[", "{")) and (parts := _parts_in_text(content))):
             return cell_text(content)
         content = parts
     if isinstance(content, list):
@@ -103,23 +107,39 @@ def message_text(content: Any, skipped: Counter[str]) -> str:
 
 
 def _parts_in_text(text: str) -> list[Any] | None:
-    """Return the parts that a table's cell holds as JSON, or as pandas writes a list."""
-    if not _PARTS_AS_TEXT.fullmatch(text):
+    """Return the parts that a table's cell holds as JSON, or as pandas writes a list or an object."""
+    if not (found := _PARTS_AS_TEXT.fullmatch(text)):
         return None
     try:
-        parts = ast.literal_eval(text) if text.startswith("[{'") else json.loads(text)
+        parts = ast.literal_eval(text) if found[1] == "'" else json.loads(text)
     except (ValueError, TypeError, SyntaxError, RecursionError):
         return None
-    typed = all(isinstance(part, dict) and ("type" in part or part.keys() == {"text"}) for part in parts)
-    return parts if typed and any("text" in part for part in parts) else None
+    parts = parts if isinstance(parts, list) else [parts]
+    typed = all(
+        isinstance(part, dict) and ("type" in part or "content_type" in part or part.keys() == {"text"})
+        for part in parts
+    )
+    return parts if typed and any("text" in part or "parts" in part for part in parts) else None
 
 
-def without_thoughts(text: str, skipped: Counter[str]) -> str:
-    """Return an agent's message without the reasoning that some models put before it in tags."""
-    if text.startswith("<") and (found := _THOUGHTS.match(text)):
+def without_tagged(text: str, by_user: bool, skipped: Counter[str]) -> str:
+    """Return a message without the reasoning and the tool calls that some models write in tags.
+
+    Their logs give a tool's answer as a whole message of the user's. Anything else that a user sends stays.
+    """
+    if "<" not in text:
+        return text
+    if by_user:
+        if not _RESULTS.fullmatch(text):
+            return text
+        skipped[TOOL_CALLS] += 1
+        return ""
+    if found := _THOUGHTS.match(text):
         skipped[REASONING] += 1
-        return text[found.end() :].lstrip()
-    return text
+        text = text[found.end() :]
+    text, calls = _CALLS.subn("", text)
+    skipped.update([TOOL_CALLS] * calls)
+    return text.strip()
 
 
 def plain(text: str) -> str:

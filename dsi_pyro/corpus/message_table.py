@@ -23,9 +23,11 @@ _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
 _NO_ID = ("", "0", "-", "null", "none", "nan", "na", "n/a", "\\n")
 _UNSURE_IDS = ("id", "uuid", "sid", "eventid")
 _YES, _NO = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
-# Types that an ordinary message has, and the values of a flag.
+_STAFF_ONLY = ("private", "internal", "agents", "staff", "team")
+# Types that an ordinary message has, and the values of a flag or of its visibility.
 _SAID = re.compile(
-    r"mess|msg|text|chat|comment|reply|utter|speech|^(in|out)(coming|going|bound)?$|^([01tfyn]|true|false|yes|no)$",
+    r"mess|msg|text|chat|comment|reply|utter|speech|^(in|out)(coming|going|bound)?$"
+    r"|^([01tfyn]|true|false|yes|no|all|everyone|public|external)$",
     re.I,
 )
 _unsaid = functools.lru_cache(maxsize=1024)(content.unsaid)
@@ -93,7 +95,7 @@ class MessageTable:
             return None
         text = cells[columns.text[0]] if columns.text else None
         counted = False
-        if type(text) is not str or not text or text[0] == "[" or columns.hidden or columns.spare_texts:
+        if type(text) is not str or not text or text[0] in "[{" or columns.hidden or columns.spare_texts:
             before = skipped.total()
             text = self._text(columns, cells)
             counted = skipped.total() > before
@@ -135,7 +137,9 @@ class MessageTable:
     def _unsaid(self, columns: Columns, cells: Sequence[Any], speaker: str) -> tuple[str | None, int | None]:
         """Return what a row is, if it is no message. If that is in doubt, add the column that says so."""
         for index in columns.private:
-            if fold(cell_text(cells[index])) in (_NO if "public" in columns.keys[index] else _YES):
+            key = columns.keys[index]
+            marks = _STAFF_ONLY if key == "visibility" else _NO if "public" in key else _YES
+            if fold(cell_text(cells[index])) in marks:
                 return content.PRIVATE_NOTES, index if speaker else None
         for index in columns.kinds:
             key, kind = columns.keys[index], cell_text(cells[index])
@@ -143,7 +147,9 @@ class MessageTable:
                 if kind == "analysis" and fold(speaker) == "assistant":
                     return content.REASONING, None
             elif key == "recipient":
-                if kind not in ("", "all") and "authorrole" in columns.keys:
+                if kind.startswith("functions.") or (
+                    kind not in ("", "all") and "authorrole" in columns.keys
+                ):
                     return content.TOOL_CALLS, None
             elif index in columns.speaker:
                 said = is_known(kind, self.options) or _SAID.search(kind) or not columns.speaks_by_type

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.corpus.content import without_thoughts
+from dsi_pyro.corpus.content import without_tagged
 from dsi_pyro.corpus.dialogue import Dialogue, Speaker, Turn
 from dsi_pyro.corpus.messages import Conversation, Message
 from dsi_pyro.corpus.options import ReadOptions, fold
@@ -154,7 +154,7 @@ class Speakers:
                     skipped[f"messages by {fold(name)!r}"] += 1
                 elif message.labelled:
                     turns.append(dataclasses.replace(message.labelled, speaker=side))
-                elif side == "user" or (text := without_thoughts(text, skipped)):
+                elif text := without_tagged(text, side == "user", skipped):
                     turns.append(Turn(side, text, None, None, None, None, message.metadata))
                 has_user = has_user or side == "user"
             if has_user or (turns and talk.shape == "dialogue"):

@@ -280,3 +280,23 @@ def test_a_long_file_of_chats_is_given_up_as_it_is_read(save, said, refusal, mon
     assert "who 'human' is" in refusal(
         save("chats.jsonl", lines + json.dumps(chats[0] | {"id": "x"}) + "\n" + later)
     )
+
+
+def test_the_words_of_a_transcribed_call_are_no_messages(tmp_path):
+    def words(*messages):
+        return [message | {"text": word} for message in messages for word in message["text"].split()]
+
+    said = pair("speaker", "text", ("A", "B"))
+    call = {"id": "c", "words": words(*said), "utterances": [each | {"words": words(each)} for each in said]}
+    (tmp_path / "call.json").write_text(json.dumps(call))
+    (dialogue,) = read(tmp_path / "call.json", agent=["B"])
+    assert [(turn.speaker, turn.text) for turn in dialogue.turns] == [("user", ASK), ("system", REPLY)]
+
+
+@pytest.mark.parametrize("time", ["createdDateTime", "inserted_at", "send_time"])
+def test_a_teams_chat_is_read_by_its_display_names_and_times(tmp_path, time):
+    said = pair("from", "body", [{"user": {"displayName": name}} for name in ("Kim", "Desk")])
+    said = [message | {time: f"2024-03-01T10:0{i}:00Z"} for i, message in enumerate(said)]
+    (tmp_path / "chat.json").write_text(json.dumps({"value": said[::-1]}))
+    (dialogue,) = read(tmp_path / "chat.json", agent=["Desk"])
+    assert [(turn.speaker, turn.text) for turn in dialogue.turns] == [("user", ASK), ("system", REPLY)]

@@ -257,3 +257,17 @@ def test_a_workbook_gives_texts_as_shown_and_times_in_full(tmp_path):
 )
 def test_a_cell_is_shown_by_its_format(value, code, shown):
     assert displayed(value, code) == shown
+
+
+@pytest.mark.parametrize(
+    ("cell", "text"),
+    [
+        ('{"type": "text", "text": "A van"}', "A van"),
+        ("{'type': 'text', 'text': {'value': 'A van'}}", "A van"),
+        ('{"content_type": "text", "parts": ["A van"]}', "A van"),
+        ('{"type": "van", "size": 3}', '{"type": "van", "size": 3}'),
+        ("{'text': 1}, {'text': 2}", "{'text': 1}, {'text': 2}"),
+    ],
+)
+def test_a_cell_that_holds_one_part_gives_its_text(cell, text):
+    assert read(pd.DataFrame({"chat": [1], "role": ["user"], "text": [cell]}))[0].turns[0].text == text

@@ -98,3 +98,11 @@ def test_a_blank_line_does_not_part_a_messengers_chat(save, said):
 
 def test_subtitles_need_speakers(save, refusal):
     assert "line 4 has no speaker" in refusal(save("call.vtt", "WEBVTT\n\n00:01.000 --> 00:02.000\nhello\n"))
+
+
+def test_the_time_since_a_chat_began_is_a_stamp(tmp_path):
+    lines = "Chat Origin: Web", "( 9s ) Visitor: A van", "Size: large", "( 1m 3s ) Sam: When?"
+    (tmp_path / "chat.txt").write_text("\n".join(lines))
+    (dialogue,) = read(tmp_path / "chat.txt", agent=["Sam"])
+    assert [f"{turn.speaker[0]}: {turn.text}" for turn in dialogue.turns] == SAID
+    assert [turn.metadata["time"] for turn in dialogue.turns] == ["00:00:09", "00:01:03"]

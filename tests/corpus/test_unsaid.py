@@ -65,3 +65,21 @@ def test_what_only_looks_unsaid_is_kept(columns, rows):
 )
 def test_events_and_notes_in_a_table_are_counted(column, usual, row, kind):
     assert texts(column.replace(" ", "_"), f"user,a,{usual}", row, f"bot,b,{usual}") == ("a b", {kind: 1})
+
+
+@pytest.mark.parametrize(("usual", "hidden"), [("all", "agents"), ("Public", "Internal")])
+def test_a_message_that_only_staff_see_is_a_private_note(usual, hidden):
+    rows = f"user,a,{usual}", f"bot,A rude one,{hidden}", f"bot,b,{usual}"
+    assert texts("visibility", *rows) == ("a b", {"private notes": 1})
+    assert texts("visibility", f"user,a,{hidden}", f"bot,b,{hidden}") == ("a b", {})
+
+
+def test_a_message_to_a_function_is_a_tool_call():
+    rows = "user,a,Sam", "assistant,{},functions.search", "assistant,b,Ann"
+    assert texts("recipient", *rows) == ("a b", {"tool calls": 1})
+
+
+def test_tool_calls_in_tags_are_counted_and_a_users_question_about_them_stays():
+    call, result = '<tool_call>{"name": "f"}</tool_call>', "<tool_response>7</tool_response>"
+    rows = f"user,why {call}", f"bot,<think>hm</think>{call}", f"user,{result}", f"bot,b\n{call}"
+    assert texts("", *rows) == (f"why {call} b", {"tool calls": 3, "hidden reasoning": 1})

@@ -20,7 +20,7 @@ _SURE_KEYS = ("turns", "messages", "conversations", "conversation", "dialogue", 
 _USUAL_KEYS = (*_SURE_KEYS, "utterances", "transcript", "events", "comments", "replies", "history")
 _HALVES = (("input", "output"), ("prompt", "completion"))
 _WRAPPER_KEYS = ("data", "result", "payload", "body", "chat", *_USUAL_KEYS)
-_INSIDE_A_MESSAGE = ("attachments", "content", "parts", "embeds", "files", "blocks", "reactions")
+_INSIDE_A_MESSAGE = ("attachments", "content", "parts", "embeds", "files", "blocks", "reactions", "words")
 _ID_KEYS = (
     *("conversationid", "dialogueid", "chatid", "sessionid", "threadid", "id", "dialogueidx"),
     *(

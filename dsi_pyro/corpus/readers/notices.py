@@ -13,6 +13,7 @@ STAMP = (
     rf"|(?:\d[\d/.\-, T]{{0,14}})?\d:\d\d(?::\d\d)?{_HALF}[\s–-]{{1,3}}"
 )
 
+_ELAPSED = re.compile(r"[\[(] ?(?:(\d\d?)h )?(?:(\d\d?)m )?(\d\d?)s ?[\])]\s?")
 _STAMPED = re.compile(f"({STAMP})(.*)")
 _COMING_OR_GOING = re.compile(
     r"\*{2,3} ?(?!(?i:chat|conversation|session) )[^*]+ "
@@ -41,6 +42,8 @@ def split_stamp(line: str) -> tuple[str, str]:
 
 def time_in(aside: str) -> str:
     """Return the time in a stamp or in brackets, or nothing if they hold something else."""
+    if elapsed := _ELAPSED.fullmatch(aside):  # since the chat began, as in "( 1m 3s )"
+        return ":".join(part.zfill(2) for part in elapsed.groups(""))
     return " ".join(aside.split()).strip("[]()|–- ") if re.search(r"\d[:.]\d\d", aside) else ""
 
 
