@@ -13,7 +13,10 @@ from typer.testing import CliRunner
 
 import dsi_pyro as dsi
 from dsi_pyro.cli import app
+from dsi_pyro.corpus.dialogue import Dialogue, Turn
+from dsi_pyro.features.spans.lexicon import Lexicon
 from dsi_pyro.runs.layout import from_files, to_files
+from dsi_pyro.text.languages import load_language
 from dsi_pyro.text.private import shape
 
 MODELS = {
@@ -75,6 +78,16 @@ def test_a_run_its_sheets_and_its_schema_hold_no_detail(fit, chats, leaks, tmp_p
 def test_a_private_slot_is_known_by_its_shape_and_the_others_by_their_values(fit):
     values = {value for slot in fit.schema.slots for value in slot.values}
     assert {"xxxxxxxx@xxxxxxx.xxx", "#### #### #### ####", "monday"} <= values
+
+
+def test_no_stretch_of_a_number_that_is_read_out_is_learned():
+    """Stretches that overlap would give the whole number."""
+    said = "A ferry to Port Saltby. Ring oh four five three nine one four eight eight zero three"
+    corpus = dsi.Corpus(Dialogue(str(i), (Turn("user", said + "!" * i),)) for i in range(5))
+    lexicon, _ = Lexicon.learn(corpus, load_language("en", True))
+    assert "port saltby" in lexicon.strings
+    learned = [*lexicon.words, *lexicon.strings, *lexicon.links, *lexicon.terms, *lexicon.masker.words]
+    assert not re.search(r"\d|four|eight", " ".join(learned))
 
 
 def test_the_cache_holds_no_text(fit, chats, cache, leaks):

@@ -13,8 +13,7 @@ from dsi_pyro.features.candidates import Kind
 from dsi_pyro.features.expressions import find_expressions
 from dsi_pyro.features.spelling import Spelling
 from dsi_pyro.text.identifiers import find_identifiers
-from dsi_pyro.text.languages import REMEMBERED_WORDS, tidy
-from dsi_pyro.text.languages.knowledge import Knowledge
+from dsi_pyro.text.languages import REMEMBERED_WORDS, Language, tidy
 
 _FORM_OF_KIND = {Kind.TIME: Form.TIME, Kind.DATE: Form.DATE}
 _DIGIT_FORMS = (
@@ -58,7 +57,7 @@ class Word(NamedTuple):
 def split_words(text: str, spelling: Spelling) -> list[Word]:
     """Cut a message into words."""
     language, known = spelling.language, spelling.language.knowledge
-    expressions, text = iter(_expressions(text, known)), tidy(text)
+    expressions, text = iter(_expressions(text, language)), tidy(text)
     pronouns = {match.end() for match in known.not_a_value.finditer(text)}
     qualified = dict(match.span() for match in known.qualified.finditer(text))
     expression, words = next(expressions, None), list[Word]()
@@ -84,10 +83,11 @@ def split_words(text: str, spelling: Spelling) -> list[Word]:
     return words
 
 
-def _expressions(text: str, known: Knowledge) -> list[Word]:
+def _expressions(text: str, language: Language) -> list[Word]:
     """Return the identifiers, quantities, dates, times, long numbers and codes, in order. None overlap."""
+    known, identifiers = language.knowledge, find_identifiers(text, language.number_words)
     listed: list[tuple[int, int, str, Form | None]] = [
-        *((start, end, text[start:end].lower(), None) for start, end in find_identifiers(text)),
+        *((start, end, text[start:end].lower(), None) for start, end in identifiers),
         *((*match.span(), match[0].lower(), Form.AMOUNT) for match in known.quantity.finditer(text)),
         *(
             (start, end, word, _FORM_OF_KIND.get(kind))
