@@ -114,12 +114,12 @@ def judge_groups(
         min=1
     )
     in_topic = distinct(signs.topic, signs.dialogue, int(signs.topic.max()) + 1)[0]
-    filled = distinct(group, signs.dialogue, len(size))[0] / mean(in_topic[signs.topic]).clamp(min=1)
+    could_fill = mean(in_topic[signs.topic]).clamp(min=1)
+    filled = distinct(group, signs.dialogue, len(size))[0] / could_fill
     carries = mean(signs.follows * variety[group.roll(1)])
     echo = ((mean(signs.echoed) - mean(signs.chance)) / (1.01 - mean(signs.chance))).clamp(min=0)
     parting = ((mean(signs.closing) - closing_turns) / (1 - closing_turns)).clamp(min=0)
-    dialogues = len(signs.dialogue.unique())
-    enough = min(weights.enough, dialogues / 10)
+    enough = min(weights.enough, len(signs.dialogue.unique()) / 10)
     support, requested = weights.support * (size / enough).log().clamp(max=0), mean(signs.requested)
     prompted = torch.full_like(size, 0.5) if signs.forward is None else mean(signs.forward)
     one_question = torch.zeros_like(size)
@@ -144,7 +144,7 @@ def judge_groups(
         named = mean(signs.entity) * variety.clamp(min=0).sqrt()
         telling = named + mean(fitted.share) + (10 * mean(fitted.denied)).clamp(max=1) + unheard
         routine = filled + requested + mean(fitted.verb) + mean(fitted.answer) * (1 - one_question)
-        large = (size / dialogues**0.5).log().clamp(max=2)
+        large = (size / could_fill.sqrt()).log().clamp(max=2)
         odds += (
             weights.fitted_bias + weights.size * large + weights.telling * telling + weights.routine * routine
         )

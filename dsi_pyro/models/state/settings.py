@@ -102,7 +102,7 @@ class RoleWeights(Spec, stored_as="RoleWeights"):
     enough : int
     size, telling, routine, fitted_bias : float
         The last judgement, of the fitted slots, adds these. `size` weighs the log of its size over the root
-        of the number of dialogues. It is `telling` to have varied names or numbers, to fill a message, to be
+        of its topic's dialogues. It is `telling` to have varied names or numbers, to fill a message, to be
         ruled out at times, and to have rivals where the system repeats little. It is `routine` to be in most
         dialogues, to be requested, to stand where a verb would, and to be a yes or a no to many questions.
     """
@@ -119,7 +119,7 @@ class RoleWeights(Spec, stored_as="RoleWeights"):
     size: Number = 1.7
     telling: Number = 2.2
     routine: Number = -3.2
-    fitted_bias: Number = -2.8
+    fitted_bias: Number = -3.5
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -108,8 +108,11 @@ def uptake_counts(turns: Turns, chosen: Mentions, span: Tensor, slot: Tensor, sl
     filling = find_rows((dialogue[chosen.turn], chosen.slot), (dialogue[offer.turn], slot))
     full = (filling >= 0) & (torch.cat([chosen.turn, torch.zeros(1, dtype=torch.long)])[filling] < offer.turn)
     new = (first == 2 * offer.turn) & ~full & (offer.stance == Stance.STATES)
-    again = (last > 2 * offer.turn).long()
-    return torch.bincount(2 * slot[new] + again[new], minlength=2 * slots).view(slots, 2).float()
+    # A slot that users fill only in answer to offers is up for agreement, though nobody repeats its values.
+    answers = find_rows((offer.turn[new], slot[new]), (chosen.turn, chosen.slot)) >= 0
+    fills, answering = (torch.bincount(chosen.slot[x], minlength=slots) for x in (chosen.fills, chosen.fills & answers))
+    again = torch.where(last > 2 * offer.turn, 1, (answering / (fills + 1))[slot] ** 2)[new]
+    return torch.zeros(slots, 2).index_add(0, slot[new], torch.stack([1 - again, again], 1))
 
 
 class Updater:
