@@ -35,8 +35,8 @@ _log = logging.getLogger("dsi_pyro")
 def evaluate(
     fit: Fit,
     *,
-    name_on: Corpus,
-    score: Corpus,
+    name_on: Corpus | Features,
+    score: Corpus | Features,
     one_to_one: bool = False,
     baselines: bool = True,
     slots: int | None = None,
@@ -48,9 +48,9 @@ def evaluate(
     ----------
     fit : Fit
         Names from a review are treated like slot ids: they are matched to gold slots on `name_on`.
-    name_on : Corpus
+    name_on : Corpus or Features
         Labelled dialogues on which each induced slot gets a gold name or is dropped.
-    score : Corpus
+    score : Corpus or Features
         Other labelled dialogues, to score.
     one_to_one : bool
         Give each gold name to one induced slot only, in every figure. By default, slots that earn one name
@@ -69,6 +69,7 @@ def evaluate(
     DSIError
         If a corpus has no gold states or repeats an id, or a dialogue is in both.
     """
+    name_on, score = (data if isinstance(data, Corpus) else data.corpus for data in (name_on, score))
     # Before the encoder runs, which can take minutes.
     require_gold(name_on, "naming")
     require_gold(score, "scored")

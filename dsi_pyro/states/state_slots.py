@@ -17,12 +17,14 @@ from dsi_pyro.models.state.background import shares, tally
 from dsi_pyro.models.state.model import StateModel
 from dsi_pyro.models.state.slots import NO_SEED
 from dsi_pyro.models.state.statistics import find_rows
+from dsi_pyro.states.induction import EXAMPLE_LENGTH, SAMPLE_TURNS, STORED_VALUES
 from dsi_pyro.states.schema import ROLE_ORDER, Decision, Role, Schema, Slot
 from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.states.suggestions import distinct_names
 
-SAMPLE_TURNS = 60_000
-STORED_VALUES, STORED_CUES, EXAMPLE_LENGTH = 30, 6, 200
+STORED_CUES = 6
+NAMING_LIFT = 1.8
+"""A word names a slot if it is this much likelier near it than elsewhere, in nats."""
 FLAG_SHARE = 0.7
 """A slot that is one word this often is a flag: the user either wants the thing, or doesn't."""
 
@@ -143,7 +145,7 @@ def _cues(model: StateModel, featurizer: SpanFeaturizer) -> list[list[str]]:
             usual = model.background.contexts[:, number].mean(0)[:, None]
             is_value = evidence.tables["slot_strings"][own.slots].amax(0)
             strings = torch.tensor([featurizer.lexicon.string_index.get(w, 0) for w in featurizer.words])
-            naming = (own.cues + model.spec.cue_log_odds > 0) & (own.cues == own.cues.amax(1, keepdim=True))
+            naming = (own.cues > NAMING_LIFT) & (own.cues == own.cues.amax(1, keepdim=True))
             naming &= ((is_value[strings] < 0.02) | (strings == 0))[: len(naming), None]
             best = (own.cues.exp() * usual * naming).topk(min(STORED_CUES, len(naming)), dim=0)
             for words, scores in zip(best.indices.T, best.values.T, strict=True):
@@ -153,7 +155,11 @@ def _cues(model: StateModel, featurizer: SpanFeaturizer) -> list[list[str]]:
 
 def _names(slot: Slot, mentions: pd.DataFrame, domain: str) -> list[str]:
     """Return ever longer names for a slot, so that two slots can be told apart."""
-    form, cues = Form(int(mentions.form.mode()[0])), [cue for cue in slot.cues if cue != domain]
+    inside = {word for value in slot.values for word in value.split()[:-1]}
+    form, cues = (
+        Form(int(mentions.form.mode()[0])),
+        [cue for cue in slot.cues if cue not in (domain, *inside)],
+    )
     if slot.is_flag:
         head = next(iter(slot.values))
     elif form in (Form.TIME, Form.DATE) or not cues:

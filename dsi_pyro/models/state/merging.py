@@ -187,7 +187,7 @@ class _Groups:
         )
         # The few mentions that are added to each denominator keep tiny groups from looking certain.
         numeric = same * np.minimum(self._numeric[own] / self.size[own], self._numeric / self.size)
-        clashes = clashes + same * (unlisted - clashes)  # a list of like values is one slot's
+        clashes = clashes + same.clip(max=1) * (unlisted - clashes)  # a list of like values is one slot's
         terms = {
             "bias": 1.0,
             "law": (law / (size + 5)).clip(

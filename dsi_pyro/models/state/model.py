@@ -59,6 +59,8 @@ class DSIState(StateSettings, stored_as="DSIState"):
         On (keep, revise). It also decides whether two groups that meet in dialogues can be one slot.
     uptake : Dirichlet
         On (no, yes): whether a value that the system brings up is said again, as taken offers are.
+    said_again : (float, float)
+        The chance of that for an offer that wasn't taken, and for one that was.
     contexts : Centred
         On a style's words, around the topic's own frequencies.
     spelling : Centred

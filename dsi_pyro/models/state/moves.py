@@ -22,8 +22,6 @@ MIN_GROUP = 3
 """The fewest mentions that are compared as a group. A string needs twice as many to be a group by itself."""
 MOST_PIECES, MOST_STRINGS = 8, 300
 """Bounds on the work: the pieces of one slot, and the strings of one topic that are groups by themselves."""
-RUNNER_UP = -1.5
-"""A group with higher log odds of giving values stays in the model, where it may grow."""
 NEVER = -20.0
 """The log odds of a slot with no mention."""
 
@@ -184,7 +182,7 @@ class Mover:
             return Inventory.empty(), Mentions.certain(self.turns, span, span, span)
         role, odds = self.roles(slot, seed, fitted=False)
         topic = torch.zeros_like(seed).index_put((slot[span],), self.topic[self.turns.user.spans.turn[span]])
-        kept = ((role != Role.BACKGROUND) | (odds > RUNNER_UP)).nonzero()[:, 0]
+        kept = ((role != Role.BACKGROUND) | (odds > self.spec.search.runner_up)).nonzero()[:, 0]
         kept = kept[torch.bincount(slot[span])[kept].argsort(descending=True, stable=True)]
         kept = kept[topic[kept].argsort(stable=True)]
         number = torch.full_like(seed, BACKGROUND).index_put((kept,), torch.arange(len(kept)))

@@ -141,8 +141,8 @@ def judge_groups(
     if fitted := signs.fitted:
         # Where the system repeats little, rival words must do without its echo.
         unheard = (1 - 5 * signs.echoed.float().mean()).clamp(min=0) * variety * mean(common)
-        named = mean(signs.entity) * variety.clamp(min=0).sqrt()
-        telling = named + mean(fitted.share) + (10 * mean(fitted.denied)).clamp(max=1) + unheard
+        varied = (mean(signs.entity) + mean(fitted.share)) * variety.clamp(min=0).sqrt()
+        telling = varied + (10 * mean(fitted.denied)).clamp(max=1) + unheard
         routine = filled + requested + mean(fitted.verb) + mean(fitted.answer) * (1 - one_question)
         large = (size / could_fill.sqrt()).log().clamp(max=2)
         odds += (

@@ -102,7 +102,7 @@ class RoleWeights(Spec, stored_as="RoleWeights"):
     enough : int
     size, telling, routine, fitted_bias : float
         The last judgement, of the fitted slots, adds these. `size` weighs the log of its size over the root
-        of its topic's dialogues. It is `telling` to have varied names or numbers, to fill a message, to be
+        of its topic's dialogues. It is `telling` to have names, numbers or bare answers that vary, to be
         ruled out at times, and to have rivals where the system repeats little. It is `routine` to be in most
         dialogues, to be requested, to stand where a verb would, and to be a yes or a no to many questions.
     """
@@ -138,6 +138,8 @@ class Search(Spec, stored_as="Search"):
         Mentions that make up a reply are joined if one of their slots has this share of its mentions there.
     votes : int
         A move splits and merges this many times, and mentions go together if they do in most.
+    runner_up : float
+        A group with higher log odds of giving values stays in the model, where it may grow.
     turns : int
         Moves read a sample of this many turns.
     """
@@ -146,6 +148,7 @@ class Search(Spec, stored_as="Search"):
     piece: Natural = 20
     bound: Share = 0.5
     votes: Natural = 3
+    runner_up: Number = -1.5
     turns: Natural = 25_000
 
 
@@ -159,12 +162,13 @@ class StateSettings(ModelSpec):
     revisions: Dirichlet = field(default=Dirichlet((9.0, 1.0), mode="variational"))
     repeats: Dirichlet = field(default=Dirichlet((200.0, 0.5), mode="variational"))
     uptake: Dirichlet = field(default=Dirichlet((8.0, 2.0), mode="variational"))
+    said_again: tuple[Share, Share] = (0.3, 0.7)
     contexts: Centred = field(default=Centred(10.0))
     spelling: Centred = field(default=Centred(2.0))
     discount: Share = 0.3
     response_log_odds: tuple[Number, Number, Number] = (-1.5, 1.1, -4.0)
     cue_log_odds: Number = -1.3
-    carry_log_odds: Number = -1.0
+    carry_log_odds: Number = 0.0
     seeds: Seeds = ()
     topic_priors: TopicPriors = field(default=TopicPriors())
     topic_search: TopicSearch = field(default=TopicSearch())

@@ -20,8 +20,6 @@ from dsi_pyro.models.state.settings import StateSettings
 from dsi_pyro.models.state.slots import NEW_STRING, Role
 from dsi_pyro.models.state.statistics import find_rows
 
-SAID_AGAIN = (0.3, 0.7)
-"""The chance that an offer is mentioned again: if it wasn't taken, and if it was."""
 ANY_KEY = -1
 
 
@@ -110,7 +108,9 @@ def uptake_counts(turns: Turns, chosen: Mentions, span: Tensor, slot: Tensor, sl
     new = (first == 2 * offer.turn) & ~full & (offer.stance == Stance.STATES)
     # A slot that users fill only in answer to offers is up for agreement, though nobody repeats its values.
     answers = find_rows((offer.turn[new], slot[new]), (chosen.turn, chosen.slot)) >= 0
-    fills, answering = (torch.bincount(chosen.slot[x], minlength=slots) for x in (chosen.fills, chosen.fills & answers))
+    fills, answering = (
+        torch.bincount(chosen.slot[x], minlength=slots) for x in (chosen.fills, chosen.fills & answers)
+    )
     again = torch.where(last > 2 * offer.turn, 1, (answering / (fills + 1))[slot] ** 2)[new]
     return torch.zeros(slots, 2).index_add(0, slot[new], torch.stack([1 - again, again], 1))
 
@@ -123,7 +123,7 @@ class Updater:
         inventory = evidence.inventory
         self._topic: list[int] = inventory.slot_topic.tolist()
         self._gives_values: list[bool] = (inventory.slot_role == Role.VALUE).tolist()
-        untaken, taken = SAID_AGAIN
+        untaken, taken = spec.said_again
         uptake = (evidence.tables["offer_uptake"][:, 1] - untaken) / (taken - untaken)
         self._offer_log_odds: list[float] = uptake.clamp(0.01, 0.6).logit().tolist()
 
@@ -156,7 +156,7 @@ class Updater:
         columns = turns.batch.turn_dialogue.tolist(), turns.response.tolist()
         for turn, (dialogue, response) in enumerate(zip(*columns, strict=True)):
             memory, said = memories[dialogue], by_user[turn]
-            self._hear_offers(memory, by_system[turn], turn in apologies)
+            self._note_offers(memory, by_system[turn], turn in apologies)
             stated = [self._stated(memory, mention, draw) for mention in said]
             implied = [
                 event
@@ -172,7 +172,7 @@ class Updater:
             events.append(own)
         return events
 
-    def _hear_offers(self, memory: Memory, said: list[_Said], apologises: bool) -> None:
+    def _note_offers(self, memory: Memory, said: list[_Said], apologises: bool) -> None:
         """Note the one new value that a message has for a slot. From several, the user must pick by name.
 
         A value for a slot that the user has filled is only another way of saying theirs, unless the system
@@ -219,7 +219,7 @@ class Updater:
             strings = self._evidence.tables["slot_strings"][:, mention.string]
             literal = strings[sources] / strings[mention.slot] + self._spec.powers.floor
             topical = self._word_topics[mention.word, [self._topic[slot] for slot in sources]]
-            odds, best = (self._affinity[mention.slot, sources] * topical / literal).max(0)
+            odds, best = (self._affinity[mention.slot, sources] ** 2 * topical / literal).max(0)
             if _decide(self._spec.carry_log_odds + float(odds.log()), draw):
                 return Event(mention.slot, Source.SLOT, sources[int(best)])
         return Event(mention.slot, Source.USER, mention.span)
