@@ -1,56 +1,37 @@
-"""Measure on dev what each part of DSI-HMM is worth, and sort the errors that remain. One seed."""
+"""Measure on dev what each part of DSI-State is worth, and sort the errors that remain. One seed."""
 
 import argparse
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import corpora
 
 import dsi_pyro as dsi
 from dsi_pyro.evaluation import Scores, matches, score
-from dsi_pyro.inference import start_model
-from dsi_pyro.states.predictions import DialoguePrediction, Mention
+from dsi_pyro.states.predictions import DialoguePrediction
 
+SPEC = dsi.DSIState()
 REFITS = {
-    "domains (one for all)": dsi.DSIHMM(domains=dsi.priors.Count(1, 1)),
-    "the context words": dsi.DSIHMM(context_weight=1e-6),
+    "the moves": replace(SPEC, search=replace(SPEC.search, moves="")),
+    "the one-value law in merges": replace(SPEC, merging=replace(SPEC.merging, law=0.0, clash=0.0)),
+    "the question": replace(SPEC, powers=replace(SPEC.powers, question=0.0)),
+    "the words around a value": replace(SPEC, powers=replace(SPEC.powers, nearby=0.0, before=0.0)),
+    "topics": replace(SPEC, topics=dsi.priors.Count(1, 1)),
 }
-READ_OUT_PARTS = ("junk", "merging", "offers", "references", "negation")
-RESPELLINGS: dict[str, Callable[[Mention], str]] = {
-    "spelling (values as typed)": lambda mention: mention.text.lower(),
-    "whole values (their last word)": lambda mention: mention.value.split()[-1],
-}
+READ_OUT_PARTS = ("junk", "offers", "references", "negation")
 CONSTANTS = ("yes", "no", "true", "false", "dontcare")
 
 Predict = Callable[[dsi.Features], list[DialoguePrediction]]
 
 
-def respelled(fit: dsi.Fit, spell: Callable[[Mention], str]) -> Predict:
-    """Return a predictor that rewrites the values that the user typed."""
-
-    def predict(features: dsi.Features) -> list[DialoguePrediction]:
-        predictions = fit.predict(features)
-        for turn in (turn for dialogue in predictions for turn in dialogue.turns):
-            spellings = {mention.value: spell(mention) for mention in turn.candidates}
-            turn.update.update(
-                {slot: spellings.get(value or "", value) for slot, value in turn.update.items()}
-            )
-        return predictions
-
-    return predict
-
-
-def variants(fit: dsi.Fit, fitted: dsi.Features) -> Iterator[tuple[str, Predict]]:
+def variants(fit: dsi.Fit, fitted: dsi.Features, refit: bool) -> Iterator[tuple[str, Predict]]:
     """Yield the full model, and then the model without each part."""
     yield "nothing", fit.predict
     for part in READ_OUT_PARTS:
         yield part, fit.with_readout(**{part: False}).predict
-    for part, spell in RESPELLINGS.items():
-        yield part, respelled(fit, spell)
-    untrained = start_model(fit.model.spec, fitted.sizes, fitted.training)
-    yield "SVI (the start alone)", dsi.Fit.from_model(untrained, fitted).predict
-    for part, spec in REFITS.items():
+    for part, spec in REFITS.items() if refit else ():
         yield part, corpora.whole_fit(fitted, spec).predict
 
 
@@ -76,10 +57,12 @@ def missed_updates(gold: dsi.Corpus, predictions: list[DialoguePrediction], scor
                     causes["found"] += 1
                 elif spellings[0].lower() in CONSTANTS:
                     causes["a yes, no or dontcare"] += 1
+                elif not any(spelling.lower() in turn.text.lower() for spelling in spellings) and not said:
+                    causes["not in the user's turn, word for word"] += 1
                 elif not said:
-                    causes["not a candidate of the user's turn"] += 1
+                    causes["in the turn, but missed or cut wrongly"] += 1
                 elif not any(said):
-                    causes["a candidate, in junk or a dropped slot"] += 1
+                    causes["in junk, or in a slot that naming drops"] += 1
                 elif any(name and name.slot == slot for name in said):
                     causes["in its slot, but held already or outranked"] += 1
                 else:
@@ -92,18 +75,22 @@ def main() -> None:
     """Print a Markdown table for each corpus."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the folder that holds multiwoz, sgd and woz")
-    parser.add_argument("--corpora", nargs="+", choices=corpora.NAMES, default=corpora.NAMES[:3])
+    names = (*corpora.NAMES, *corpora.FIELD)
+    parser.add_argument("--corpora", nargs="+", choices=names, default=corpora.NAMES[:3])
+    parser.add_argument("--no-refits", action="store_true", help="leave out the parts that need another fit")
     arguments = parser.parse_args()
     for corpus in arguments.corpora:
-        fitted, naming, scored = corpora.features(corpora.load(arguments.folder, corpus, final=False))
-        fit = corpora.whole_fit(fitted, dsi.DSIHMM())
+        fitted, naming, scored = corpora.features(corpora.load(arguments.folder, corpus, final=False), SPEC)
+        fit = corpora.whole_fit(fitted, SPEC)
         print(
             f"\n| {corpus}, without | slots | junk % | turn F1 | joint F1 | joint acc. |\n" + "|---" * 6 + "|"
         )
         notes = []
-        for part, predict in variants(fit, fitted):
+        for part, predict in variants(fit, fitted, not arguments.no_refits):
             predictions = predict(scored)
-            scores = score(scored.corpus, predictions, name_on=(naming.corpus, predict(naming)))
+            scores = score(
+                scored.corpus, predictions, name_on=(naming.corpus, predict(naming)), one_to_one=True
+            )
             summary = scores.summary()
             strict = [summary["strict"][key] for key in ("turn_f1", "joint_f1", "joint_accuracy")]
             cells = [part, summary["induced_slots"], summary["junk_share"], *strict]

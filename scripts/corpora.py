@@ -8,6 +8,8 @@ import dsi_pyro as dsi
 from dsi_pyro.models import ModelSpec
 
 NAMES = ("multiwoz", "sgd", "woz-en", "woz-it")
+FIELD = ("star", "star3", "star3spoken", "coffee", "support", "crosswoz.zh")
+"""Logs like users' own, which `dsi-pyro download` doesn't fetch. They have no test split."""
 NAMING_DIALOGUES = 1500
 """On dev, MultiWOZ's slots are named on this many dialogues of train."""
 
@@ -30,11 +32,15 @@ def load(folder: Path, name: str, final: bool) -> Task:
     folder : Path
         It holds ``multiwoz``, ``sgd`` and ``woz``, as ``dsi-pyro download`` leaves them. A split that is
         there as ``SPLIT.jsonl.gz`` (``en-SPLIT.jsonl.gz`` for WOZ) is read from that file, unless the
-        publisher's own files, which have the gold requests, are in ``native`` beside it.
+        publisher's own files, which have the gold requests, are in ``native`` beside it. A field corpus is
+        ``field/NAME-a.jsonl.gz`` to name the slots on, and ``field/NAME-b.jsonl.gz`` to score.
     name : str
-        One of `NAMES`.
+        One of `NAMES` or `FIELD`.
     final : bool
     """
+    if name in FIELD:
+        naming, scored = (dsi.read(folder / "field" / f"{name}-{half}.jsonl.gz") for half in "ab")
+        return Task(dsi.Corpus([*naming, *scored]), naming, scored, name.partition(".")[2] or "en")
     corpus, _, language = name.partition("-")
     folder, held_out = folder / corpus, "test" if final else "dev"
 

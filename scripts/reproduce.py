@@ -1,4 +1,4 @@
-"""Reproduce the results tables of docs/results.md on the test splits.
+"""Reproduce the results tables of docs/results.md on the test splits and the field corpora.
 
 Each finished fit is appended to the output file, so the script can be stopped and run again. Several
 processes can share the file, if each is given other corpora or rows.
@@ -17,14 +17,23 @@ import pandas as pd
 import dsi_pyro as dsi
 from dsi_pyro.cli.recipe import PAPER_FEATURES
 from dsi_pyro.evaluation import baselines, score
+from dsi_pyro.inference import start_model
 
-STATE = "DSI-State"
+STATE, START = "DSI-State", "DSI-State's start"
 MODELS = {STATE: dsi.DSIState(), "DSI-HMM": dsi.DSIHMM(), "DSI-GM": dsi.DSIGM(), "DSI-base": dsi.DSIBase()}
 PAPER = "DSI-GM, the paper's recipe"
-FEATURES: dict[str, dict] = {STATE: {"model": MODELS[STATE]}, PAPER: PAPER_FEATURES}
+FEATURES: dict[str, dict] = {PAPER: PAPER_FEATURES} | {
+    row: {"model": MODELS[STATE]} for row in (STATE, START)
+}
 BASELINES = ("k-means", "slot per candidate", "random slots", "nothing")
 BASELINE_SLOTS = {"multiwoz": 300, "sgd": 800, "woz-en": 60, "woz-it": 60}
-ROWS = (*MODELS, PAPER, *BASELINES)
+ROWS = (*MODELS, START, PAPER, *BASELINES)
+ONLY_ON = {
+    PAPER: ("multiwoz",),  # its recipe is slow
+    START: corpora.FIELD,
+    **dict.fromkeys(("DSI-GM", "DSI-base"), ("multiwoz", "sgd")),  # as in the paper
+    **dict.fromkeys(BASELINES, corpora.NAMES),
+}
 COLUMNS = {
     "induced_slots": "slots",
     "junk_share": "junk %",
@@ -40,12 +49,20 @@ COLUMNS = {
 TOP_ROWS = 30
 
 
-def measure(features: Callable[..., tuple[dsi.Features, ...]], corpus: str, row: str, seed: int) -> dict:
-    """Fit one model or baseline, and return its scores."""
+def measure(
+    features: Callable[..., tuple[dsi.Features, ...]],
+    corpus: str,
+    row: str,
+    seed: int,
+    earlier: list[dsi.Fit],
+) -> dict:
+    """Fit one model or baseline, and return its scores. A fit is compared with the last of `earlier`."""
     fitted, naming, scored = features(**FEATURES.get(row, {}))
-    fit, slots = None, BASELINE_SLOTS[corpus]
+    fit, slots = None, BASELINE_SLOTS.get(corpus, 0)
     if row == PAPER:
         fit = corpora.whole_fit(fitted, dsi.DSIGM.paper(), seed=seed, readout=dsi.ReadOut.paper())
+    elif row == START:
+        fit = dsi.Fit.from_model(start_model(MODELS[STATE], fitted.sizes, fitted.training, seed), fitted)
     elif row in MODELS:
         fit = corpora.whole_fit(fitted, MODELS[row], seed=seed)
     if fit:
@@ -64,9 +81,11 @@ def measure(features: Callable[..., tuple[dsi.Features, ...]], corpus: str, row:
         result["real_in_top_rows"] = int(fit.slots().slot.head(TOP_ROWS).isin(scores.names).sum())
         if (requests := scores.requests()) is not None:
             result["request_f1"] = round(float(requests.estimate["f1"]), 1)
-    if fit and row in MODELS and seed == 0:
-        for name, stated in (("ece", fit), ("ece_refitted", dsi.calibrate(fit, naming))):
-            result[name] = round(dsi.calibration(stated, name_on=naming, score=scored).ece, 3)
+    if fit and row in MODELS:
+        result["ece"] = round(dsi.calibration(fit, name_on=naming, score=scored).ece, 3)
+        if earlier:
+            result["rand_index"] = round(dsi.stability([earlier[-1], fit], scored).agreement, 3)
+        earlier.append(fit)
     return result
 
 
@@ -87,7 +106,7 @@ def tables(results: pd.DataFrame) -> str:
         for name in (name for name in ROWS if name in set(rows.row)):
             own = rows[rows.row == name]
             lines.append(f"| {name} | {len(own)} | {' | '.join(cell(own[column]) for column in COLUMNS)} |")
-    extras = ["corpus", "row", "seed", "domains", "real_in_top_rows", "request_f1", "ece", "ece_refitted"]
+    extras = ["corpus", "row", "seed", "domains", "real_in_top_rows", "request_f1", "ece", "rand_index"]
     others = results.reindex(columns=extras)[results.row.isin(MODELS)].sort_values(extras[:3])
     return "\n".join([*lines, "", others.to_string(index=False)])
 
@@ -97,7 +116,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the folder that holds multiwoz, sgd and woz")
     parser.add_argument("--out", type=Path, default=Path("results.jsonl"))
-    parser.add_argument("--corpora", nargs="+", choices=corpora.NAMES, default=corpora.NAMES)
+    names = (*corpora.NAMES, *corpora.FIELD)
+    parser.add_argument("--corpora", nargs="+", choices=names, default=names)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS, metavar="ROW")
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
@@ -113,14 +133,12 @@ def main() -> None:
             print(f"Leaving out {corpus}: {error}", file=sys.stderr)
             continue
         for row in arguments.rows:
-            # The paper has no figures for WOZ, and its recipe is slow: it runs on MultiWOZ alone.
-            if (row == PAPER and corpus != "multiwoz") or (
-                row in ("DSI-GM", "DSI-base") and "woz-" in corpus
-            ):
+            if corpus not in ONLY_ON.get(row, names):
                 continue
+            earlier: list[dsi.Fit] = []
             for seed in range(1 if row in BASELINES else arguments.seeds):
                 if not any((r["corpus"], r["row"], r["seed"]) == (corpus, row, seed) for r in finished()):
-                    result = measure(features, corpus, row, seed)
+                    result = measure(features, corpus, row, seed, earlier)
                     with arguments.out.open("a") as out:
                         out.write(json.dumps(result) + "\n")
     if not finished():
