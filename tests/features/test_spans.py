@@ -68,3 +68,13 @@ def test_a_span_is_proposed_with_what_the_language_says_of_it(code, text, string
 )
 def test_a_response_to_an_offer(text, expected):
     assert response(text, load_language("en").knowledge) == expected
+
+
+@pytest.mark.parametrize(
+    ("asked", "string"), [(" any particular colour ? ", "dontcare"), (" do you need a bag ? ", "no")]
+)
+def test_a_no_means_any_only_to_a_question_about_preferences(asked, string):
+    known = lexicon("en", "No.")
+    assert [span.string for span in propose("No.", split_words("No.", known.spelling), "", known, asked)] == [
+        string
+    ]

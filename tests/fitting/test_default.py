@@ -107,3 +107,12 @@ def test_the_baselines_find_candidates_of_their_own(state_fit, caplog):
     assert f1["model"] > f1["k-means"] > f1["random slots"] >= f1["nothing"] == 0
     few = dsi.evaluate(state_fit, name_on=dsi.sample(1, seed=1), score=dsi.sample(1, seed=5))
     assert not few.baselines and "baselines are left out" in caplog.text
+
+
+def test_features_are_evaluated_as_their_corpus_is(state_fit):
+    naming, scored = dsi.sample(20, seed=1), dsi.sample(10, seed=5)
+    plain, featurised = (
+        dsi.evaluate(state_fit, name_on=given(naming), score=given(scored), baselines=False).summary()
+        for given in (lambda corpus: corpus, state_fit.transform)
+    )
+    assert plain == featurised and plain["strict"]["turn_f1"] > 0

@@ -18,6 +18,7 @@ from dsi_pyro.models import seeded
 from dsi_pyro.models.state.distributions import Tracking
 from dsi_pyro.models.state.filtering import BACKGROUND, EMPTY
 from dsi_pyro.models.state.merging import log_law
+from dsi_pyro.models.state.moves import majority
 from dsi_pyro.models.state.segmentation import Intervals, marginals
 from dsi_pyro.models.weights import load_tensors, stored_tensors
 
@@ -168,3 +169,8 @@ def test_the_prior_on_revisions_moves_how_often_slots_are_revised(state_fit):
         return sum(len(before.state.keys() & after.update.keys()) for before, after in pairs)
 
     assert revisions((1e6, 1.0)) < 0.8 * revisions((1.0, 1.0))
+
+
+def test_mentions_go_together_if_most_votes_put_them_so():
+    fused, apart, cut = [0] * 8, [0] * 4 + [1] * 4, [1, 1, 1, 2] + [0] * 4
+    assert majority(torch.tensor([fused, apart, cut]).T, seeds=0).tolist() == [1] * 4 + [0] * 4

@@ -173,3 +173,36 @@ def test_capitals_and_punctuation_matter_little(state_fit):
     typed = dsi.sample()
     plain = dsi.Corpus(map(spoken, typed))
     assert f1(dsi.fit(plain), plain) > f1(state_fit, typed) - 8
+
+
+OFFER = "Please find me a delivery from Saltby to Ashmere", "I can do that with Red Kite. Shall I book it?"
+
+
+@pytest.mark.parametrize(
+    ("answer", "carriers"),
+    [("Yes, please.", ["red kite"]), ("No, thanks.", []), ("Could it be with Parcelo instead?", ["parcelo"])],
+)
+def test_an_offer_enters_the_state_only_if_it_is_taken(state_fit, answer, carriers):
+    state = last_turn(state_fit, *OFFER, answer).state
+    assert [value for value in state.values() if value in ("red kite", "parcelo")] == carriers
+
+
+def test_the_same_day_is_carried_over_from_another_topic(state_fit):
+    first, second = (
+        "I need a ferry to Saltby on Friday",
+        "I also need a bike to hire in Ashmere on the same day",
+    )
+    turn = last_turn(state_fit, first, "Done. Anything else?", second)
+    assert list(turn.state.values()).count("friday") == 2
+
+
+def test_any_will_do_fills_the_slot_that_was_asked_for(fit):
+    turn = last_turn(fit, "i want a goulash with chives and 2% cream", "how many portions", "i don't mind")
+    assert turn.update == {"portions": "dontcare"}
+
+
+def test_a_town_is_no_reference_to_another_topics_date(state_fit):
+    said = "I need a ferry to Dunhollow this Sunday", "Done.", "I need a bike to hire in Saltby", "Which day?"
+    assert list(last_turn(state_fit, *said, "can we do it near Dunhollow instead?").update.values()) == [
+        "dunhollow"
+    ]

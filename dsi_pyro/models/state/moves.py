@@ -72,7 +72,7 @@ class Mover:
                 self._grouped(found, label[span], by_value, starting) for _ in range(self.spec.search.votes)
             ]
             seeded = tries[0][1]
-            own = _majority(torch.stack([groups for groups, _ in tries], 1), len(seeded))
+            own = majority(torch.stack([groups for groups, _ in tries], 1), len(seeded))
             own = self._merged(found, own, len(seeded), not starting)
             if (kept := own != BACKGROUND).any():
                 slot[span[kept]], point[span] = len(seeds) + own[kept], self._styles(found, own)
@@ -192,7 +192,7 @@ class Mover:
         return inventory, Mentions.certain(self.turns, span, number[slot[span]], style)
 
 
-def _majority(groups: Tensor, seeds: int) -> Tensor:
+def majority(groups: Tensor, seeds: int) -> Tensor:
     """Combine R groupings of M mentions, shape (M, R), into one, shape (M,).
 
     Mentions that all groupings keep together are a core. From the largest down, each core joins the leader
