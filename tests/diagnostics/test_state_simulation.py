@@ -118,28 +118,36 @@ def test_a_model_of_candidates_has_no_text(base_fit):
         dsi.simulate(base_fit)
 
 
-@pytest.fixture(scope="module")
-def recovery(state_fit, with_rates):
-    """Return the number of true slots, the fit of their simulation, and its one-to-one scores."""
-    # A slot's role is no part of the story, so the truth has only the slots that clearly give values.
-    corpus = dsi.simulate(with_rates(state_fit.model.slots.inventory.value_log_odds < 5, fills=0.0))
+def recovered(truth, seed=0):
+    """Return the numbers of slots that are true, kept by a fit of their simulation, and matched, and its F1."""
+    corpus = dsi.simulate(truth, seed=seed)
     slots = {slot for dialogue in corpus for slot in dialogue.user_turns[-1].state}
     refit = dsi.fit(corpus)
+    assert len(refit.schema.domains) == len(truth.schema.domains)
     predicted = refit.predict()
-    scores = score(corpus[:200], predicted[:200], (corpus[200:], predicted[200:]))
-    return len(slots), refit, scores.one_to_one.summary()
+    found = score(corpus[:200], predicted[:200], (corpus[200:], predicted[200:])).one_to_one.summary()
+    return len(slots), sum(map(len, refit.schema.kept)), found["gold_slots_found"], found["strict"]["turn_f1"]
 
 
-def test_the_model_recovers_most_slots_that_it_simulated_and_nearly_their_number(state_fit, recovery):
-    slots, refit, found = recovery
-    assert slots > 15
-    assert len(refit.schema.domains) == len(state_fit.schema.domains)
-    assert abs(sum(map(len, refit.schema.kept)) - slots) <= 2
-    assert found["gold_slots_found"] >= slots - 3
-    assert found["strict"]["turn_f1"] > 70
+@pytest.fixture(scope="module")
+def unclear(state_fit):
+    # A slot's role is no part of the story, so the truth has only the slots that clearly give values.
+    return state_fit.model.slots.inventory.value_log_odds < 5
 
 
-@pytest.mark.xfail(strict=True, reason="it merges two slots with the same values, such as from and to")
-def test_the_model_recovers_every_slot_and_their_exact_number(recovery):
-    slots, refit, found = recovery
-    assert found["gold_slots_found"] == slots == sum(map(len, refit.schema.kept))
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_model_recovers_the_slots_that_it_simulated_and_their_number(
+    state_fit, with_rates, unclear, seed
+):
+    model = state_fit.model
+    topic, roots = model.slots.inventory.slot_topic, model.slots.values()["slot_strings"][:, 1:].sqrt()
+    twin = ((roots @ roots.T > 0.5) & (topic == topic[:, None]) & ~unclear).tril(-1).any(1)
+    rare = model.evidence().law.fill < 0.01
+    true, kept, matched, f1 = recovered(with_rates(unclear | twin | rare, fills=0.0), seed)
+    assert true == kept == matched > 10 and f1 > 80
+
+
+@pytest.mark.xfail(strict=True, reason="two slots with the same values and 100 mentions each are merged")
+def test_the_model_recovers_twin_slots_too(with_rates, unclear):
+    true, kept, matched, _ = recovered(with_rates(unclear, fills=0.0))
+    assert true == kept == matched

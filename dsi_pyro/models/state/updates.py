@@ -77,6 +77,7 @@ class _Said(NamedTuple):
     stance: int
     string: int
     word: int
+    first: int
 
 
 def system_mentions(evidence: Evidence, turns: Turns, topic: Tensor) -> tuple[Tensor, Tensor]:
@@ -152,12 +153,17 @@ class Updater:
         by_user, by_system = _by_turn(turns.user, chosen.span, chosen.slot), _by_turn(turns.system, *offers)
         replies, stand_ins = turns.system.spans, self._stand_ins(turns, topic)
         apologies = set(replies.turn[replies.stance == Stance.RULES_OUT].tolist())
+        same = turns.user.spans.take(turns.user.spans.meaning == Meaning.SAME)
+        after_same = set(zip(same.turn.tolist(), (same.first + 1).tolist(), strict=True))
         events = []
         columns = turns.batch.turn_dialogue.tolist(), turns.response.tolist()
         for turn, (dialogue, response) in enumerate(zip(*columns, strict=True)):
             memory, said = memories[dialogue], by_user[turn]
             self._note_offers(memory, by_system[turn], turn in apologies)
+            # In "the same day", "day" names a slot and is no value.
+            naming = {m.span for m in said if (turn, m.first) in after_same and self._is_ordinary(m)}
             stated = [self._stated(memory, mention, draw) for mention in said]
+            stated = [event for event in stated if event.source != Source.USER or event.which not in naming]
             implied = [
                 event
                 for meaning, named, asked in stand_ins[turn]
@@ -215,7 +221,7 @@ class Updater:
     def _stated(self, memory: Memory, mention: _Said, draw: bool) -> Event:
         """Take a mention as said, unless it names another topic, and stands for what was chosen there."""
         sources = [slot for slot in memory.held if self._topic[slot] != self._topic[mention.slot]]
-        if sources and mention.word >= 0 and mention.string != NEW_STRING and self._ordinary[mention.word]:
+        if sources and mention.string != NEW_STRING and self._is_ordinary(mention):
             strings = self._evidence.tables["slot_strings"][:, mention.string]
             literal = strings[sources] / strings[mention.slot] + self._spec.powers.floor
             topical = self._word_topics[mention.word, [self._topic[slot] for slot in sources]]
@@ -223,6 +229,9 @@ class Updater:
             if _decide(self._spec.carry_log_odds + float(odds.log()), draw):
                 return Event(mention.slot, Source.SLOT, sources[int(best)])
         return Event(mention.slot, Source.USER, mention.span)
+
+    def _is_ordinary(self, mention: _Said) -> bool:
+        return mention.word >= 0 and self._ordinary[mention.word]
 
     def _implied(
         self, memory: Memory, meaning: int, named: dict[int, float], asked: dict[int, float], draw: bool
@@ -313,7 +322,7 @@ def _by_turn(side: Lattice, span: Tensor, slot: Tensor) -> dict[int, list[_Said]
     part, found = side.take(span), defaultdict(list)
     spans = part.spans
     word = part.words.word[part.edges()[0]].masked_fill(spans.length > 1, -1)
-    columns = span, slot, spans.key, spans.stance, spans.string, word
+    columns = span, slot, spans.key, spans.stance, spans.string, word, spans.first
     for turn, *row in zip(spans.turn.tolist(), *(column.tolist() for column in columns), strict=True):
         found[turn].append(_Said(*row))
     return found
