@@ -208,10 +208,9 @@ def _check_revisions(fit: Fit, found: Diagnosis) -> None:
 def _check_search(fit: Fit, found: Diagnosis) -> None:
     """See whether the slots' moves were all made, and whether the topics' number met its bound."""
     spec, history = fit.model.spec, fit.history
-    if history.stopped in ("budget", "converged") and len(history.moves) < len(spec.search.moves):
-        message = (
-            f"No convergence: training ended after {len(history.moves)} of {len(spec.search.moves)} moves."
-        )
+    planned = len(spec.search.moves) + 1  # the last judges the slots
+    if history.stopped in ("budget", "converged") and len(history.moves) < planned:
+        message = f"No convergence: training ended after {len(history.moves)} of {planned} moves."
         advice = "Each check of training makes one, so give it more steps, more patience or more checks."
         found.findings.append(Finding("convergence", message, advice))
     if spec.topics.least < spec.topics.most == len(fit.schema.domains):

@@ -49,7 +49,8 @@ def test_each_fault_is_found(loaded, with_rates, spans):
     topics = len(loaded.schema.domains)
     assert kinds(respecified(loaded, topics=priors.Count(1, topics))) == {"truncation"}
     assert not kinds(respecified(loaded, topics=priors.Count(topics, topics)))
-    assert kinds(replace(loaded, history=replace(history, moves=history.moves[:1]))) == {"convergence"}
+    for made in history.moves[:1], history.moves[:-1]:
+        assert kinds(replace(loaded, history=replace(history, moves=made))) == {"convergence"}
     rising = replace(history, held_out={"elbo": list(map(float, history.steps))}, stopped="budget")
     assert kinds(replace(loaded, history=rising)) == {"convergence"}
     ferry = dsi.Corpus([dsi.Dialogue("d", (dsi.Turn("user", "A ferry crossing for 3 passengers"),))])
