@@ -119,7 +119,7 @@ def test_a_model_of_candidates_has_no_text(base_fit):
 
 
 def recovered(truth, seed=0):
-    """Return the numbers of slots that are true, kept by a fit of their simulation, and matched, and its F1."""
+    """Refit a simulation. Return the numbers of slots that are true, kept and matched, and the turn F1."""
     corpus = dsi.simulate(truth, seed=seed)
     slots = {slot for dialogue in corpus for slot in dialogue.user_turns[-1].state}
     refit = dsi.fit(corpus)
