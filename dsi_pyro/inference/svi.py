@@ -235,7 +235,7 @@ class _Run:
         before = {parameter: parameter.detach().clone() for parameter in self.model.parameters()}
         if move := model.adapt(self.training):
             state.history.moves.append(f"step {state.step}: {move}")
-            state.best_score = -math.inf  # or early stopping could undo a move that the ELBO accepted
+            state.best_score = -math.inf  # or early stopping could undo the move
             for parameter, old in before.items():
                 if not parameter.equal(old):
                     state.optimizer.state.pop(parameter, None)

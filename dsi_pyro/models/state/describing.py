@@ -61,6 +61,7 @@ class Description:
         self._contexts = context_bags(said, turns)
         self.bare = content_share(said, background.is_content, turns.batch.turns) >= 1
         self.left = self._contexts["left"][1]
+        # In "and 2 lattes", the conjunction stands before the count.
         counted = torch.where(
             self.left == Form.SHORT_NUMBER, said.words.before[said.edges()[0], 0], self.left
         )

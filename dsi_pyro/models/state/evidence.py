@@ -97,6 +97,7 @@ class Evidence:
     def _options(
         self, turns: Turns, side: Lattice, topic: Tensor, rate: Tensor, hindsight: bool | None
     ) -> Options:
+        """Keep each span's likeliest slots under `rate`, shape (K,). The system's have no `hindsight`."""
         none = torch.zeros(0, dtype=torch.long)
         found = [Options(none, none, none, none, none.float(), none.float(), none.view(0, 2))]
         conjunctions = self.background.is_conjunction[side.words.word].cumsum(0)[torch.stack(side.edges(), 1)]
@@ -182,7 +183,7 @@ class TopicEvidence:
         mentions = self._all.law.fill[slots] * background.words[self._topic].sum()
 
         def lift(table: Tensor, base: Tensor) -> Tensor:
-            """One count on each side keeps a word that was met once from looking like a name."""
+            """Return log table / base. One count on each side keeps a rare word from looking like a name."""
             return ((mentions * table + 1) / (mentions * base[..., None] + 1)).log()
 
         left, right, _, after, question = lift(by_user, background.contexts[:, self._topic])

@@ -63,7 +63,7 @@ class Traits:
 
 
 def log_law(filled: Any, values: Any, dialogues: int, revisions: tuple[float, float]) -> Any:
-    """Return the log Bayes factor for "a dialogue gives this group one value, and seldom revises it".
+    """Approximate the log Bayes factor for "a dialogue gives this group one value, seldom revised".
 
     Under the law, a dialogue fills the slot at a rate with Jeffreys' prior, and goes on to further values at
     a rate with a Beta prior. Under the alternative, distinct values come as a Poisson process, which stays
@@ -181,6 +181,7 @@ class _Groups:
             for roots, total in zip(self._roots, self._totals, strict=True)
         )
         echoes, contexts = np.array(around[: self._echo_parts]), around[self._echo_parts :]
+        # Row 3 of the totals is the first part of the echoes, which counts the system's repeats.
         length, echoed = (
             np.linalg.norm(self._vector, axis=1) + 1e-9,
             np.minimum(self._totals[3, own], self._totals[3]),

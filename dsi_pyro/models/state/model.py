@@ -45,7 +45,7 @@ from dsi_pyro.models.state.updates import system_mentions, uptake_counts
 
 @dataclass(frozen=True, kw_only=True)
 class DSIState(StateSettings, stored_as="DSIState"):
-    """The default model. It infers the values' bounds, the slots, the topics and each turn's state together.
+    """The default model. Values' bounds and each turn's state are latent; a search finds slots and topics.
 
     Attributes
     ----------
@@ -64,9 +64,9 @@ class DSIState(StateSettings, stored_as="DSIState"):
     contexts : Centred
         On a style's words, around the topic's own frequencies.
     spelling : Centred
-        On a slot's lengths, classes of words and marks, around the corpus's.
+        On a slot's classes of words and marks, around the corpus's, and on its lengths, around a power law.
     discount : float
-        The Pitman-Yor discount on a slot's strings: more expects more new values.
+        The count that each of a slot's strings gives up to new ones: more expects more new values.
     response_log_odds : (float, float, float)
         What a turn adds to the log odds that it takes an offer, if it says neither yes nor no, assents, or
         dissents.

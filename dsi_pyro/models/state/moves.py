@@ -64,7 +64,7 @@ class Mover:
             label = join_replies(self.turns, self.background, label, self.spec.search.bound)
         proposed = (label != BACKGROUND) | self._free_chunks(label, starting)
         span_topic, slot = self.topic[spans.turn], torch.full_like(label, BACKGROUND)
-        point, seeds = torch.zeros(len(spans), dtype=torch.long), list[int]()
+        style, seeds = torch.zeros(len(spans), dtype=torch.long), list[int]()
         for topic in span_topic[proposed].unique().tolist():
             span = (proposed & (span_topic == topic)).nonzero()[:, 0]
             found = Description(self.turns, span, self.background, self.sizes)
@@ -75,9 +75,9 @@ class Mover:
             own = majority(torch.stack([groups for groups, _ in tries], 1), len(seeded))
             own = self._merged(found, own, len(seeded), not starting)
             if (kept := own != BACKGROUND).any():
-                slot[span[kept]], point[span] = len(seeds) + own[kept], self._styles(found, own)
+                slot[span[kept]], style[span] = len(seeds) + own[kept], self._styles(found, own)
                 seeds += [*seeded, *[NO_SEED] * (int(own.max()) + 1 - len(seeded))]
-        return self._judged(slot, point, torch.tensor(seeds, dtype=torch.long))
+        return self._judged(slot, style, torch.tensor(seeds, dtype=torch.long))
 
     def roles(self, slot: Tensor, seed: Tensor, fitted: bool) -> tuple[Tensor, Tensor]:
         """Return K slots' roles, and their log odds of giving values, both of shape (K,).
@@ -134,6 +134,7 @@ class Mover:
         cell += (1 + found.left) * (common & found.numeric & (slot != BACKGROUND) & (not by_value))
         # Bare answers differ only in their question, which the other mentions' contexts would drown.
         cell = torch.where(found.bare & (slot != BACKGROUND) & (not by_value), -1 - slot, cell)
+        # Cell 0 has the background's chunks, and a negative cell has a slot's bare answers.
         for number in cell[piece < 0].unique().tolist():
             own = (cell == number) & (piece < 0)
             if number == 0:

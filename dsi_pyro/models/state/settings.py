@@ -24,7 +24,7 @@ class Powers(Spec, stored_as="Powers"):
     Attributes
     ----------
     nearby : float
-        Of the words on either side, of those after them, and of the value's marks and edges.
+        Of the views left, right and after, of the marks, and of the classes and bigrams at a value's ends.
     before : float
         Of the words further before, on average.
     question : float
@@ -32,9 +32,10 @@ class Powers(Spec, stored_as="Powers"):
     question_share : float
         That power is multiplied by the mention's share of the reply's content words, to this power.
     inner_links : float
-        The share of the background's bigram model that holds within a new value too.
+        Of the background's bigram ratios between the words of a new value.
     floor : float
-        The share of mentions whose context is the background's, and of a context's words that are.
+        The share of mentions whose context is the background's, and of a context's words that are. The
+        odds of a reference use it as their small number too.
     """
 
     nearby: Power = 0.5
@@ -100,6 +101,7 @@ class RoleWeights(Spec, stored_as="RoleWeights"):
         Of its share that follow a request, or come in a dialogue's last turn beyond chance.
     bias : float
     enough : int
+        The mentions above which a group's size no longer counts against it.
     size, telling, routine, fitted_bias : float
         The last judgement, of the fitted slots, adds these. `size` weighs the log of its size over the root
         of its topic's dialogues. It is `telling` to have names, numbers or bare answers that vary, to be

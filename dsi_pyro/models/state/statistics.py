@@ -1,4 +1,7 @@
-"""The expected counts that mentions give each of the slots' globals: their natural gradient."""
+"""The expected counts that mentions give each of the slots' globals, which a natural step moves towards.
+
+They are the story's counts, and ignore the powers in the density, so the step only approximates its gradient.
+"""
 
 from __future__ import annotations
 
@@ -81,6 +84,7 @@ def _law_counts(turns: Turns, topic: Tensor, mentions: Mentions, inventory: Inve
     fills, revisions, repeats = (
         torch.zeros(len(empty)).index_add(0, mentions.slot, mentions.probability * kind) for kind in kinds
     )
+    # Revisions have the rate fill × revise, so their trials are the mentions that an empty slot would get.
     would_fill = full * fills / empty.clamp(min=1)
     return {
         "slot_fills": _outcomes(fills, empty),

@@ -71,6 +71,8 @@ class Memory:
 
 
 class _Said(NamedTuple):
+    """A mention. `word` is its word if it has just one, or else -1, and `first` its place in the message."""
+
     span: int
     slot: int
     key: int
@@ -125,6 +127,7 @@ class Updater:
         self._topic: list[int] = inventory.slot_topic.tolist()
         self._gives_values: list[bool] = (inventory.slot_role == Role.VALUE).tolist()
         untaken, taken = spec.said_again
+        # p(said again) = untaken + uptake × (taken - untaken)
         uptake = (evidence.tables["offer_uptake"][:, 1] - untaken) / (taken - untaken)
         self._offer_log_odds: list[float] = uptake.clamp(0.01, 0.6).logit().tolist()
 
