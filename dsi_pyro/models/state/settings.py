@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Natural, Number, Share, Spec, must_be
 from dsi_pyro.models.interface import ModelSpec
 from dsi_pyro.models.priors import Centred, Count, Dirichlet
@@ -178,3 +179,8 @@ class StateSettings(ModelSpec):
     merging: MergeWeights = field(default=MergeWeights())
     roles: RoleWeights = field(default=RoleWeights())
     search: Search = field(default=Search())
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.said_again[0] >= self.said_again[1]:
+            raise DSIError("said_again must be lower for an offer that wasn't taken than for one that was")

@@ -138,7 +138,8 @@ def _system_counts(
     said, slot = system.take(source >= 0), chosen.slot[source[source >= 0]]
     bags = context_bags(said).values()
     contexts = [tally(slot[span], word, weight, (slots, width)) for span, word, weight in bags]
-    words = (topic[system.words.turn] == inventory.slot_topic[:, None]).sum(1)
+    topics = int(torch.cat([topic, inventory.slot_topic]).max()) + 1
+    words = torch.bincount(topic[system.words.turn], minlength=topics)[inventory.slot_topic]
     return {
         "system_mentions": _outcomes(torch.bincount(slot, minlength=slots).float(), words.float()),
         "system_contexts": torch.stack(contexts, 1),
