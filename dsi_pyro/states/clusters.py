@@ -138,7 +138,7 @@ def _after_neighbours(rows: pd.DataFrame, piece: pd.Series, beside: pd.Series, s
 
 def _merged(description: Description, rows: pd.DataFrame, piece: pd.Series, by_context: bool) -> pd.Series:
     """Merge the pieces that these rows are in, domain by domain. Each group goes by one of its pieces."""
-    keep, revise = torch.tensor(StateSettings.revisions.concentration).tolist()
+    keep, revise = StateSettings.revisions.worth(2)
     leader: dict[object, object] = {}
     for _, own in rows.groupby("domain"):
         sample = own[pd.factorize(own.dialogue)[0] % (1 + len(own) // COMPARED_MENTIONS) == 0]

@@ -38,3 +38,7 @@ class Centred(GlobalPrior, stored_as="Centred"):
         # The model stores the base, which is many times smaller.
         site.register_buffer("concentration", site.concentration, persistent=False)
         return site
+
+
+TablePrior = Centred
+"""A prior on rows of probabilities, for which the model has a base."""

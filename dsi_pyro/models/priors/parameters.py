@@ -79,6 +79,14 @@ class Dirichlet(GlobalPrior, stored_as="Dirichlet"):
         """Return a table of probabilities. `pseudo_counts`, of that shape, add to the concentration."""
         return SimplexGlobal(name, self, shape, pseudo_counts)
 
+    def worth(self, outcomes: int) -> list[float]:
+        """Return the observations of each outcome that the prior is worth."""
+        return torch.tensor(self.concentration).expand(outcomes).tolist()
+
+
+SimplexPrior = Dirichlet
+"""A prior on rows of probabilities."""
+
 
 @dataclass(frozen=True, repr=False)
 class Normal(GlobalPrior, stored_as="Normal"):
@@ -201,6 +209,12 @@ class SimplexGlobal(Global):
         """Start at the conjugate posterior for these counts, which have the parameter's shape."""
         if not self.pinned:
             self.loc.copy_((self.concentration + counts).log())
+
+    @torch.no_grad()
+    def step_towards(self, counts: Tensor, rate: float) -> None:
+        """Take a natural step: go this share of the way to the posterior for these counts."""
+        if self.mode != "fixed":
+            self.start_at(torch.lerp((self.loc.exp() - self.concentration).clamp(min=0), counts, rate))
 
     def _centre(self) -> Tensor:
         return from_logs(self.loc.log_softmax(-1))

@@ -251,11 +251,7 @@ class StateModel(SlotModel):
         counts = self.topics.counts(batch) | self._counts(turns, topic, mentions)
         counts["offer_uptake"] = self._uptake(evidence, turns, topic, mentions)
         for name, site in self.globals().items():
-            if site.mode != "fixed":
-                old = site.loc.exp() - cast(SimplexGlobal, site).concentration
-                cast(SimplexGlobal, site).start_at(
-                    torch.lerp(old.clamp(min=0), batch.scale * counts[name], rate)
-                )
+            cast(SimplexGlobal, site).step_towards(batch.scale * counts[name], rate)
 
     def resize_for(self, tensors: Mapping[str, Tensor]) -> None:
         """Take on the topics and slots of stored tensors."""

@@ -157,7 +157,7 @@ class Mover:
         """Merge pieces into groups, numbered from 0. Both have shape (M,), and may be `BACKGROUND`."""
         spec, kept, group = self.spec, piece != BACKGROUND, piece.clone()
         if kept.any():
-            keep, revise = torch.tensor(spec.revisions.concentration).expand(2).tolist()
+            keep, revise = spec.revisions.worth(2)
             piece = piece[kept].unique(return_inverse=True)[1]
             merged = merge_groups(
                 found.traits(kept), piece, spec.merging, (keep, revise), spec.slot_log_odds, seeds, by_context

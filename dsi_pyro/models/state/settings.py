@@ -11,6 +11,8 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Natural, Number, Share, Spec, must_be
 from dsi_pyro.models.interface import ModelSpec
 from dsi_pyro.models.priors import Centred, Count, Dirichlet
+from dsi_pyro.models.priors.centred import TablePrior
+from dsi_pyro.models.priors.parameters import SimplexPrior
 from dsi_pyro.models.priors.seeds import Seeds
 from dsi_pyro.models.state.topic_start import TopicSearch
 from dsi_pyro.models.state.topics import TopicPriors
@@ -161,13 +163,13 @@ class StateSettings(ModelSpec):
 
     topics: Count = field(default=Count(1, 30))
     slot_log_odds: Number = 0.0
-    fills: Dirichlet = field(default=Dirichlet((10.0, 0.1), mode="variational"))
-    revisions: Dirichlet = field(default=Dirichlet((9.0, 1.0), mode="variational"))
-    repeats: Dirichlet = field(default=Dirichlet((200.0, 0.5), mode="variational"))
-    uptake: Dirichlet = field(default=Dirichlet((8.0, 2.0), mode="variational"))
+    fills: SimplexPrior = field(default=Dirichlet((10.0, 0.1), mode="variational"))
+    revisions: SimplexPrior = field(default=Dirichlet((9.0, 1.0), mode="variational"))
+    repeats: SimplexPrior = field(default=Dirichlet((200.0, 0.5), mode="variational"))
+    uptake: SimplexPrior = field(default=Dirichlet((8.0, 2.0), mode="variational"))
     said_again: tuple[Share, Share] = (0.3, 0.7)
-    contexts: Centred = field(default=Centred(10.0))
-    spelling: Centred = field(default=Centred(2.0))
+    contexts: TablePrior = field(default=Centred(10.0))
+    spelling: TablePrior = field(default=Centred(2.0))
     discount: Share = 0.3
     response_log_odds: tuple[Number, Number, Number] = (-1.5, 1.1, -4.0)
     cue_log_odds: Number = -1.3

@@ -141,7 +141,7 @@ class Slots(nn.Module):
             Centred().site("slot_styles", (slots, styles), own_styles.float()),
             spec.contexts.site("style_contexts", (styles, len(VIEWS), width), contexts),
             Centred(50.0).site("background_words", background.words.shape, shares(background.words)),
-            Dirichlet(spec.fills.concentration).site("system_mentions", (slots, 2)),
+            Dirichlet(tuple(spec.fills.worth(2))).site("system_mentions", (slots, 2)),
             spec.contexts.site("system_contexts", (slots, len(AROUND), width), background.system_contexts),
             spec.spelling.site("system_marks", (slots, *background.marks.shape), background.system_marks),
             spec.uptake.site("offer_uptake", (slots, 2)),
