@@ -10,7 +10,7 @@ import torch
 
 from dsi_pyro.features.candidates import Kind
 from dsi_pyro.models.state.merging import merge_groups
-from dsi_pyro.models.state.moves import MIN_GROUP, MOST_STRINGS
+from dsi_pyro.models.state.moves import MOST_STRINGS
 from dsi_pyro.models.state.roles import judge_groups
 from dsi_pyro.models.state.settings import RoleWeights, StateSettings
 from dsi_pyro.models.state.slots import Role
@@ -24,7 +24,7 @@ UNHEARD_LOG_ODDS = 2.6
 """Those odds in logs where the system repeats nothing, so that going unrepeated is no evidence."""
 RIVALS = 0.3
 """The weight of a word's rivals, the other words in its contexts. It is low, since synonyms count too."""
-WORD_WEIGHTS = replace(StateSettings.roles, enough=12)
+WORD_WEIGHTS = StateSettings.roles
 """A word needs less support than a slot, of which it is one value."""
 ENOUGH_SHARE = 0.05
 """A slot has full support with a mention in this share of a domain's dialogues. Strays grow with a corpus."""
@@ -52,7 +52,7 @@ def judge_words(description: Description) -> tuple[pd.Series, pd.Series]:
     whole = is_word & pd.MultiIndex.from_frame(user[key]).isin(common.index)
     parts = [user.domain, is_word, user.k.mask(whole, -1), user.value.where(whole, "")]
     piece = user.groupby(parts).ngroup()
-    large = piece.groupby(piece).transform("size") >= MIN_GROUP
+    large = piece.groupby(piece).transform("size") >= StateSettings.search.least
     group = _merged(description, user[large], piece, by_context=False)
 
     rows = user.assign(group=group, follows=0.0)

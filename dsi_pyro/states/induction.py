@@ -11,7 +11,7 @@ import pandas as pd
 from dsi_pyro.features.candidates import Kind
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.models import CandidateModel
-from dsi_pyro.models.state.moves import MIN_GROUP
+from dsi_pyro.models.state.settings import Search
 from dsi_pyro.states.clusters import judge_slots, judge_words, merge_clusters, offered
 from dsi_pyro.states.mentions import Mentions, overlaps, tally
 from dsi_pyro.states.schema import ROLE_ORDER, Decision, Schema, Slot
@@ -87,7 +87,7 @@ def _standing(user: pd.DataFrame) -> pd.DataFrame:
     # A fair share of values makes a cluster a slot, since its junk can be sent elsewhere word by word.
     votes = counts * np.where(counts.index.get_level_values("role") == "slot", 2, 1)
     counts = counts[votes.groupby(["domain", "k"]).idxmax()]
-    stands = (counts >= MIN_GROUP) | (counts == counts.groupby("domain").transform("max"))
+    stands = (counts >= Search.least) | (counts == counts.groupby("domain").transform("max"))
     user = user.assign(evidence=user.groupby(["domain", "k"]).evidence.transform("mean"))
     return user[pd.MultiIndex.from_frame(user[["domain", "k", "role"]]).isin(counts.index[stands])]
 

@@ -4,12 +4,23 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag, normalize, one_hot
+from torch.nn.functional import embedding_bag, normalize, one_hot, pad
 
-from dsi_pyro.core.lattice import CAPITALS, ECHOED, WHOLE, Form, Meaning, SpanSizes, Stance, Turns
-from dsi_pyro.models.state.background import VIEWS, Background, content_share, context_bags, tally
+from dsi_pyro.core.lattice import (
+    CAPITALS,
+    ECHOED,
+    WHOLE,
+    Form,
+    Lattice,
+    Meaning,
+    SpanSizes,
+    Stance,
+    Turns,
+    Words,
+)
+from dsi_pyro.models.state.background import VIEWS, Background, content_share, context_bags, shares, tally
 from dsi_pyro.models.state.merging import Bag, Traits
-from dsi_pyro.models.state.roles import FittedSigns, Signs
+from dsi_pyro.models.state.roles import Signs
 from dsi_pyro.models.state.slots import NEW_STRING
 from dsi_pyro.models.state.statistics import find_rows
 
@@ -58,7 +69,9 @@ class Description:
         rare_form = sizes.values + (first * len(Form) + last) * LENGTHS + length
         self._value = torch.where(self.string == NEW_STRING, rare_form, self.string)
         self._form = torch.stack([first, len(Form) + last, 2 * len(Form) + length], 1)
-        self._contexts = context_bags(said, turns)
+        bags = context_bags(said, turns)
+        # What comes well after a value is mostly about the next one.
+        self._contexts = {view: bag for view, bag in bags.items() if view != "after"}
         self.bare = content_share(said, background.is_content, turns.batch.turns) >= 1
         self.left = self._contexts["left"][1]
         # In "and 2 lattes", the conjunction stands before the count.
@@ -67,22 +80,22 @@ class Description:
         )
         self._listed = background.is_conjunction[counted]
         width = max(CODE_WIDTH, sizes.embedding)
-        views = zip(VIEWS, background.contexts, strict=True)
-        codes = {view: _coded(self._contexts[view], usual, len(span), width) for view, usual in views}
+        usual = dict(zip(VIEWS, background.contexts, strict=True))
+        codes = {view: _coded(bag, usual[view], len(span), width) for view, bag in self._contexts.items()}
         # A yes or a no means what was asked, and repeats no earlier one.
         self._vector = normalize(said.sums(said.words.vector.float()))
         self._vector[answers] = normalize(codes["question"][answers, : self._vector.shape[1]])
         self._key = torch.where(answers, int(spans.key.max()) + 1 + spans.turn, spans.key)
         self._echoes = _echoes(turns, span)
-        self._cues = _cues([*self._contexts.values(), *self._echoes], background)
-        self.context_point = normalize(torch.stack(list(codes.values())).sum(0) - codes["after"] / 2)
+        self._cues = _cues([*bags.values(), *self._echoes], background)
+        self.context_point = normalize(torch.stack(list(codes.values())).sum(0))
         # A value is known by the company that it keeps in all its mentions.
         _, value = self._value.unique(return_inverse=True)
         profile = normalize(torch.zeros_like(self.context_point).index_add(0, value, self.context_point))[
             value
         ]
-        form = 0.4 * one_hot(self._form, 2 * len(Form) + LENGTHS).sum(1)
-        self.value_point = torch.cat([self._vector, form, profile, 0.7 * self.context_point], 1)
+        form = normalize(one_hot(self._form, 2 * len(Form) + LENGTHS).sum(1).float())
+        self.value_point = torch.cat([self._vector, form, profile, self.context_point], 1)
 
     def traits(self, kept: Tensor) -> Traits:
         """Return what `merge_groups` compares, of the mentions in a mask of shape (M,)."""
@@ -100,7 +113,7 @@ class Description:
             self._value[kept],
             self._vector[kept],
             taken((mention, self._form.flatten(), torch.ones(len(mention)))),
-            [taken(bag) for view, bag in self._contexts.items() if view != "after"],
+            list(map(taken, self._contexts.values())),
             taken(self._cues),
             list(map(taken, self._echoes)),
             self.numeric[kept],
@@ -114,9 +127,7 @@ def closing_turns(turns: Turns) -> Tensor:
     return (position > 0) & (position.roll(-1) == 0)
 
 
-def signs_of(
-    turns: Turns, topic: Tensor, span: Tensor, background: Background, sizes: SpanSizes, fitted: bool
-) -> Signs:
+def signs_of(turns: Turns, topic: Tensor, span: Tensor, background: Background, sizes: SpanSizes) -> Signs:
     """Return what `judge_groups` needs of some of the user's spans, shape (M,), which are in order."""
     said, replies = turns.user.take(span), turns.system.spans
     spans, string = said.spans, said.spans.string.long()
@@ -126,28 +137,42 @@ def signs_of(
     in_a_reply = (counts / torch.bincount(topic, minlength=shape[0]).clamp(min=1)[:, None])[
         topic[spans.turn], string
     ]
-    forms = torch.stack(
-        [_forms(background.word_class[said.words.word[edge]], sizes) for edge in said.edges()]
-    )
+    (first, last), words = said.edges(), said.words
     share = content_share(said, background.is_content, turns.batch.turns)
-    verb = torch.isin(said.words.left[said.edges()[0]], torch.tensor(sizes.before_verbs, dtype=torch.long))
+    vector, gap = normalize(said.sums(words.vector.float())), first.roll(-1) - last - 1
     return Signs(
         dialogue=turns.batch.turn_dialogue[spans.turn],
         topic=topic[spans.turn],
+        key=spans.key,
         value=string - 1,
-        entity=(forms > Form.RARE).any(0) | (spans.marks[:, CAPITALS] == WHOLE),
-        follows=(spans.turn == spans.turn.roll(1)) & (spans.first == (spans.first + spans.length).roll(1)),
-        requested=spans.stance == Stance.REQUESTS,
-        echoed=spans.marks[:, ECHOED] > 0,
-        chance=(1 - (1 - in_a_reply) ** 2)
-        * (string != NEW_STRING),  # an echo may be in either of two replies
-        closing=closing_turns(turns)[spans.turn],
+        frame=words.left[first].long() * sizes.context_words + words.right[last],
+        vector=vector,
+        entity=is_entity(said, background, sizes),
         forward=_opening_turns(turns, topic)[spans.turn] | ((share >= 1) & (spans.meaning == Meaning.ITSELF)),
-        question=_coded(
-            context_bags(said, turns)["question"], background.contexts[-1], len(span), CODE_WIDTH
-        ),
-        fitted=FittedSigns(share, verb, spans.meaning == Meaning.YES_OR_NO, spans.denied) if fitted else None,
+        share=share,
+        topical=shares(background.words.T)[words.word[first], topic[spans.turn]],
+        echoed=spans.marks[:, ECHOED] > 0,
+        # An echo may be in either of two replies.
+        chance=(1 - (1 - in_a_reply) ** 2) * (string != NEW_STRING),
+        denied=spans.denied,
+        gap=torch.where((spans.turn == spans.turn.roll(-1)) & (gap >= 0), gap, torch.inf),
+        functional=(vector @ _function_words(words, background).T).amax(1),
+        requested=spans.stance == Stance.REQUESTS,
+        closing=closing_turns(turns)[spans.turn],
     )
+
+
+def is_entity(said: Lattice, background: Background, sizes: SpanSizes) -> Tensor:
+    """Tell whether each span is a run of capitalised words, or begins or ends in a number, time or date."""
+    first, last = (_forms(background.word_class[said.words.word[edge]], sizes) for edge in said.edges())
+    return (torch.maximum(first, last) > Form.RARE) | (said.spans.marks[:, CAPITALS] == WHOLE)
+
+
+def _function_words(words: Words, background: Background) -> Tensor:
+    """Return the vectors of the function words that are said, and one of zeros, shape (n, E)."""
+    rows = (~background.is_content[words.word]).nonzero()[:, 0]
+    each = (words.word[rows].long(),)
+    return pad(words.vector[rows[find_rows(each, each).unique()]].float(), (0, 0, 0, 1))
 
 
 def _opening_turns(turns: Turns, topic: Tensor) -> Tensor:

@@ -11,9 +11,10 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from dsi_pyro.core.batch import members
-from dsi_pyro.core.lattice import CAPITALS, COHESION, ECHOED, Lattice, Meaning, Rows, Turns
+from dsi_pyro.core.lattice import CAPITALS, COHESION, ECHOED, Form, Lattice, Meaning, Rows, Turns
 from dsi_pyro.models.distributions import logs
 from dsi_pyro.models.state.background import (
+    AROUND,
     LEVELS,
     MARKS,
     Background,
@@ -148,8 +149,8 @@ class TopicEvidence:
         starts = torch.searchsorted(asked, torch.arange(len(asking)))
         by_question = embedding_bag(turns.question.word[row].long(), question, starts)[turn]
         # The question is shared among the mentions of a reply, or cutting one in two would count it twice.
-        share = content_share(part, background.is_content, turns.batch.turns) ** powers.question_share
-        by_style = self._around(part, around) + powers.question * share[:, None] * by_question
+        share = content_share(part, background.is_content, turns.batch.turns)
+        by_style = self._around(part, around) + share[:, None] * by_question
         # What is ruled out stands among the words that rule it out, whatever its slot.
         styles = by_style.masked_fill(part.spans.denied[:, None], 0).exp() * self._style_weights
         marks = [mark for mark in range(MARKS) if hindsight or mark != ECHOED]
@@ -199,25 +200,21 @@ class TopicEvidence:
         (first, last), (row, _), length = part.edges(), part.inside(), part.spans.length.long()
         classes = embedding_bag(word_class[words[row]], anywhere, length.cumsum(0) - length, mode="sum")
         edges = at_first[word_class[words[first]]] + at_last[word_class[words[last]]]
-        within = self._spoken(part, self._all.within_class, self._all.powers.inner_links)
+        within = self._spoken(part, self._all.within_class)
         spelled = strings[NEW_STRING] + lengths[length - 1] + classes + edges + within[:, None]
         listed = strings[part.spans.string].masked_fill(part.spans.string[:, None] == NEW_STRING, -torch.inf)
         return torch.logaddexp(spelled, listed)
 
     @staticmethod
-    def _spoken(part: Lattice, log_words: Tensor, links: float = 1.0) -> Tensor:
+    def _spoken(part: Lattice, log_words: Tensor) -> Tensor:
         """Return each span's log probability under these words, shape (V,), and the corpus's bigrams."""
         (row, span), words = part.inside(), part.words
-        terms = log_words[words.word[row]] + links * words.link[row, 0]
-        return (
-            terms.new_zeros(len(part.spans)).index_add(0, span, terms)
-            - links * words.link[part.edges()[0], 0]
-        )
+        terms = log_words[words.word[row]] + words.link[row, 0]
+        return terms.new_zeros(len(part.spans)).index_add(0, span, terms) - words.link[part.edges()[0], 0]
 
     def _around(self, part: Lattice, tables: list[Tensor]) -> Tensor:
-        nearby, before = self._all.powers.nearby, self._all.powers.before
-        views = zip(words_around(part).values(), tables, (nearby, nearby, before, nearby), strict=True)
-        return sum((power * embedding_bag(words, table) for words, table, power in views), torch.zeros(()))
+        ratios = map(embedding_bag, words_around(part).values(), tables)
+        return self._all.powers.nearby * sum(ratios, torch.zeros(()))
 
     def _marks(self, part: Lattice, table: Tensor, marks: list[int]) -> Tensor:
         rows = (marks_of(part.spans) + LEVELS * torch.arange(MARKS))[:, marks]
@@ -230,9 +227,9 @@ class TopicEvidence:
     @cached_property
     def _spelling(self) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor, Tensor]]:
         anywhere, first, last = self._columns("slot_classes")
-        # An edge is shrunk towards the slot's other words, and counts only in how it differs from them.
+        # An edge counts only in how it differs from the slot's other words.
         at_first, at_last = (
-            self._all.powers.nearby * (0.9 * x / anywhere + 0.1).log() for x in (first, last)
+            self._all.powers.nearby * self._all.log_ratios(x, anywhere) for x in (first, last)
         )
         classes = logs(anywhere), at_first, at_last
         return logs(self._columns("slot_strings")), logs(self._columns("slot_lengths")), classes
@@ -244,7 +241,11 @@ class TopicEvidence:
     @cached_property
     def _contexts(self) -> list[Tensor]:
         tables = self._all.tables["style_contexts"][self.styles].movedim(0, -1).contiguous()
-        return list(self._all.log_ratios(tables, self._all.background.contexts[:, self._topic, :, None]))
+        ratios = self._all.log_ratios(tables, self._all.background.contexts[:, self._topic, :, None])
+        # A number or a rare word is likely part of a value itself. If it were context too, the parts of a
+        # code or an address would vouch for each other, and never be joined.
+        ratios[: len(AROUND), Form.RARE : len(Form)] = 0
+        return list(ratios)
 
     @cached_property
     def _system_contexts(self) -> list[Tensor]:

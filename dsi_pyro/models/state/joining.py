@@ -14,9 +14,7 @@ from torch import Tensor
 from dsi_pyro.core.lattice import Form, Meaning, Turns
 from dsi_pyro.models.state.background import Background, content_share
 from dsi_pyro.models.state.filtering import BACKGROUND
-
-PROSE_WORDS = 3
-"""The fewest content words in a sentence of free text."""
+from dsi_pyro.models.state.settings import Search
 
 
 class _Reply(NamedTuple):
@@ -34,14 +32,14 @@ def whole_replies(turns: Turns, background: Background) -> Tensor:
     return whole & (spans.meaning == Meaning.ITSELF) & (batch.positions() > 0)[spans.turn]
 
 
-def join_replies(turns: Turns, background: Background, label: Tensor, bound: float) -> Tensor:
+def join_replies(turns: Turns, background: Background, label: Tensor, search: Search) -> Tensor:
     """Return the spans' labels, shape (C,), with a reply's mentions joined where they are parts of one value.
 
-    They are if they touch, and one of their slots has this share, `bound`, of its mentions in that very
-    sequence. They are free text if all their slots have at most half of the rest outside such sentences.
+    They are if they touch, and one of their slots has the share ``search.bound`` of its mentions in that
+    very sequence. They are free text if all their slots have at most half of the rest outside such sentences.
     """
     sizes, label = torch.bincount(label[label != BACKGROUND]).tolist(), label.clone()
-    phrases, sentences = _replies(turns, background, label)
+    (phrases, sentences), bound = _replies(turns, background, label, search.prose), search.bound
     counts = Counter(reply.slots for reply in phrases)
     joined = [r for r in phrases if counts[r.slots] >= bound * min(sizes[slot] for slot in r.slots)]
     in_prose = Counter(slot for reply in sentences for slot in reply.slots)
@@ -52,7 +50,9 @@ def join_replies(turns: Turns, background: Background, label: Tensor, bound: flo
     return label
 
 
-def _replies(turns: Turns, background: Background, label: Tensor) -> tuple[list[_Reply], list[_Reply]]:
+def _replies(
+    turns: Turns, background: Background, label: Tensor, prose: int
+) -> tuple[list[_Reply], list[_Reply]]:
     """List the replies whose mentions touch, and those that may be prose.
 
     A time or a date stays apart, and so does a number from the word that carries it.
@@ -75,6 +75,6 @@ def _replies(turns: Turns, background: Background, label: Tensor) -> tuple[list[
             continue
         if sum(lengths) == length and (forms[0], length) != (Form.SHORT_NUMBER, 2):
             phrases.append(_Reply(reply, parts, slots))
-        elif len(parts) >= PROSE_WORDS and Form.SHORT_NUMBER not in forms:
+        elif len(parts) >= prose and Form.SHORT_NUMBER not in forms:
             sentences.append(_Reply(reply, parts, slots))
     return phrases, sentences

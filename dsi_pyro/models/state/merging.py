@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,11 +15,14 @@ from numpy.typing import NDArray
 from scipy.special import betaln
 from torch import Tensor
 
+from dsi_pyro.models.state.background import tally
 from dsi_pyro.models.state.settings import MergeWeights
 
 Bag = tuple[Tensor, Tensor, Tensor]
 """Some words of each mention, as (mention, word, weight). All have shape (n,)."""
 Reals = NDArray[np.float64]
+
+_PRESENCES, _TINY = 4, 1e-9
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Traits:
     form : Bag
         What the value looks like.
     contexts : sequence of Bag
-        The parts of its context, the word on its left first.
+        The parts of its context.
     cues : Bag
         The content words anywhere near it.
     echoes : sequence of Bag
@@ -94,9 +97,11 @@ def merge_groups(
     revisions: tuple[float, float],
     log_odds: float = 0.0,
     apart: int = 0,
-    by_context: bool = True,
 ) -> Tensor:
     """Merge groups while any two are likelier than not to be one slot. Returns each group's slot, shape (G,).
+
+    Pairs go in the order of their log odds times the likeness of their contexts. A role then has all its
+    values, and shows its clashes, before it meets another role of the same values.
 
     Parameters
     ----------
@@ -110,19 +115,16 @@ def merge_groups(
         The prior's, for one slot more.
     apart : int
         The first so many groups never merge with each other, and keep their numbers.
-    by_context : bool
-        Take the pair whose contexts are most alike, and not the surest. A role then has all its values,
-        and shows its clashes, before it meets another role of the same values.
     """
-    groups = _Groups(traits, group, revisions)
+    groups = _Groups(traits, group)
     slot, alive = np.arange(len(groups.size)), np.ones(len(groups.size), dtype=bool)
 
     def priorities(own: int) -> Reals:
-        terms, context = groups.compare(own)
-        odds = sum(getattr(weights, name) * term for name, term in terms.items())
-        allowed = alive & (odds > log_odds)
+        pairs = groups.compare(own, revisions)
+        odds = merge_log_odds(pairs, weights) - log_odds
+        allowed = alive & (odds > 0)
         allowed[own], allowed[: apart if own < apart else 0] = False, False
-        return np.where(allowed, context + odds / 20 if by_context else odds, -np.inf)
+        return np.where(allowed, odds * pairs.context, -np.inf)
 
     priority = np.stack([priorities(own) for own in range(len(slot))])
     while np.isfinite(priority.flat[best := priority.argmax()]):
@@ -134,89 +136,125 @@ def merge_groups(
     return torch.from_numpy(slot)
 
 
-class _Groups:
-    """The sufficient statistics of G groups. Tables are stored by column, which is how they are read."""
+class Pairs(NamedTuple):
+    """One group against each of G. A likeness is a Bhattacharyya coefficient, from 0 to 1.
 
-    def __init__(self, traits: Traits, group: Tensor, revisions: tuple[float, float]) -> None:
-        self._revisions = revisions
+    Attributes
+    ----------
+    law : ndarray, shape (G,)
+        What the merge adds to `log_law`.
+    size : ndarray, shape (G,)
+        Half the harmonic mean of their sizes.
+    clashes, turns : ndarray, shape (G,)
+        The turns that they share, lists aside, and the turns of the one that has fewer.
+    kind, context, cues : ndarray, shape (G,)
+        Their likeness in form times the cosine of their meanings, in contexts, and in cues.
+    echoes : ndarray, shape (parts, G)
+        Their likeness in each part of the system's repeats.
+    echoed : ndarray, shape (G,)
+        The repeats of the one that has fewer.
+    twins : ndarray, shape (G,)
+        Their likeness in values, as far as both are numeric.
+    """
+
+    law: Reals
+    size: Reals
+    clashes: Reals
+    turns: Reals
+    kind: Reals
+    context: Reals
+    cues: Reals
+    echoes: Reals
+    echoed: Reals
+    twins: Reals
+
+
+def merge_log_odds(pairs: Pairs, weights: MergeWeights) -> Reals:
+    """Return the log odds that each pair is one slot, shape (G,)."""
+    few = weights.few
+    echo = (pairs.echoes.mean(0) - 1 / 2) * pairs.echoed / (pairs.echoed + few)
+    # Two samples of n from one distribution fall short of a likeness of 1, by less than about 1 / √n.
+    contrast = (1 - pairs.echoes.min(0) - (pairs.echoed + 1) ** -0.5).clip(min=0)
+    return np.asarray(
+        weights.bias
+        + weights.law * np.arcsinh(pairs.law / (pairs.size + few))
+        + weights.likeness * (pairs.kind + pairs.context + pairs.cues + echo)
+        + weights.clash * np.sqrt(pairs.clashes / (pairs.turns + few))
+        + weights.contrast * pairs.twins * contrast
+    )
+
+
+class _Groups:
+    """The sufficient statistics of G groups, in one table with a column for each group.
+
+    Its rows come in parts. The first `_PRESENCES` parts tell where a group is present: in which dialogues,
+    with which of their values, and in which turns. The others have the roots of its counts of words. So the
+    product of two columns, part by part, counts what two groups share, or measures their likeness.
+    """
+
+    def __init__(self, traits: Traits, group: Tensor) -> None:
         count, each, ones = int(group.max()) + 1, torch.arange(len(group)), torch.ones(len(group))
 
-        def table(mention: Tensor, word: Tensor, weight: Tensor) -> NDArray[np.float32]:
-            used, column = word.unique(return_inverse=True)
-            cells = torch.zeros(len(used) * count).index_add(0, column * count + group[mention], weight)
-            return cells.view(len(used), count).numpy().T
+        def counts(mention: Tensor, word: Tensor, weight: Tensor) -> Tensor:
+            used, row = word.unique(return_inverse=True)
+            return tally(row, group[mention], weight, (len(used), count))
 
         said = traits.dialogue * (int(traits.key.max()) + 1) + traits.key
         # A list's further items are no revisions.
         unlisted = ones if traits.listed is None else 1 - traits.listed.float()
         units = (traits.dialogue, ones), (said, unlisted), (traits.turn, ones), (traits.turn, unlisted)
-        self._presence = [np.sign(table(each, unit, weight)) for unit, weight in units]
         bags = (each, traits.value, ones), traits.form, traits.cues, *traits.echoes, *traits.contexts
-        self._echo_parts = len(traits.echoes)
-        self._counts = [table(*bag) for bag in bags]
-        self._roots = [np.sqrt(counts) for counts in self._counts]
-        self._present = np.stack([presence.sum(1, dtype=np.float64) for presence in self._presence])
-        self._totals = np.stack([counts.sum(1, dtype=np.float64) for counts in self._counts]) + 1e-6
+        parts = [counts(each, *unit).sign_() for unit in units] + [counts(*bag).sqrt_() for bag in bags]
+        self._dialogues, self._echo_parts = len(parts[0]), len(traits.echoes)
+        self._table = torch.cat(parts).numpy()
+        self._part = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        self._rows = [np.flatnonzero(column) for column in (self._table != 0).T.copy()]
+        self._totals = np.stack([part.square_().sum(0) for part in parts]).astype(np.float64)
         self._vector = torch.zeros(count, traits.vector.shape[1]).index_add(0, group, traits.vector).numpy()
         self._numeric = np.bincount(group.numpy(), traits.numeric.numpy())
         self.size = np.bincount(group.numpy()).astype(np.float64)
 
-    def compare(self, own: int) -> tuple[dict[str, Any], Reals]:
-        """Compare each group with this one. Returns `MergeWeights`' terms, and the contexts' likeness."""
-
-        def shared(table: NDArray[np.float32]) -> Any:
-            columns = table[own].nonzero()[0]
-            return table[:, columns] @ table[own, columns]
-
-        filled, values, turns, _ = self._present
-        both, agreed, clashes, unlisted = map(shared, self._presence)
-        size = self.size[own] * self.size / (self.size[own] + self.size)
-        prior = self._presence[0].shape[1], self._revisions
-        merged = filled[own] + filled - both
+    def compare(self, own: int, revisions: tuple[float, float]) -> Pairs:
+        """Compare each group with this one."""
+        shared, totals = self._shared(own), self._totals
+        (filled, values, turns, _), (both, agreed, clashes, unlisted) = (
+            totals[:_PRESENCES],
+            shared[:_PRESENCES],
+        )
+        prior, merged = (self._dialogues, revisions), filled[own] + filled - both
         alone = log_law(filled, np.maximum(values, filled), *prior)
-        law = log_law(merged, np.maximum(values[own] + values - agreed, merged), *prior) - alone - alone[own]
-        # Bhattacharyya coefficients
-        same, form, cues, *around = (
-            shared(roots) / np.sqrt(total[own] * total)
-            for roots, total in zip(self._roots, self._totals, strict=True)
+        together = log_law(merged, np.maximum(values[own] + values - agreed, merged), *prior)
+        likeness = (shared / np.sqrt(totals[:, own, None] * totals + _TINY))[_PRESENCES:]
+        (same, form, cues), echoes, contexts = np.split(likeness, [3, 3 + self._echo_parts])
+        echoed, numeric = totals[_PRESENCES + 3], self._numeric / self.size
+        length = np.sqrt(np.einsum("ge,ge->g", self._vector, self._vector)) + _TINY
+        return Pairs(
+            law=together - alone - alone[own],
+            size=self.size[own] * self.size / (self.size[own] + self.size),
+            clashes=clashes + same.clip(max=1) * (unlisted - clashes),  # a list of like values is one slot's
+            turns=np.minimum(turns[own], turns),
+            kind=form * (self._vector @ self._vector[own]) / (length * length[own]),
+            context=contexts.mean(0),
+            cues=cues,
+            echoes=echoes,
+            echoed=np.minimum(echoed[own], echoed),
+            twins=same * np.minimum(numeric[own], numeric),
         )
-        echoes, contexts = np.array(around[: self._echo_parts]), around[self._echo_parts :]
-        # Row 3 of the totals is the first part of the echoes, which counts the system's repeats.
-        length, echoed = (
-            np.linalg.norm(self._vector, axis=1) + 1e-9,
-            np.minimum(self._totals[3, own], self._totals[3]),
-        )
-        # The few mentions that are added to each denominator keep tiny groups from looking certain.
-        numeric = same * np.minimum(self._numeric[own] / self.size[own], self._numeric / self.size)
-        clashes = clashes + same.clip(max=1) * (unlisted - clashes)  # a list of like values is one slot's
-        terms = {
-            "bias": 1.0,
-            "law": (law / (size + 5)).clip(
-                -1.5, 1.5 - 0.75 * numeric
-            ),  # two roles can exclude each other too
-            "clash": np.sqrt(clashes / (np.minimum(turns[own], turns) + 3)),
-            "values": same,
-            "kind": form * (self._vector @ self._vector[own]) / (length * length[own]),
-            "context": np.prod(np.add(contexts, 0.02), 0) ** (1 / len(contexts)),
-            "cues": cues,
-            "echoes": (echoes.mean(0) - 0.5) * echoed / (echoed + 8),
-            "contrast": -numeric
-            * np.log(np.minimum(echoes.min(0) + 0.8 / np.sqrt(echoed + 1), 1))
-            * echoed
-            / (echoed + 25),
-            "doubt": size**-0.5,
-        }
-        return terms, np.mean(contexts, 0) + contexts[0] / 2
 
     def merge(self, kept: int, gone: int) -> None:
         """Add one group to another."""
-        for number, presence in enumerate(self._presence):
-            presence[kept] = np.maximum(presence[kept], presence[gone])
-            self._present[number, kept] = presence[kept].sum()
-        for counts, roots in zip(self._counts, self._roots, strict=True):
-            counts[kept] += counts[gone]
-            roots[kept] = np.sqrt(counts[kept])
-        self._totals[:, kept] += self._totals[:, gone]
+        rows = self._rows[kept] = np.union1d(self._rows[kept], self._rows[gone])
+        column = np.hypot(self._table[rows, kept], self._table[rows, gone])
+        column[self._part[rows] < _PRESENCES] = 1
+        self._table[rows, kept] = column
+        self._totals[:, kept] = np.bincount(self._part[rows], column**2, len(self._totals))
         self._vector[kept] += self._vector[gone]
         self._numeric[kept] += self._numeric[gone]
         self.size[kept] += self.size[gone]
+
+    def _shared(self, own: int) -> Reals:
+        """Return the product of each group's column with this one's, shape (parts, G)."""
+        rows = self._rows[own]
+        by_part = np.zeros((len(self._totals), len(rows)), dtype=np.float32)
+        by_part[self._part[rows], np.arange(len(rows))] = self._table[rows, own]
+        return np.asarray(by_part @ self._table[rows], dtype=np.float64)

@@ -234,7 +234,7 @@ class StateModel(SlotModel):
         label = self._labels(mover)
         if self.moves_made == len(moves):
             slots, done = self.slots.inventory, "judged"
-            slots.slot_role[:], slots.value_log_odds[:] = mover.roles(label, slots.slot_seed, fitted=True)
+            slots.slot_role[:], slots.value_log_odds[:] = mover.roles(label, slots.slot_seed)
         else:
             by_value = moves[int(self.moves_made)] == "v"
             self._regroup(mover, label, by_value)

@@ -15,138 +15,156 @@ from dsi_pyro.models.state.settings import RoleWeights
 from dsi_pyro.models.state.slots import Role
 
 
-class FittedSigns(NamedTuple):
-    """What more tells the role of M mentions. All have shape (M,).
-
-    Attributes
-    ----------
-    share : Tensor
-        Its share of its message's content words.
-    verb : Tensor
-        Whether it stands where a verb would.
-    answer : Tensor
-        Whether it is a yes or a no.
-    denied : Tensor
-        Whether it is ruled out or done without.
-    """
-
-    share: Tensor
-    verb: Tensor
-    answer: Tensor
-    denied: Tensor
-
-
 @dataclass(frozen=True)
 class Signs:
-    """What tells the role of M mentions, which are in the order of the text. All have shape (M,).
+    """What tells the role of M mentions, which are in the order of the text. All but one have shape (M,).
 
     Attributes
     ----------
     dialogue, topic : Tensor
+    key : Tensor
+        Equal for the mentions of one value in one dialogue.
     value : Tensor
         Equal for the mentions of one common value, and negative for a rare one.
+    frame : Tensor
+        Equal for mentions between the same two words.
+    vector : Tensor, shape (M, E)
+        Its meaning, as a unit vector.
     entity : Tensor
         Whether it is a name, a number, a time or a date.
-    follows : Tensor
-        Whether it comes right after the mention before it.
-    requested : Tensor
-        Whether it follows the words of a request.
+    forward : Tensor
+        Whether it is put forward: in a topic's first two turns, or as a whole reply.
+    share : Tensor
+        Its share of its message's content words.
+    topical : Tensor
+        p(its topic | its first word).
     echoed, chance : Tensor
         Whether the system goes on to say it, and how likely it is to say that anyway.
+    denied : Tensor
+        Whether it is ruled out or done without.
+    gap : Tensor
+        The words between it and the next mention, or infinity if its message has no other.
+    functional : Tensor
+        The cosine of its meaning with that of the nearest function word.
+    requested : Tensor
+        Whether it follows the words of a request.
     closing : Tensor
         Whether it is in the last of its dialogue's turns, and not the first.
-    forward : Tensor, optional
-        Whether it is put forward: in a topic's first two turns, or as a whole reply.
-    question : Tensor, shape (M, E), optional
-        A unit vector for the question before it.
-    fitted : FittedSigns, optional
-        Only for the mentions of slots that have been fitted, and not merely proposed.
     """
 
     dialogue: Tensor
     topic: Tensor
+    key: Tensor
     value: Tensor
+    frame: Tensor
+    vector: Tensor
     entity: Tensor
-    follows: Tensor
-    requested: Tensor
+    forward: Tensor
+    share: Tensor
+    topical: Tensor
     echoed: Tensor
     chance: Tensor
+    denied: Tensor
+    gap: Tensor
+    functional: Tensor
+    requested: Tensor
     closing: Tensor
-    forward: Tensor | None = None
-    question: Tensor | None = None
-    fitted: FittedSigns | None = None
+
+
+class Verdicts(NamedTuple):
+    """Each of G groups' `Role`, and the log odds that it gives values. Both have shape (G,)."""
+
+    role: Tensor
+    log_odds: Tensor
+
+
+class Groups:
+    """Statistics of G groups, given each of M mentions' group. All of 0 to G - 1 must be used."""
+
+    def __init__(self, group: Tensor) -> None:
+        self.group, self.size = group, torch.bincount(group).float()
+
+    def mean(self, column: Tensor) -> Tensor:
+        """Average a column, shape (M,), over each group."""
+        return torch.zeros_like(self.size).index_add(0, self.group, column.float()) / self.size
+
+    def distinct(self, *columns: Tensor) -> Tensor:
+        """Count each group's distinct rows."""
+        return self.size * self.mean(1 / equals(self.group, *columns))
+
+    def variety(self, value: Tensor) -> Tensor:
+        """Return the chance that two of a group's mentions differ in value. A negative one is like none."""
+        same = (equals(self.group, value) - 1) * (value >= 0)
+        return 1 - self.mean(same) / (self.size - 1).clamp(min=1)
+
+    def dialogues(self, dialogue: Tensor, topic: Tensor) -> Tensor:
+        """Count the dialogues that have a mention of any group in each one's topic."""
+        return self.mean(torch.bincount(topic, 1 / equals(topic, dialogue))[topic])
+
+
+def equals(*columns: Tensor) -> Tensor:
+    """Count the rows that equal each row, itself among them. Columns of whole numbers have shape (M,)."""
+    row = torch.zeros(len(columns[0]), dtype=torch.long)
+    for column in columns:
+        row = row * (int(column.max() - column.min()) + 1) + column - column.min()
+        _, row, counts = row.unique(return_inverse=True, return_counts=True)
+    return counts[row].float()
 
 
 def judge_groups(
     signs: Signs, group: Tensor, closing_turns: float, weights: RoleWeights, log_odds: float = 0.0
-) -> tuple[Tensor, Tensor]:
-    """Return each group's `Role`, and the log odds that it gives values, both of shape (G,).
-
-    A value is a choice among rivals, which the system repeats. What is said in parting, what is asked for,
-    and the word that carries a value, such as "people" in "3 people", are not.
+) -> Verdicts:
+    """Judge groups of mentions. A value is a choice: in its place, another user says another word.
 
     Parameters
     ----------
     signs : Signs
     group : Tensor, shape (M,)
-        Each mention's group, from 0. All its mentions are in one topic.
+        Each mention's group. All of 0 to G - 1 must be used, and each lies in one topic.
     closing_turns : float
         The share of turns that are `Signs.closing`.
     weights : RoleWeights
     log_odds : float
         The prior's, for one slot more.
     """
-    size = torch.bincount(group).float().clamp(min=1)
-
-    def mean(sign: Tensor) -> Tensor:
-        return torch.zeros(len(size)).index_add(0, group, sign.float()) / size
-
-    def distinct(owner: Tensor, item: Tensor, owners: int) -> tuple[Tensor, Tensor]:
-        """Count each owner's distinct items, and the ordered pairs of its rows that have the same one."""
-        width = int(item.max()) + 1 if len(item) else 1
-        pairs, n = (owner * width + item).unique(return_counts=True)
-        counts = (torch.ones(len(n)), n * (n - 1.0))
-        items, alike = (torch.zeros(owners).index_add(0, pairs // width, x) for x in counts)
-        return items, alike
-
-    common = signs.value >= 0
-    variety = 1 - distinct(group[common], signs.value[common], len(size))[1] / (size * (size - 1)).clamp(
-        min=1
-    )
-    in_topic = distinct(signs.topic, signs.dialogue, int(signs.topic.max()) + 1)[0]
-    could_fill = mean(in_topic[signs.topic]).clamp(min=1)
-    filled = distinct(group, signs.dialogue, len(size))[0] / could_fill
-    carries = mean(signs.follows * variety[group.roll(1)])
-    echo = ((mean(signs.echoed) - mean(signs.chance)) / (1.01 - mean(signs.chance))).clamp(min=0)
-    parting = ((mean(signs.closing) - closing_turns) / (1 - closing_turns)).clamp(min=0)
-    enough = min(weights.enough, len(signs.dialogue.unique()) / 10)
-    support, requested = weights.support * (size / enough).log().clamp(max=0), mean(signs.requested)
-    prompted = torch.full_like(size, 0.5) if signs.forward is None else mean(signs.forward)
-    one_question = torch.zeros_like(size)
-    if signs.question is not None:
-        asked = torch.zeros(len(size), signs.question.shape[1]).index_add(0, group, signs.question)
-        one_question = ((asked.square().sum(1) - size).clamp(min=0) / (size * (size - 1)).clamp(min=1)).sqrt()
-        prompted = prompted.maximum(one_question)
-    odds = (
-        weights.bias
-        + log_odds
-        + support
-        + weights.choice * variety * filled
-        + weights.variety * variety.clamp(min=0).sqrt()
-        + weights.entity * (mean(signs.entity) - carries)
-        + weights.echo * (echo * (1 - carries)).sqrt()
-        + weights.prompted * (prompted - 0.5)
-        + weights.aside * (requested + parting)
-    )
-    if fitted := signs.fitted:
+    groups = Groups(group)
+    mean, size, common = groups.mean, groups.size, signs.value >= 0
+    dialogues, filling = groups.dialogues(signs.dialogue, signs.topic), groups.distinct(signs.dialogue)
+    variety = groups.variety(signs.value)
+    # "Book a table" and "make a reservation" differ, but are no rivals. A mention that is alone in its frame
+    # has the variety of its whole group.
+    alike = (equals(group, signs.frame, signs.value) - 1) * common + 1 - variety[group]
+    rivalry = 1 - mean(alike / equals(group, signs.frame))
+    entity, requested = mean(signs.entity), mean(signs.requested)
+    summed = torch.zeros(len(size), signs.vector.shape[1]).index_add(0, group, signs.vector)
+    for_values = (
+        entity,
+        mean(signs.forward),
+        mean(signs.share),
+        mean(signs.topical),
+        mean(signs.denied).sqrt(),
+        ((summed.square().sum(1) - size) / (size * (size - 1)).clamp(min=1)).clamp(min=0),  # alike in meaning
+        _beyond(mean(signs.echoed), mean(signs.chance)).sqrt(),
         # Where the system repeats little, rival words must do without its echo.
-        unheard = (1 - 5 * signs.echoed.float().mean()).clamp(min=0) * variety * mean(common)
-        varied = (mean(signs.entity) + mean(fitted.share)) * variety.clamp(min=0).sqrt()
-        telling = varied + (10 * mean(fitted.denied)).clamp(max=1) + unheard
-        routine = filled + requested + mean(fitted.verb) + mean(fitted.answer) * (1 - one_question)
-        large = (size / could_fill.sqrt()).log().clamp(max=2)
-        odds += (
-            weights.fitted_bias + weights.size * large + weights.telling * telling + weights.routine * routine
-        )
-    asks = support + (2 * requested).clamp(min=1e-6).logit(1e-6) > 0
-    return torch.where(odds > 0, Role.VALUE, torch.where(asks, Role.REQUEST, Role.BACKGROUND)), odds
+        (1 - signs.echoed.float().mean().sqrt()) * rivalry * mean(common),
+    )
+    against = (
+        mean((signs.gap == 0).roll(1) * variety[group.roll(1)]),  # "people" in "3 people"
+        mean((signs.gap <= 1) * (variety * entity)[group.roll(-1)]),  # "leave" in "leave at 5"
+        mean(signs.functional),
+        1 - filling / groups.distinct(signs.dialogue, signs.key),  # further values in a dialogue
+        requested,
+        _beyond(mean(signs.closing), closing_turns),
+    )
+    support = weights.size * (size / dialogues.sqrt()).log()
+    # What most dialogues have is a choice if its words differ more often than not, and else a routine.
+    choice = filling / dialogues * (rivalry - 1 / 2)
+    odds = weights.bias + log_odds + support + weights.choice * choice
+    odds += weights.for_values * sum(for_values) + weights.against * sum(against)
+    asks = support.clamp(max=0) + (2 * requested).logit(1e-6) > 0
+    return Verdicts(torch.where(odds > 0, Role.VALUE, torch.where(asks, Role.REQUEST, Role.BACKGROUND)), odds)
+
+
+def _beyond(share: Tensor, chance: Tensor | float) -> Tensor:
+    """Return how far a share goes beyond chance, as Cohen's κ, from 0 to 1."""
+    return (share - chance).clamp(min=0) / (1 - chance + 1e-6)
