@@ -8,6 +8,7 @@ from typing import cast
 
 import pandas as pd
 import torch
+from torch import Tensor
 
 from dsi_pyro.core.lattice import Form, Turns
 from dsi_pyro.features.dataset import Features
@@ -15,8 +16,10 @@ from dsi_pyro.features.spans.featurizer import SpanFeaturizer
 from dsi_pyro.features.spans.values import span_values
 from dsi_pyro.models.state.background import shares, tally
 from dsi_pyro.models.state.model import StateModel
+from dsi_pyro.models.state.posterior import StatePosterior
 from dsi_pyro.models.state.slots import NO_SEED
 from dsi_pyro.models.state.statistics import find_rows
+from dsi_pyro.models.state.updates import Source
 from dsi_pyro.states.induction import EXAMPLE_LENGTH, SAMPLE_TURNS, STORED_VALUES
 from dsi_pyro.states.schema import ROLE_ORDER, Decision, Role, Schema, Slot
 from dsi_pyro.states.settings import ReadOut
@@ -70,29 +73,51 @@ def induce(model: StateModel, features: Features, readout: ReadOut) -> Schema:
 
 
 def _mentions(model: StateModel, features: Features) -> pd.DataFrame:
-    """Return a row for each of the users' mentions in the mode."""
+    """Return a row for each of the users' mentions in the mode, and for each offer that they take."""
     featurizer, frames, first_dialogue = cast(SpanFeaturizer, features.featurizer), [], 0
     predictor, words = model.predictor(), featurizer.words
     for dialogues, shard in features.shards():
         if shard.batch.turns:
-            turns, texts = Turns.of(shard.batch), [e.user for d in dialogues for e in d.exchanges()]
-            mentions = predictor(turns, model.topics.filtered(shard.batch)).mentions
-            said = turns.user.take(mentions.span[mentions.chosen])
-            spans, first = said.spans, said.edges()[0]
-            word_class = model.background.word_class[said.words.word[first]]
-            columns = {
-                "slot": mentions.slot[mentions.chosen].numpy(),
-                "dialogue": first_dialogue + shard.batch.turn_dialogue[spans.turn].numpy(),
-                "value": span_values(spans, texts, featurizer),
-                "text": [texts[turn] for turn in spans.turn.tolist()],
-                "end": spans.characters[:, 1].numpy(),
-                "form": word_class.masked_fill(word_class >= len(Form), 0).numpy(),
-                "left": [words[word] for word in said.words.left[first].tolist()],
-                "governor": [words[word] for word in said.words.before[first, 2].tolist()],
-            }
-            frames.append(pd.DataFrame(columns))
+            turns, exchanges = Turns.of(shard.batch), [e for d in dialogues for e in d.exchanges()]
+            posterior = predictor(turns, model.topics.filtered(shard.batch))
+            chosen, (span, slot) = (
+                posterior.mentions.take(posterior.mentions.chosen),
+                _taken(turns, posterior),
+            )
+            for said, slots, texts in (
+                (turns.user.take(chosen.span), chosen.slot, [exchange.user for exchange in exchanges]),
+                (turns.system.take(span), slot, [exchange.system for exchange in exchanges]),
+            ):
+                spans, first = said.spans, said.edges()[0]
+                word_class = model.background.word_class[said.words.word[first]]
+                columns = {
+                    "slot": slots.numpy(),
+                    "dialogue": first_dialogue + shard.batch.turn_dialogue[spans.turn].numpy(),
+                    "value": span_values(spans, texts, featurizer),
+                    "text": [texts[turn] for turn in spans.turn.tolist()],
+                    "end": spans.characters[:, 1].numpy(),
+                    "form": word_class.masked_fill(word_class >= len(Form), 0).numpy(),
+                    "left": [words[word] for word in said.words.left[first].tolist()],
+                    "governor": [words[word] for word in said.words.before[first, 2].tolist()],
+                }
+                frames.append(pd.DataFrame(columns))
         first_dialogue += len(dialogues)
     return pd.concat(frames, ignore_index=True)
+
+
+def _taken(turns: Turns, posterior: StatePosterior) -> tuple[Tensor, Tensor]:
+    """Return the system's first span of each offer that is taken, and its slot."""
+    dialogue, (span, slot) = turns.batch.turn_dialogue, posterior.offers
+    rows = [
+        (turn, event.slot, event.which)
+        for turn, events in enumerate(posterior.events)
+        for event in events
+        if event.source == Source.OFFER
+    ]
+    turn, taken_slot, key = torch.tensor(rows, dtype=torch.long).view(-1, 3).T
+    offers = turns.system.spans.take(span)
+    found = find_rows((dialogue[offers.turn], slot, offers.key), (dialogue[turn], taken_slot, key))
+    return span[found], slot[found]
 
 
 def _values(mentions: pd.DataFrame, featurizer: SpanFeaturizer) -> dict[str, int]:

@@ -145,12 +145,14 @@ def signs_of(turns: Turns, topic: Tensor, span: Tensor, background: Background, 
         topic=topic[spans.turn],
         key=spans.key,
         value=string - 1,
-        frame=words.left[first].long() * sizes.context_words + words.right[last],
+        frame=frames(said, sizes),
         vector=vector,
         entity=is_entity(said, background, sizes),
         forward=_opening_turns(turns, topic)[spans.turn] | ((share >= 1) & (spans.meaning == Meaning.ITSELF)),
         share=share,
-        topical=shares(background.words.T)[words.word[first], topic[spans.turn]],
+        topical=(shares(background.words.T) - shares(background.words.sum(1)) / 2)[
+            words.word[first], topic[spans.turn]
+        ],
         echoed=spans.marks[:, ECHOED] > 0,
         # An echo may be in either of two replies.
         chance=(1 - (1 - in_a_reply) ** 2) * (string != NEW_STRING),
@@ -160,6 +162,12 @@ def signs_of(turns: Turns, topic: Tensor, span: Tensor, background: Background, 
         requested=spans.stance == Stance.REQUESTS,
         closing=closing_turns(turns)[spans.turn],
     )
+
+
+def frames(said: Lattice, sizes: SpanSizes) -> Tensor:
+    """Return a number for each span that is equal for those between the same two words, shape (C,)."""
+    first, last = said.edges()
+    return said.words.left[first].long() * sizes.context_words + said.words.right[last]
 
 
 def is_entity(said: Lattice, background: Background, sizes: SpanSizes) -> Tensor:

@@ -179,6 +179,7 @@ def merge_log_odds(pairs: Pairs, weights: MergeWeights) -> Reals:
         weights.bias
         + weights.law * np.arcsinh(pairs.law / (pairs.size + few))
         + weights.likeness * (pairs.kind + pairs.context + pairs.cues + echo)
+        + weights.doubt * pairs.size**-0.5
         + weights.clash * np.sqrt(pairs.clashes / (pairs.turns + few))
         + weights.contrast * pairs.twins * contrast
     )

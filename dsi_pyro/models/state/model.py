@@ -30,14 +30,15 @@ from dsi_pyro.models.simulation import Simulation
 from dsi_pyro.models.state.background import Background
 from dsi_pyro.models.state.distributions import StateProcess, Tracking, mentions_of, states_of
 from dsi_pyro.models.state.evidence import Evidence
-from dsi_pyro.models.state.filtering import Mentions
+from dsi_pyro.models.state.filtering import BACKGROUND, Mentions
 from dsi_pyro.models.state.likelihood import composite_log_likelihood
 from dsi_pyro.models.state.moves import Mover
+from dsi_pyro.models.state.offers import with_offers
 from dsi_pyro.models.state.posterior import Predictor, StatePosterior
 from dsi_pyro.models.state.settings import StateSettings
 from dsi_pyro.models.state.simulation import simulate
 from dsi_pyro.models.state.slots import Inventory, Role, Slots, Tables
-from dsi_pyro.models.state.statistics import expected_counts, system_topic
+from dsi_pyro.models.state.statistics import echoed_slots, expected_counts, system_topic
 from dsi_pyro.models.state.topic_start import find_topics
 from dsi_pyro.models.state.topics import TopicChain
 from dsi_pyro.models.state.updates import system_mentions, uptake_counts
@@ -209,7 +210,8 @@ class StateModel(SlotModel):
         self.topics.start(sample, posterior)
         self.background = Background(self.sizes, posterior.shape[1])
         self.background.learn(Turns.of(sample), self._topic(sample))
-        self._regroup(self._mover(sample), None, by_value=True)
+        mover = self._mover(sample)
+        self._restart(mover, *mover.regroup(None, by_value=True))
 
     def initialize_from(self, other: SlotModel, training: Batch) -> None:
         """Take another fit's topics and slots, under this model's priors. Its moves are then made again."""
@@ -231,13 +233,16 @@ class StateModel(SlotModel):
         if self.moves_made > len(moves):
             return None
         mover = self._mover(self._sample(training))
-        label = self._labels(mover)
+        mentions = Tracking(self.evidence(), mover.turns, mover.topic).mentions()
+        label = mentions.labels(len(mover.turns.user.spans))
         if self.moves_made == len(moves):
-            slots, done = self.slots.inventory, "judged"
-            slots.slot_role[:], slots.value_log_odds[:] = mover.roles(label, slots.slot_seed)
+            slots, done = self.slots.inventory, "judged, with the system's offers"
+            role, log_odds = mover.roles(label, slots.slot_seed)
+            judged = slots._replace(slot_role=role, value_log_odds=log_odds)
+            self._restart(mover, *with_offers(mover, judged, mentions))
         else:
             by_value = moves[int(self.moves_made)] == "v"
-            self._regroup(mover, label, by_value)
+            self._restart(mover, *mover.regroup(label, by_value))
             done = f"split by {'value' if by_value else 'context'} and merged"
         self.moves_made += 1
         return f"{done}: {before} slots to {self._value_slots()}"
@@ -248,8 +253,11 @@ class StateModel(SlotModel):
         turns, topic = Turns.of(batch), self._topic(batch)
         evidence = self.evidence()
         mentions = Tracking(evidence, turns, topic).mentions()
-        counts = self.topics.counts(batch) | self._counts(turns, topic, mentions)
-        counts["offer_uptake"] = self._uptake(evidence, turns, topic, mentions)
+        by_system = None
+        if self.moves_made > len(self.spec.search.moves):  # its mentions have had rivals since the last move
+            span, slot = system_mentions(evidence, turns, system_topic(turns, topic))
+            by_system = torch.full_like(turns.system.spans.turn, BACKGROUND).index_put((span,), slot)
+        counts = self.topics.counts(batch) | self._counts(turns, topic, mentions, by_system)
         for name, site in self.globals().items():
             cast(SimplexGlobal, site).step_towards(batch.scale * counts[name], rate)
 
@@ -293,30 +301,30 @@ class StateModel(SlotModel):
             self.spec, self.sizes, self.background, Turns.of(sample), self._topic(sample), self.seeded
         )
 
-    def _labels(self, mover: Mover) -> Tensor:
-        """Return the guide's mode in a mover's sample: each span's slot or background, shape (C,)."""
-        return (
-            Tracking(self.evidence(), mover.turns, mover.topic).mentions().labels(len(mover.turns.user.spans))
-        )
-
-    def _regroup(self, mover: Mover, label: Tensor | None, by_value: bool) -> None:
-        """Make a move, and set the globals to their posterior given its mentions."""
-        turns, topic = mover.turns, mover.topic
-        inventory, mentions = mover.regroup(label, by_value)
+    def _restart(
+        self, mover: Mover, inventory: Inventory, mentions: Mentions, by_system: Tensor | None = None
+    ) -> None:
+        """Take a move's slots, and set the globals to their posterior given its mentions."""
         self._take(inventory)
-        sites = {site.name: site for site in self.slots.sites}
-        for name, counts in self._counts(turns, topic, mentions).items():
-            sites[name].start_at(counts)
-        sites["offer_uptake"].start_at(self._uptake(self.evidence(), turns, topic, mentions))
+        counts = self._counts(mover.turns, mover.topic, mentions, by_system)
+        for site in self.slots.sites:
+            site.start_at(counts[site.name])
 
-    def _counts(self, turns: Turns, topic: Tensor, mentions: Mentions) -> dict[str, Tensor]:
-        likely = mentions.take(mentions.probability > 0.02)
-        parts = self.slots.inventory, self.background, self.sizes.values, self.spec.discount
-        return expected_counts(turns, topic, likely, *parts)
-
-    def _uptake(self, evidence: Evidence, turns: Turns, topic: Tensor, mentions: Mentions) -> Tensor:
-        offers = system_mentions(evidence, turns, system_topic(turns, topic))
-        return uptake_counts(turns, mentions.take(mentions.chosen), *offers, len(evidence.law.fill))
+    def _counts(
+        self, turns: Turns, topic: Tensor, mentions: Mentions, by_system: Tensor | None
+    ) -> dict[str, Tensor]:
+        """Count for the slots' sites. The system's echoes are its mentions, besides any in `by_system`."""
+        inventory, chosen = self.slots.inventory, mentions.take(mentions.chosen)
+        label = echoed_slots(turns, topic, chosen, inventory)
+        if by_system is not None:
+            label = torch.where(label == BACKGROUND, by_system, label)
+        parts = inventory, self.background, self.sizes.values, self.spec.discount
+        counts = expected_counts(turns, topic, mentions.take(mentions.probability > 0.02), label, *parts)
+        # Echoes alone would be offers that are all said again.
+        span = ((label != BACKGROUND) & (by_system is not None)).nonzero()[:, 0]
+        return counts | {
+            "offer_uptake": uptake_counts(turns, chosen, span, label[span], len(inventory.slot_topic))
+        }
 
 
 def _terms(evidence: Evidence, turns: Turns, mentions: Mentions) -> Tensor:

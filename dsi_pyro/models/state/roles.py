@@ -37,7 +37,7 @@ class Signs:
     share : Tensor
         Its share of its message's content words.
     topical : Tensor
-        p(its topic | its first word).
+        p(its topic | its first word), less half of p(its topic). It is a half if there is one topic.
     echoed, chance : Tensor
         Whether the system goes on to say it, and how likely it is to say that anyway.
     denied : Tensor
@@ -97,6 +97,14 @@ class Groups:
         same = (equals(self.group, value) - 1) * (value >= 0)
         return 1 - self.mean(same) / (self.size - 1).clamp(min=1)
 
+    def rivalry(self, value: Tensor, frame: Tensor) -> Tensor:
+        """Return the same for two mentions in one frame: "book a table" is no rival of "make a booking".
+
+        A mention that is alone in its frame has the variety of its whole group.
+        """
+        same = (equals(self.group, frame, value) - 1) * (value >= 0) + 1 - self.variety(value)[self.group]
+        return 1 - self.mean(same / equals(self.group, frame))
+
     def dialogues(self, dialogue: Tensor, topic: Tensor) -> Tensor:
         """Count the dialogues that have a mention of any group in each one's topic."""
         return self.mean(torch.bincount(topic, 1 / equals(topic, dialogue))[topic])
@@ -131,10 +139,7 @@ def judge_groups(
     mean, size, common = groups.mean, groups.size, signs.value >= 0
     dialogues, filling = groups.dialogues(signs.dialogue, signs.topic), groups.distinct(signs.dialogue)
     variety = groups.variety(signs.value)
-    # "Book a table" and "make a reservation" differ, but are no rivals. A mention that is alone in its frame
-    # has the variety of its whole group.
-    alike = (equals(group, signs.frame, signs.value) - 1) * common + 1 - variety[group]
-    rivalry = 1 - mean(alike / equals(group, signs.frame))
+    rivalry = groups.rivalry(signs.value, signs.frame)
     entity, requested = mean(signs.entity), mean(signs.requested)
     summed = torch.zeros(len(size), signs.vector.shape[1]).index_add(0, group, signs.vector)
     for_values = (

@@ -53,6 +53,8 @@ class MergeWeights(Spec, stored_as="MergeWeights"):
     contrast : float
         Of the largest difference in the system's wording, between groups of the same numbers or times. That
         tells two roles apart, where it would be the same for two ways of saying one.
+    doubt : float
+        Of 1 / √size. Small samples look less alike than they are.
     bias : float
     few : float
         It is added to each count that divides, so that tiny groups don't look certain.
@@ -62,7 +64,8 @@ class MergeWeights(Spec, stored_as="MergeWeights"):
     likeness: Number = 6.0
     clash: Number = -5.0
     contrast: Number = -12.0
-    bias: Number = -11.0
+    doubt: Number = 3.0
+    bias: Number = -11.3
     few: Positive = 5.0
 
 
@@ -87,7 +90,7 @@ class RoleWeights(Spec, stored_as="RoleWeights"):
     size: Number = 1.4
     for_values: Number = 2.1
     against: Number = -3.9
-    bias: Number = -6.8
+    bias: Number = -6.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,7 +143,7 @@ class StateSettings(ModelSpec):
     contexts: TablePrior = field(default=Centred(10.0))
     spelling: TablePrior = field(default=Centred(2.0))
     discount: Share = 0.3
-    response_log_odds: tuple[Number, Number, Number] = (-1.5, 1.1, -4.0)
+    response_log_odds: tuple[Number, Number, Number] = (-1.3, 1.4, -4.0)
     cue_log_odds: Number = -1.3
     carry_log_odds: Number = 0.0
     seeds: Seeds = ()

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from dsi_pyro.core.lattice import LONGEST_SPAN, Lattice, Turns
 from dsi_pyro.models.state.background import LEVELS, Background, context_bags, marks_of, tally
-from dsi_pyro.models.state.filtering import Mentions, previous_of
+from dsi_pyro.models.state.filtering import BACKGROUND, Mentions, previous_of
 from dsi_pyro.models.state.slots import NEW_STRING, Inventory
 
 
@@ -39,6 +40,7 @@ def expected_counts(
     turns: Turns,
     topic: Tensor,
     mentions: Mentions,
+    by_system: Tensor,
     inventory: Inventory,
     background: Background,
     strings: int,
@@ -51,6 +53,8 @@ def expected_counts(
     turns : Turns
     topic : Tensor, shape (T,)
     mentions : Mentions
+    by_system : Tensor, shape (C,)
+        The slot of each of the system's spans, or `BACKGROUND`.
     inventory : Inventory
     background : Background
     strings : int
@@ -67,14 +71,17 @@ def expected_counts(
     ]
     words = turns.user.words
     free = torch.ones(len(words)).index_add(0, row, -weight[inside]).clamp(min=0)
+    offers, spelling = (by_system != BACKGROUND) & brought_up(turns), (background, (slots, strings), discount)
+    by_user = _value_counts(said, slot, weight * (1 - mentions.repeats), *spelling)
+    offered = _value_counts(turns.system.take(offers), by_system[offers], offers[offers].float(), *spelling)
     return {
         **_law_counts(turns, topic, mentions, inventory),
-        **_value_counts(said, slot, weight * (1 - mentions.repeats), background, (slots, strings), discount),
+        **{name: counts + offered[name] for name, counts in by_user.items()},
         "slot_marks": _mark_counts(said, slot, weight, slots),
         "slot_styles": tally(slot, mentions.style, weight, (slots, styles)),
         "style_contexts": torch.stack(contexts, 1),
         "background_words": tally(topic[words.turn], words.word, free, background.words.shape),
-        **_system_counts(turns, topic, mentions.take(mentions.chosen), inventory, width),
+        **_system_counts(turns, topic, by_system, inventory, width),
     }
 
 
@@ -126,16 +133,39 @@ def _mark_counts(said: Lattice, slot: Tensor, weight: Tensor, slots: int) -> Ten
     return torch.stack([tally(slot, mark, weight, (slots, LEVELS)) for mark in marks_of(said.spans).T], 1)
 
 
-def _system_counts(
-    turns: Turns, topic: Tensor, chosen: Mentions, inventory: Inventory, width: int
-) -> dict[str, Tensor]:
-    """Count the system's spans that say a value which this dialogue's user gives a slot, earlier or later."""
-    dialogue, system, slots = turns.batch.turn_dialogue, turns.system, len(inventory.slot_topic)
-    topic = system_topic(turns, topic)
+def echoed_slots(turns: Turns, topic: Tensor, chosen: Mentions, inventory: Inventory) -> Tensor:
+    """Label the system's spans, shape (C,), that say a value which the user gives a slot, earlier or later."""
+    dialogue, spans = turns.batch.turn_dialogue, turns.system.spans
     by_user = dialogue[chosen.turn], turns.user.spans.key[chosen.span], inventory.slot_topic[chosen.slot]
-    by_system = dialogue[system.spans.turn], system.spans.key, topic[system.spans.turn]
-    source = find_rows(by_user, by_system)
-    said, slot = system.take(source >= 0), chosen.slot[source[source >= 0]]
+    by_system = dialogue[spans.turn], spans.key, system_topic(turns, topic)[spans.turn]
+    return pad(chosen.slot, (0, 1), value=BACKGROUND)[find_rows(by_user, by_system)]
+
+
+def brought_up(turns: Turns) -> Tensor:
+    """Tell whether each of the system's spans is in the first message that has its words, shape (C,)."""
+    return messages_with(turns)[0] == 2 * turns.system.spans.turn
+
+
+def messages_with(turns: Turns) -> tuple[Tensor, Tensor]:
+    """Return the first and the last message that has each of the system's spans' words, both of shape (C,).
+
+    The system speaks first in a turn t, so its message is 2t, and the user's 2t + 1.
+    """
+    system, user = turns.system.spans, turns.user.spans
+    message, key = torch.cat([2 * system.turn, 2 * user.turn + 1]), torch.cat([system.key, user.key])
+    said = (turns.batch.turn_dialogue[message // 2] << 32 | key).unique(return_inverse=True)[1]
+    first, last = (
+        message.scatter_reduce(0, said, message, end, include_self=False)[said[: len(system)]]
+        for end in ("amin", "amax")
+    )
+    return first, last
+
+
+def _system_counts(
+    turns: Turns, topic: Tensor, label: Tensor, inventory: Inventory, width: int
+) -> dict[str, Tensor]:
+    system, slots, topic = turns.system, len(inventory.slot_topic), system_topic(turns, topic)
+    said, slot = system.take(label != BACKGROUND), label[label != BACKGROUND]
     bags = context_bags(said).values()
     contexts = [tally(slot[span], word, weight, (slots, width)) for span, word, weight in bags]
     topics = int(torch.cat([topic, inventory.slot_topic]).max()) + 1

@@ -18,7 +18,7 @@ from dsi_pyro.models.state.evidence import Evidence
 from dsi_pyro.models.state.filtering import Choice, Mentions
 from dsi_pyro.models.state.settings import StateSettings
 from dsi_pyro.models.state.slots import NEW_STRING, Role
-from dsi_pyro.models.state.statistics import find_rows
+from dsi_pyro.models.state.statistics import find_rows, messages_with
 
 ANY_KEY = -1
 
@@ -95,17 +95,8 @@ def system_mentions(evidence: Evidence, turns: Turns, topic: Tensor) -> tuple[Te
 
 def uptake_counts(turns: Turns, chosen: Mentions, span: Tensor, slot: Tensor, slots: int) -> Tensor:
     """Count the values that the system brings up for empty slots, by whether they come up again: (K, 2)."""
-    dialogue, user, system = turns.batch.turn_dialogue, turns.user.spans, turns.system.spans
-    offer = system.take(span)
-    # The system speaks first in a turn, so its messages are even and the user's are odd.
-    message, key = torch.cat([2 * system.turn, 2 * user.turn + 1]), torch.cat([system.key, user.key])
-    order = message.argsort(stable=True)
-    message, said = message[order], (dialogue[message[order] // 2], key[order])
-    wanted = dialogue[offer.turn], offer.key
-    first, last = (
-        message[find_rows(said, wanted)],
-        message.flip(0)[find_rows(tuple(x.flip(0) for x in said), wanted)],
-    )
+    dialogue, offer = turns.batch.turn_dialogue, turns.system.spans.take(span)
+    first, last = (message[span] for message in messages_with(turns))
     filling = find_rows((dialogue[chosen.turn], chosen.slot), (dialogue[offer.turn], slot))
     full = (filling >= 0) & (torch.cat([chosen.turn, torch.zeros(1, dtype=torch.long)])[filling] < offer.turn)
     new = (first == 2 * offer.turn) & ~full & (offer.stance == Stance.STATES)
@@ -118,6 +109,12 @@ def uptake_counts(turns: Turns, chosen: Mentions, span: Tensor, slot: Tensor, sl
     return torch.zeros(slots, 2).index_add(0, slot[new], torch.stack([1 - again, again], 1))
 
 
+def taken_share(again: Tensor, said_again: tuple[float, float]) -> Tensor:
+    """Solve p(said again) = untaken + uptake × (taken - untaken) for the slots' uptake, shape (K,)."""
+    untaken, taken = said_again
+    return ((again - untaken) / (taken - untaken)).clamp(0, 1)
+
+
 class Updater:
     """Decides each turn's events, by their posterior odds or by a draw from those."""
 
@@ -126,10 +123,8 @@ class Updater:
         inventory = evidence.inventory
         self._topic: list[int] = inventory.slot_topic.tolist()
         self._gives_values: list[bool] = (inventory.slot_role == Role.VALUE).tolist()
-        untaken, taken = spec.said_again
-        # p(said again) = untaken + uptake × (taken - untaken)
-        uptake = (evidence.tables["offer_uptake"][:, 1] - untaken) / (taken - untaken)
-        self._offer_log_odds: list[float] = uptake.clamp(0.01, 0.6).logit().tolist()
+        uptake = taken_share(evidence.tables["offer_uptake"][:, 1], spec.said_again)
+        self._offer_log_odds: list[float] = uptake.log().tolist()
 
     def __call__(
         self,

@@ -1,0 +1,149 @@
+"""Grouping one topic's mentions: splitting them into pieces, merging those, and voting among tries."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dsi_pyro.models.state.describing import Description
+from dsi_pyro.models.state.filtering import BACKGROUND
+from dsi_pyro.models.state.merging import merge_groups
+from dsi_pyro.models.state.roles import equals
+from dsi_pyro.models.state.settings import StateSettings
+
+MOST_PIECES, MOST_STRINGS = 8, 300
+"""Bounds on the work: the pieces of one slot, and the strings of one topic that are groups by themselves."""
+
+
+@dataclass(frozen=True)
+class Grouper:
+    """Groups M mentions of one topic.
+
+    Attributes
+    ----------
+    spec : DSIState
+    found : Description
+    anchor : Tensor, shape (M,)
+        The group, from 0, that a mention is held in, or `BACKGROUND`. Such groups never merge with each other.
+    """
+
+    spec: StateSettings
+    found: Description
+    anchor: Tensor
+
+    def groups(self, slot: Tensor, by_value: bool, votes: int) -> Tensor:
+        """Return each mention's group or `BACKGROUND`, given its slot so far. Both have shape (M,)."""
+        tries = [self._merged(self._pieces(slot, by_value)) for _ in range(votes)]
+        if votes == 1:
+            return tries[0]
+        return self._merged(majority(torch.stack(tries, 1), self._anchors, self.spec.search.least))
+
+    def styles(self, group: Tensor) -> Tensor:
+        """Return each mention's style within its group, shape (M,)."""
+        style, sizes = torch.zeros_like(group), torch.bincount(group[group != BACKGROUND])
+        for number in (sizes >= self.spec.search.piece).nonzero()[:, 0].tolist():
+            own = group == number
+            style[own] = k_means(self.found.context_point[own], self._piece_count(own))
+        return style
+
+    @property
+    def _anchors(self) -> int:
+        return int(self.anchor.max()) + 1
+
+    def _pieces(self, slot: Tensor, by_value: bool) -> Tensor:
+        """Split the slots, and the background's chunks. The anchors are the first pieces."""
+        found, piece = self.found, self.anchor.clone()
+        # All the mentions of a word are evidence of its kind, so a common one is kept together.
+        pair, counts = (found.string * (int(slot.max()) + 2) + slot + 1).unique(False, True, True)[1:]
+        ranked = counts[pair[found.is_word].unique()].sort(descending=True).values
+        few = max([self.spec.merging.few, *ranked[MOST_STRINGS:][:1].tolist()])
+        whole = found.is_word & (counts[pair] > few) & ((slot == BACKGROUND) | by_value) & (piece < 0)
+        piece[whole] = self._anchors + pair[whole].unique(return_inverse=True)[1]
+        cell = self._cells(slot, by_value)
+        for number in cell[piece < 0].unique().tolist():
+            own = (cell == number) & (piece < 0)
+            if slot[own][0] == BACKGROUND:
+                parts = k_means(found.value_point[own], round(int(own.sum()) ** 0.5))
+            else:
+                points = found.value_point if by_value else found.context_point
+                parts = k_means(points[own], self._piece_count(own))
+            piece[own] = int(piece.max()) + 1 + parts
+        large = (equals(piece) >= self.spec.search.least) | (self.anchor != BACKGROUND)
+        return piece.masked_fill(~large, BACKGROUND)
+
+    def _cells(self, slot: Tensor, by_value: bool) -> Tensor:
+        """Make a first cut of the slots, which k-means then splits further."""
+        if by_value:
+            return slot
+        # Roles differ most in the word before them. Bare answers differ only in their question, which the
+        # other mentions' contexts would drown.
+        common = equals(slot, self.found.left) >= (equals(slot) / MOST_PIECES).clamp(
+            min=self.spec.search.piece
+        )
+        cut = torch.where(self.found.bare, 1, (2 + self.found.left) * common) * (slot != BACKGROUND)
+        return slot * (int(cut.max()) + 1) + cut
+
+    def _merged(self, piece: Tensor) -> Tensor:
+        """Merge pieces into groups, numbered from 0. Both have shape (M,), and may be `BACKGROUND`."""
+        spec, kept, group = self.spec, piece != BACKGROUND, piece.clone()
+        if kept.any():
+            keep, revise = spec.revisions.worth(2)
+            piece = piece[kept].unique(return_inverse=True)[1]
+            merged = merge_groups(
+                self.found.traits(kept),
+                piece,
+                spec.merging,
+                (keep, revise),
+                spec.slot_log_odds,
+                self._anchors,
+            )
+            group[kept] = merged[piece].unique(return_inverse=True)[1]
+        return group
+
+    def _piece_count(self, own: Tensor) -> int:
+        return min(MOST_PIECES, 1 + int((int(own.sum()) / self.spec.search.piece) ** 0.5))
+
+
+def majority(groups: Tensor, anchors: int, least: int) -> Tensor:
+    """Combine R groupings of M mentions, shape (M, R), into one, shape (M,).
+
+    Mentions that all groupings keep together are a core. From the largest down, each core joins the leader
+    that most groupings put it with, or else leads a group. The anchors' groups keep their numbers.
+    """
+    cores, core, sizes = groups.unique(dim=0, return_inverse=True, return_counts=True)
+    rows = cores.numpy()
+    leaders = np.arange(anchors)[:, None].repeat(groups.shape[1], 1)
+    group, half = torch.full((len(cores),), BACKGROUND), groups.shape[1] / 2
+    for number in sizes.argsort(descending=True, stable=True).tolist():
+        votes = ((leaders == rows[number]) & (rows[number] != BACKGROUND)).sum(1)
+        if len(leaders) and votes.max() > half:
+            group[number] = int(votes.argmax())
+        elif sizes[number] >= least and (rows[number] != BACKGROUND).sum() > half:
+            group[number] = len(leaders)
+            leaders = np.vstack([leaders, rows[number]])
+    return group[core]
+
+
+def k_means(points: Tensor, clusters: int, rounds: int = 8) -> Tensor:
+    """Label points, shape (n, E), with at most so many clusters. Returns shape (n,).
+
+    A move makes thousands of small calls, on which scikit-learn's checks would cost more than the work.
+    """
+    square = points.square().sum(1)
+    centres = points[torch.randint(len(points), (1,))]
+    distance = (points - centres).square().sum(1)
+    while len(centres) < clusters and distance.max() > 1e-4:  # greedy k-means++
+        tried = torch.multinomial(distance.clamp(min=0), 4, replacement=True)
+        after = torch.minimum(
+            distance[:, None], square[:, None] - 2 * points @ points[tried].T + square[tried]
+        )
+        best = after.sum(0).argmin()
+        centres, distance = torch.cat([centres, points[tried[best], None]]), after[:, best]
+    for _ in range(rounds):
+        label = (points @ centres.T - 0.5 * centres.square().sum(1)).argmax(1)
+        sizes = torch.bincount(label, minlength=len(centres))
+        centres = (torch.zeros_like(centres).index_add(0, label, points) / sizes[:, None])[sizes > 0]
+    return label

@@ -1,0 +1,131 @@
+"""The move that groups the system's own mentions, and so finds the slots that it fills by offers.
+
+Users seldom type the name of what they are offered. The system's names, numbers and times are grouped as
+the users' chunks are, with each slot's echoes as an anchor. A group that joins no anchor is a new slot. It
+gives values if they are said again, as taken offers are and as prices and addresses are not.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from dsi_pyro.core.lattice import NO_WORD, Bag, Form, Response, Turns
+from dsi_pyro.models.state.describing import Description, frames, is_entity
+from dsi_pyro.models.state.filtering import BACKGROUND, Mentions
+from dsi_pyro.models.state.grouping import Grouper
+from dsi_pyro.models.state.moves import Mover
+from dsi_pyro.models.state.roles import Groups
+from dsi_pyro.models.state.slots import NO_SEED, Inventory, Role
+from dsi_pyro.models.state.statistics import echoed_slots, find_rows, system_topic
+from dsi_pyro.models.state.updates import taken_share, uptake_counts
+
+
+def with_offers(mover: Mover, inventory: Inventory, mentions: Mentions) -> tuple[Inventory, Mentions, Tensor]:
+    """Add the system's slots to an inventory.
+
+    Returns
+    -------
+    inventory : Inventory
+    mentions : Mentions
+        The user's, with the slots and styles numbered anew.
+    by_system : Tensor, shape (C,)
+        The slot of each of the system's spans, or `BACKGROUND`.
+    """
+    turns, known = mover.turns, len(inventory.slot_topic)
+    chosen = mentions.take(mentions.chosen & (inventory.slot_role[mentions.slot] == Role.VALUE))
+    topic = system_topic(turns, mover.topic)
+    label = _grouped(mover, topic, echoed_slots(turns, mover.topic, chosen, inventory), known)
+    span = (label >= known).nonzero()[:, 0]
+    if not len(span):
+        return inventory, mentions, label
+    group = label[span].unique(return_inverse=True)[1]
+    support, odds = _judged(mover, topic, span, group, chosen)
+    kept = (odds > 0) | (support > 0)
+    label[span] = torch.where(kept, known + kept.cumsum(0) - 1, BACKGROUND)[group]
+    new = torch.arange(known, known + int(kept.sum()))
+    born = Inventory(
+        Groups(group).mean(topic[turns.system.spans.turn[span]]).round().long()[kept],
+        torch.where(odds[kept] > 0, Role.VALUE, Role.BACKGROUND),
+        torch.full_like(new, NO_SEED),
+        odds[kept],
+        new,
+    )
+    joined = Inventory(*map(torch.cat, zip(inventory, born, strict=True)))
+    return _in_order(joined, _claimed(turns, joined, mentions, label, known), label)
+
+
+def _grouped(mover: Mover, topic: Tensor, echoed: Tensor, known: int) -> Tensor:
+    """Label the system's chunks with the slots whose echoes they join, or with new groups from `known` on."""
+    mirrored, system = _mirrored(mover.turns, mover.sizes.context_words), mover.turns.system
+    plain = mover.background.is_ordinary[system.words.word[system.edges()[0]]] & (system.spans.length == 1)
+    telling = ~plain | is_entity(system, mover.background, mover.sizes) | (echoed != BACKGROUND)
+    label, span_topic, proposed = echoed.clone(), topic[system.spans.turn], system.spans.chunk & telling
+    for number in span_topic[proposed].unique().tolist():
+        span = (proposed & (span_topic == number)).nonzero()[:, 0]
+        slots, anchor = torch.cat([torch.tensor([BACKGROUND]), echoed[span]]).unique(return_inverse=True)
+        grouper = Grouper(
+            mover.spec, Description(mirrored, span, mover.background, mover.sizes), anchor[1:] - 1
+        )
+        group = grouper.groups(torch.full_like(span, BACKGROUND), by_value=True, votes=1)
+        new = max(known, int(label.max()) + 1) + torch.arange(int(group.max()) + 2 - len(slots))
+        label[span] = torch.cat([slots, new])[group + 1]
+    return label
+
+
+def _mirrored(turns: Turns, context_words: int) -> Turns:
+    """Put the system in the user's place. Its question is the user's last message."""
+    words, count = turns.user.words, turns.batch.turns
+    answered = (turns.batch.positions().roll(-1) > 0)[words.turn]
+    word = words.word.masked_fill(words.word >= context_words, Form.RARE)
+    parts = (
+        Bag(words.turn + 1, word).take(answered),
+        Bag(torch.arange(count), word.new_full((count,), NO_WORD)),
+    )
+    question = Bag.concatenate(parts)
+    return turns._replace(user=turns.system, question=question.take(question.turn.argsort(stable=True)))
+
+
+def _judged(
+    mover: Mover, topic: Tensor, span: Tensor, group: Tensor, chosen: Mentions
+) -> tuple[Tensor, Tensor]:
+    """Return G new groups' terms for their size, and their log odds of giving values. Both are (G,)."""
+    spec, turns, groups = mover.spec, mover.turns, Groups(group)
+    said = turns.system.take(span)
+    dialogues = groups.dialogues(turns.batch.turn_dialogue[said.spans.turn], topic[said.spans.turn])
+    counts = uptake_counts(turns, chosen.take(chosen.slot < 0), span, group, len(groups.size))
+    support = spec.roles.size * (counts.sum(1) / dialogues.sqrt()).log()
+    counts += torch.tensor(spec.uptake.worth(2))
+    taken = taken_share(counts[:, 1] / counts.sum(1), spec.said_again)
+    rivalry = groups.rivalry(said.spans.string - 1, frames(said, mover.sizes))
+    odds = (taken * rivalry).clamp(min=1e-9).log() + spec.response_log_odds[Response.ASSENT]
+    return support, (odds + support.clamp(max=0) + spec.slot_log_odds).clamp(min=-20)
+
+
+def _claimed(turns: Turns, inventory: Inventory, mentions: Mentions, label: Tensor, known: int) -> Mentions:
+    """Give a new slot the user's mentions of its offers, where they are in no slot that gives values."""
+    dialogue, gives = turns.batch.turn_dialogue, inventory.slot_role == Role.VALUE
+    offers = (label >= known) & gives[label]
+    system = turns.system.spans.take(offers)
+    source = find_rows(
+        (dialogue[system.turn], system.key, inventory.slot_topic[label[offers]]),
+        (dialogue[mentions.turn], turns.user.spans.key[mentions.span], inventory.slot_topic[mentions.slot]),
+    )
+    moved, slot, style = (source >= 0) & ~gives[mentions.slot], mentions.slot.clone(), mentions.style.clone()
+    slot[moved] = label[offers][source[moved]]
+    style[moved] = torch.searchsorted(inventory.style_slot, slot[moved])
+    return replace(mentions, slot=slot, style=style)
+
+
+def _in_order(inventory: Inventory, mentions: Mentions, label: Tensor) -> tuple[Inventory, Mentions, Tensor]:
+    """Order the slots by topic, and their styles by slot."""
+    order = inventory.slot_topic.argsort(stable=True)
+    number = order.argsort()
+    style_slot, styles = number[inventory.style_slot].sort(stable=True)
+    return (
+        Inventory(*(column[order] for column in inventory[:-1]), style_slot),
+        replace(mentions, slot=number[mentions.slot], style=styles.argsort()[mentions.style]),
+        number[label].masked_fill(label == BACKGROUND, BACKGROUND),
+    )
