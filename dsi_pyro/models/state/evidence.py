@@ -11,10 +11,9 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from dsi_pyro.core.batch import members
-from dsi_pyro.core.lattice import CAPITALS, COHESION, ECHOED, Form, Lattice, Meaning, Rows, Turns
+from dsi_pyro.core.lattice import CAPITALS, COHESION, ECHOED, NO_WORD, Form, Lattice, Meaning, Rows, Turns
 from dsi_pyro.models.distributions import logs
 from dsi_pyro.models.state.background import (
-    AROUND,
     LEVELS,
     MARKS,
     Background,
@@ -213,8 +212,14 @@ class TopicEvidence:
         return terms.new_zeros(len(part.spans)).index_add(0, span, terms) - words.link[part.edges()[0], 0]
 
     def _around(self, part: Lattice, tables: list[Tensor]) -> Tensor:
-        ratios = map(embedding_bag, words_around(part).values(), tables)
-        return self._all.powers.nearby * sum(ratios, torch.zeros(()))
+        first, last = (self._all.background.is_ordinary[part.words.word[edge], None] for edge in part.edges())
+        total = torch.zeros(())
+        for words, table, ordinary in zip(words_around(part).values(), tables, (first, last) * 2, strict=True):
+            # Numbers and rare words are no context for each other, or the parts of a code or an address
+            # would each vouch for the next, and never be joined.
+            counts = ordinary | (words == NO_WORD) | (words >= len(Form))
+            total = total + embedding_bag(words, table, mode="sum", per_sample_weights=counts / words.shape[1])
+        return self._all.powers.nearby * total
 
     def _marks(self, part: Lattice, table: Tensor, marks: list[int]) -> Tensor:
         rows = (marks_of(part.spans) + LEVELS * torch.arange(MARKS))[:, marks]
@@ -241,11 +246,7 @@ class TopicEvidence:
     @cached_property
     def _contexts(self) -> list[Tensor]:
         tables = self._all.tables["style_contexts"][self.styles].movedim(0, -1).contiguous()
-        ratios = self._all.log_ratios(tables, self._all.background.contexts[:, self._topic, :, None])
-        # A number or a rare word is likely part of a value itself. If it were context too, the parts of a
-        # code or an address would vouch for each other, and never be joined.
-        ratios[: len(AROUND), Form.RARE : len(Form)] = 0
-        return list(ratios)
+        return list(self._all.log_ratios(tables, self._all.background.contexts[:, self._topic, :, None]))
 
     @cached_property
     def _system_contexts(self) -> list[Tensor]:

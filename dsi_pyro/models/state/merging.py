@@ -149,8 +149,8 @@ class Pairs(NamedTuple):
         The turns that they share, lists aside, and the turns of the one that has fewer.
     kind, context, cues : ndarray, shape (G,)
         Their likeness in form times the cosine of their meanings, in contexts, and in cues.
-    echoes : ndarray, shape (parts, G)
-        Their likeness in each part of the system's repeats.
+    echo : ndarray, shape (G,)
+        Their likeness in the part of the system's repeats in which they differ most.
     echoed : ndarray, shape (G,)
         The repeats of the one that has fewer.
     twins : ndarray, shape (G,)
@@ -164,7 +164,7 @@ class Pairs(NamedTuple):
     kind: Reals
     context: Reals
     cues: Reals
-    echoes: Reals
+    echo: Reals
     echoed: Reals
     twins: Reals
 
@@ -172,12 +172,14 @@ class Pairs(NamedTuple):
 def merge_log_odds(pairs: Pairs, weights: MergeWeights) -> Reals:
     """Return the log odds that each pair is one slot, shape (G,)."""
     few = weights.few
-    echo = (pairs.echoes.mean(0) - 1 / 2) * pairs.echoed / (pairs.echoed + few)
+    # Two slots may exclude each other, so the law's favour levels off. Its objections don't.
+    law = 1 - np.exp(-pairs.law / (pairs.size + few))
+    echo = (pairs.echo - 1 / 2) * pairs.echoed / (pairs.echoed + few)
     # Two samples of n from one distribution fall short of a likeness of 1, by less than about 1 / √n.
-    contrast = (1 - pairs.echoes.min(0) - (pairs.echoed + 1) ** -0.5).clip(min=0)
+    contrast = (1 - pairs.echo - (pairs.echoed + 1) ** -0.5).clip(min=0)
     return np.asarray(
         weights.bias
-        + weights.law * np.arcsinh(pairs.law / (pairs.size + few))
+        + weights.law * law
         + weights.likeness * (pairs.kind + pairs.context + pairs.cues + echo)
         + weights.doubt * pairs.size**-0.5
         + weights.clash * np.sqrt(pairs.clashes / (pairs.turns + few))
@@ -237,7 +239,7 @@ class _Groups:
             kind=form * (self._vector @ self._vector[own]) / (length * length[own]),
             context=contexts.mean(0),
             cues=cues,
-            echoes=echoes,
+            echo=echoes.min(0),
             echoed=np.minimum(echoed[own], echoed),
             twins=same * np.minimum(numeric[own], numeric),
         )

@@ -239,7 +239,10 @@ class StateModel(SlotModel):
             slots, done = self.slots.inventory, "judged, with the system's offers"
             role, log_odds = mover.roles(label, slots.slot_seed)
             judged = slots._replace(slot_role=role, value_log_odds=log_odds)
-            self._restart(mover, *with_offers(mover, judged, mentions))
+            slots, mentions, by_system = with_offers(mover, judged, mentions)
+            self._restart(mover, slots, mentions, by_system)
+            # The move labels only some kinds of offers, and the uptake must count them all.
+            self._restart(mover, slots, mentions, _by_system(self.evidence(), mover.turns, mover.topic))
         else:
             by_value = moves[int(self.moves_made)] == "v"
             self._restart(mover, *mover.regroup(label, by_value))
@@ -253,10 +256,8 @@ class StateModel(SlotModel):
         turns, topic = Turns.of(batch), self._topic(batch)
         evidence = self.evidence()
         mentions = Tracking(evidence, turns, topic).mentions()
-        by_system = None
-        if self.moves_made > len(self.spec.search.moves):  # its mentions have had rivals since the last move
-            span, slot = system_mentions(evidence, turns, system_topic(turns, topic))
-            by_system = torch.full_like(turns.system.spans.turn, BACKGROUND).index_put((span,), slot)
+        # Until the last move has given the system's mentions rivals, a slot would take all that look like its own.
+        by_system = _by_system(evidence, turns, topic) if self.moves_made > len(self.spec.search.moves) else None
         counts = self.topics.counts(batch) | self._counts(turns, topic, mentions, by_system)
         for name, site in self.globals().items():
             cast(SimplexGlobal, site).step_towards(batch.scale * counts[name], rate)
@@ -325,6 +326,12 @@ class StateModel(SlotModel):
         return counts | {
             "offer_uptake": uptake_counts(turns, chosen, span, label[span], len(inventory.slot_topic))
         }
+
+
+def _by_system(evidence: Evidence, turns: Turns, topic: Tensor) -> Tensor:
+    """Return the likely slot of each of the system's spans, or `BACKGROUND`, shape (C,)."""
+    span, slot = system_mentions(evidence, turns, system_topic(turns, topic))
+    return torch.full_like(turns.system.spans.turn, BACKGROUND).index_put((span,), slot)
 
 
 def _terms(evidence: Evidence, turns: Turns, mentions: Mentions) -> Tensor:

@@ -44,7 +44,7 @@ class MergeWeights(Spec, stored_as="MergeWeights"):
     Attributes
     ----------
     law : float
-        Of the log Bayes factor of the one-value law for each mention, through arcsinh, which tames its tails.
+        Of 1 - 1 / B, where B is the Bayes factor of the one-value law for each mention.
     likeness : float
         Of the sum of four likenesses: in kind of value, in the words around them, in content words anywhere
         near, and in the words around the system's repeats.
@@ -65,7 +65,7 @@ class MergeWeights(Spec, stored_as="MergeWeights"):
     clash: Number = -5.0
     contrast: Number = -12.0
     doubt: Number = 3.0
-    bias: Number = -11.3
+    bias: Number = -11.1
     few: Positive = 5.0
 
 
@@ -139,7 +139,7 @@ class StateSettings(ModelSpec):
     revisions: SimplexPrior = field(default=Dirichlet((9.0, 1.0), mode="variational"))
     repeats: SimplexPrior = field(default=Dirichlet((200.0, 0.5), mode="variational"))
     uptake: SimplexPrior = field(default=Dirichlet((8.0, 2.0), mode="variational"))
-    said_again: tuple[Share, Share] = (0.3, 0.7)
+    said_again: tuple[Share, Share] = (0.25, 0.65)
     contexts: TablePrior = field(default=Centred(10.0))
     spelling: TablePrior = field(default=Centred(2.0))
     discount: Share = 0.3
