@@ -50,12 +50,12 @@ def elbo_terms(
         ``elbo``, then its terms.
     """
     turns = max(batch.turns, 1)
-    sites = model.globals()
+    sites, every = model.globals(), model.all_globals()
     terms: dict[str, float] = defaultdict(float)
     with model.frozen(), seeded(0), pyro.get_param_store().scope(), Tempered(weights or {}):
         for chunk in batch.chunks(CHUNK_DIALOGUES):
             for name, term in site_terms(model, chunk.as_corpus()).items():
-                if name not in sites:
+                if name not in every:
                     terms[name] += term / turns
         for name, site in sites.items():
             if with_globals and site.mode != "fixed":

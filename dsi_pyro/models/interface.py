@@ -16,12 +16,12 @@ import torch
 from torch import Tensor, nn
 
 from dsi_pyro.core.batch import Batch, Sizes
-from dsi_pyro.core.settings import Spec
 from dsi_pyro.models.priors import Global
+from dsi_pyro.models.priors.choices import HasPriors
 
 
 @dataclass(frozen=True)
-class ModelSpec(Spec, ABC):
+class ModelSpec(HasPriors, ABC):
     """A frozen choice of model, priors and settings, which holds no parameters."""
 
     display_name: ClassVar[str] = ""
@@ -90,7 +90,13 @@ class SlotModel(nn.Module, ABC):
         return super().__getstate__()
 
     def globals(self) -> dict[str, Global]:
-        """Return the global parameters, by the names of their sites."""
+        """Return the global parameters, by the names of their sites. Each looks after its hyperparameters."""
+        every = self.all_globals()
+        held = {part for site in every.values() for part in site.modules() if part is not site}
+        return {name: site for name, site in every.items() if site not in held}
+
+    def all_globals(self) -> dict[str, Global]:
+        """Return the global parameters and their hyperparameters, by the names of their sites."""
         return {module.name: module for module in self.modules() if isinstance(module, Global)}
 
     def guide_globals(self) -> None:
@@ -100,7 +106,7 @@ class SlotModel(nn.Module, ABC):
 
     def sample_globals(self, draws: int) -> dict[str, Tensor]:
         """Draw every global from its posterior, along a new first axis. A point estimate repeats."""
-        return {name: site.posterior().sample((draws,)).detach() for name, site in self.globals().items()}
+        return {name: site.posterior().sample((draws,)).detach() for name, site in self.all_globals().items()}
 
     def drawn_globals(self) -> AbstractContextManager[None]:
         """Within the block, read-outs and simulations use one posterior draw of the globals."""
@@ -109,7 +115,7 @@ class SlotModel(nn.Module, ABC):
     @contextmanager
     def globals_at(self, values: Mapping[str, Tensor]) -> Iterator[None]:
         """Within the block, read-outs and simulations use these values for the globals that they name."""
-        before = {site: site.override for site in self.globals().values()}
+        before = {site: site.override for site in self.all_globals().values()}
         try:
             for site in before:
                 site.override = values.get(site.name, site.override)

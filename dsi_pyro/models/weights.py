@@ -8,6 +8,7 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.models.abilities import NamesWeights, Resizes
 from dsi_pyro.models.interface import SlotModel
 from dsi_pyro.models.priors import Global
+from dsi_pyro.models.priors.automatic import AutoNumbers
 
 
 def stored_names(model: SlotModel) -> dict[str, str]:
@@ -16,7 +17,7 @@ def stored_names(model: SlotModel) -> dict[str, str]:
     A global's tensors go by its site, as in ``site.slot_values.loc``, and a network's by the role that
     `NamesWeights` gives it. Any other tensor keeps its attribute path.
     """
-    roles = {id(site): f"site.{name}" for name, site in model.globals().items()}
+    roles = {id(site): f"site.{name}" for name, site in model.all_globals().items()}
     if isinstance(model, NamesWeights):
         roles |= {id(part): role for role, part in model.weight_roles().items()}
     names = {}
@@ -60,8 +61,10 @@ def copy_weights(source: nn.Module, target: nn.Module) -> None:
         If they share none, or a shared one differs in shape.
     """
     ours, theirs = target.state_dict(), source.state_dict()
-    kept = {f"{path}.concentration" for path, m in target.named_modules() if isinstance(m, Global)}
-    kept |= {f"{path}.loc" for path, m in target.named_modules() if isinstance(m, Global) and m.pinned}
+    sites = {path: m for path, m in target.named_modules() if isinstance(m, Global)}
+    kept = {f"{path}.{name}" for path in sites for name in ("concentration", "pseudo_counts")}
+    kept |= {f"{path}.loc" for path, site in sites.items() if site.pinned}
+    kept |= {name for name in ours if ".parents." in name}  # another prior has other hyperparameters
     if ours and not ours.keys() & theirs.keys():
         raise DSIError("cannot start from that fit: its model shares no weights with this one")
     shared = {name: theirs[name] for name in ours if name in theirs and name not in kept}
@@ -69,4 +72,9 @@ def copy_weights(source: nn.Module, target: nn.Module) -> None:
         if weight.shape != ours[name].shape:
             shapes = f"{tuple(weight.shape)} there and {tuple(ours[name].shape)} here"
             raise DSIError(f"cannot start from that fit: {name} has shape {shapes}")
+    for path, site in sites.items():
+        other = dict(source.named_modules()).get(path)
+        # The space of an AutoNumbers' loc depends on its prior.
+        if f"{path}.loc" in shared and isinstance(other, Global) and AutoNumbers in (type(site), type(other)):
+            shared[f"{path}.loc"] = site.unconstrained(other.value.detach())
     target.load_state_dict(shared, strict=False)

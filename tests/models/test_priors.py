@@ -98,7 +98,7 @@ def test_numpy_numbers_from_a_sweep_become_plain_ones():
         (lambda: priors.Seed("day", "monday"), "values must be a list of strings"),
         (lambda: DSIBase(slots=2.5), "slots must be a whole number"),
         (lambda: DSIBase(prior=priors.Gaussian), "prior must be a Prior object"),
-        (lambda: DSIBase(scales=priors.Normal()), "scales must be a LogNormal object"),
+        (lambda: DSIBase(scales=priors.Normal()), "scales must be a LogNormal, or a distribution"),
         (lambda: DSIGM(prior=priors.Gaussian()), "needs a mixture"),
         (lambda: DSIGM(prior=priors.Mixture(3, weights=priors.Dirichlet((1, 2)))), "lists 2 numbers"),
         (lambda: DSIGM.paper(values=priors.Dirichlet(2.0)), "no effect on pooled"),

@@ -79,7 +79,9 @@ class Marginal(Likelihood):
     def __init__(self, spec: AmortizedSpec, sizes: Sizes) -> None:
         super().__init__()
         shape = (spec.slots, sizes.values)
-        self.table = spec.values.site("slot_values", shape, torch.zeros(shape) if spec.seeds else None)
+        self.table = spec.values.site("slot_values", shape)
+        if spec.seeds:  # room for the seeds' counts, which are planted or loaded
+            self.table.add_pseudo_counts(torch.zeros(shape))
         self.mean = spec.means.site("slot_mean", (spec.slots, sizes.embedding))
         self.scale = spec.scales.site("slot_scale", (1 if spec.shared_scale else spec.slots, sizes.embedding))
         self.floor = spec.min_scale**2

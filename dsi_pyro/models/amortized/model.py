@@ -101,7 +101,6 @@ class AmortizedModel(Autoencoder):
         """Add each seed's pseudo-counts to the Dirichlet prior of its slot."""
         self.seed_values = values
         table: Any = self.globals()["slot_values"]
-        table.concentration[:] = torch.tensor(self.spec.values.concentration)
         add_pseudo_counts(table, self.spec.seeds, values)
 
     def initialize(self, training: Batch) -> None:

@@ -7,6 +7,7 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Flag, Natural, Positive, Share
 from dsi_pyro.models.interface import ModelSpec
 from dsi_pyro.models.priors import Dirichlet, Gaussian, LogNormal, Normal, Prior
+from dsi_pyro.models.priors.parameters import PositivePrior, RealPrior, SimplexPrior
 from dsi_pyro.models.priors.seeds import Seeds
 
 PAPER_SETTINGS: dict[str, Any] = {
@@ -57,9 +58,9 @@ class AmortizedSpec(ModelSpec):
     slots: Natural = 300
     latent: Natural = 16
     likelihood: Literal["marginal", "pooled"] = "marginal"
-    values: Dirichlet = field(default=Dirichlet(0.01))
-    means: Normal = field(default=Normal(0.0, 1.0))
-    scales: LogNormal = field(default=LogNormal(-2.0, 1.0))
+    values: SimplexPrior = field(default=Dirichlet(0.01))
+    means: RealPrior = field(default=Normal(0.0, 1.0))
+    scales: PositivePrior = field(default=LogNormal(-2.0, 1.0))
     shared_scale: Flag = True
     min_scale: Positive = 0.02
     seeds: Seeds = ()

@@ -31,11 +31,12 @@ class Speaker(nn.Module):
     def __init__(self, prefix: str, spec: HMMSpec, sizes: Sizes, domains: int, slots: int) -> None:
         super().__init__()
         self.spec = spec
-        room_for_seeds = torch.zeros(slots, sizes.values) if spec.seeds and not prefix else None
         self.acts = spec.weights.site(f"{prefix}act_weights", (spec.acts,))
         self.act_words = spec.words.site(f"{prefix}act_words", (spec.acts, sizes.words))
         self.weights = spec.weights.site(f"{prefix}slot_weights", (domains, slots))
-        self.values = spec.values.site(f"{prefix}slot_values", (slots, sizes.values), room_for_seeds)
+        self.values = spec.values.site(f"{prefix}slot_values", (slots, sizes.values))
+        if spec.seeds and not prefix:  # room for the seeds' counts, which are planted or loaded
+            self.values.add_pseudo_counts(torch.zeros(slots, sizes.values))
         self.context = spec.words.site(f"{prefix}slot_context", (CONTEXT_WORDS, slots, sizes.words))
         self.mean = spec.means.site(f"{prefix}slot_mean", (slots, sizes.embedding))
         self.scale = spec.scales.site(f"{prefix}slot_scale", (1, sizes.embedding))

@@ -6,6 +6,8 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Natural, Positive, Share
 from dsi_pyro.models.interface import ModelSpec
 from dsi_pyro.models.priors import Count, Dirichlet, LogNormal, Normal, Sticky
+from dsi_pyro.models.priors.chains import ChainPrior
+from dsi_pyro.models.priors.parameters import PositivePrior, RealPrior, SimplexPrior
 from dsi_pyro.models.priors.seeds import Seeds
 
 
@@ -44,12 +46,12 @@ class HMMSpec(ModelSpec):
     slots: Count = field(default=Count(10, 200))
     acts: Natural = 16
     domain_share: Share = 0.35
-    transitions: Sticky = field(default=Sticky())
-    weights: Dirichlet = field(default=Dirichlet(0.1))
-    values: Dirichlet = field(default=Dirichlet(0.02))
-    words: Dirichlet = field(default=Dirichlet(0.02))
-    means: Normal = field(default=Normal(0.0, 1.0))
-    scales: LogNormal = field(default=LogNormal(-2.0, 1.0))
+    transitions: ChainPrior = field(default=Sticky())
+    weights: SimplexPrior = field(default=Dirichlet(0.1))
+    values: SimplexPrior = field(default=Dirichlet(0.02))
+    words: SimplexPrior = field(default=Dirichlet(0.02))
+    means: RealPrior = field(default=Normal(0.0, 1.0))
+    scales: PositivePrior = field(default=LogNormal(-2.0, 1.0))
     min_scale: Positive = 0.02
     seeds: Seeds = ()
     value_weight: Positive = 0.5

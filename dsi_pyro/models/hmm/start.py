@@ -11,6 +11,7 @@ from dsi_pyro.models.clustering import cluster, with_seeds
 from dsi_pyro.models.hmm.parts import Emissions, Speaker, Transitions
 from dsi_pyro.models.hmm.settings import HMMSpec
 from dsi_pyro.models.hmm.topics import find_topics
+from dsi_pyro.models.priors import Sticky
 
 SAMPLE_TURNS = 24_000
 TOPIC_TURNS = 24
@@ -33,9 +34,8 @@ def start_parts(
     training = training.in_pieces(TOPIC_TURNS)
     wanted = 1 + SAMPLE_TURNS * training.dialogues // training.turns
     sample = training.select(torch.randperm(training.dialogues)[:wanted])
-    topics = find_topics(
-        sample, sizes.words, spec.domains, spec.acts, spec.domain_share, spec.transitions.stay
-    )
+    stay = getattr(spec.transitions, "stay", Sticky.stay)
+    topics = find_topics(sample, sizes.words, spec.domains, spec.acts, spec.domain_share, stay)
     domain = topics.posterior()
 
     transitions, continues = Transitions(spec, domain.shape[1]), sample.positions() > 0

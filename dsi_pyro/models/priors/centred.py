@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated
 
 from torch import Tensor
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.core.settings import Positive
-from dsi_pyro.models.priors.parameters import Dirichlet, GlobalPrior, SimplexGlobal
+from dsi_pyro.core.settings import Positive, must_be
+from dsi_pyro.models.priors.general import Distribution
+from dsi_pyro.models.priors.parameters import Dirichlet, SimplexGlobal
+from dsi_pyro.models.priors.sites import GlobalPrior
 
 _LEAST = 1e-8
 
@@ -40,5 +43,5 @@ class Centred(GlobalPrior, stored_as="Centred"):
         return site
 
 
-TablePrior = Centred
+TablePrior = Annotated[Centred | Distribution, must_be("a Centred, or a distribution of probabilities")]
 """A prior on rows of probabilities, for which the model has a base."""

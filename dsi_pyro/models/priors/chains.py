@@ -10,7 +10,9 @@ from pydantic import Field
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Natural, Positive, Spec, must_be
-from dsi_pyro.models.priors.parameters import Dirichlet, Mode, SimplexGlobal
+from dsi_pyro.models.priors.general import Distribution
+from dsi_pyro.models.priors.parameters import Dirichlet, SimplexGlobal
+from dsi_pyro.models.priors.sites import Mode
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ class Sticky(Spec, stored_as="Sticky"):
         """Return a transition matrix, shape (D, D)."""
         leaving = Dirichlet(self.strength * (1 - self.stay) / domains, mode=self.mode)
         return leaving.site(name, (domains, domains), self.strength * self.stay * torch.eye(domains))
+
+
+ChainPrior = Annotated[Sticky | Distribution, must_be("a Sticky, or a distribution of probabilities")]
 
 
 @dataclass(frozen=True)

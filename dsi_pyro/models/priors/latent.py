@@ -12,16 +12,17 @@ import torch
 from torch import Tensor, nn
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.core.settings import Positive, Spec
+from dsi_pyro.core.settings import Positive
 from dsi_pyro.models.distributions import GaussianMixture
-from dsi_pyro.models.priors.parameters import Global
+from dsi_pyro.models.priors.choices import HasPriors
+from dsi_pyro.models.priors.sites import Global
 
 WEIGHT_DRAWS = 2000
 """Draws of z that estimate the weights of a mixture which doesn't state them."""
 
 
 @dataclass(frozen=True)
-class Prior(Spec, ABC):
+class Prior(HasPriors, ABC):
     """A prior over z. Subclass it as a frozen dataclass and write `distribution`; the rest is optional.
 
     Attributes

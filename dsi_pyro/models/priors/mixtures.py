@@ -12,11 +12,22 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import pad
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Positive, must_be
 from dsi_pyro.models.distributions import GaussianMixture
+from dsi_pyro.models.priors.choices import on_probabilities
+from dsi_pyro.models.priors.general import Distribution
 from dsi_pyro.models.priors.latent import Prior, PriorModule
 from dsi_pyro.models.priors.merging import merge_components
-from dsi_pyro.models.priors.parameters import Dirichlet, Global, LogNormal, Mode, Normal
+from dsi_pyro.models.priors.parameters import (
+    Dirichlet,
+    LogNormal,
+    Normal,
+    PositivePrior,
+    RealPrior,
+    SimplexPrior,
+)
+from dsi_pyro.models.priors.sites import Global, Mode
 
 TwoOrMore = Annotated[int, Field(ge=2), must_be("a whole number of 2 or more")]
 
@@ -38,8 +49,8 @@ class GaussianComponents(Prior):
     """
 
     components: TwoOrMore = 10
-    means: Normal = field(default=Normal(0.0, 3.0), kw_only=True)
-    scales: LogNormal = field(default=LogNormal(0.0, 1.0), kw_only=True)
+    means: RealPrior = field(default=Normal(0.0, 3.0), kw_only=True)
+    scales: PositivePrior = field(default=LogNormal(0.0, 1.0), kw_only=True)
     min_scale: Positive = field(default=0.37, kw_only=True)
 
     def sites(self, latent: int) -> list[Global]:
@@ -89,7 +100,7 @@ class Mixture(GaussianComponents, stored_as="Mixture"):
         The prior on w, at the site ``domain_weights``, shape (D,).
     """
 
-    weights: Dirichlet = field(default=Dirichlet(1.0), kw_only=True)
+    weights: SimplexPrior = field(default=Dirichlet(1.0), kw_only=True)
 
     def _weight_site(self) -> Global:
         return self.weights.site("domain_weights", (self.components,))
@@ -113,8 +124,8 @@ class StickBreaking(GaussianComponents, stored_as="StickBreaking"):
     components : int
         The truncation.
     concentration : float
-    sticks : {"variational", "point", "fixed"}
-        How v is inferred. The site ``domain_sticks`` holds (v, 1 - v), shape (D - 1, 2).
+    sticks : {"variational", "point", "fixed"} or Distribution
+        How v is inferred, or another prior on v. The site ``domain_sticks`` holds (v, 1 - v), shape (D - 1, 2).
     means, scales, min_scale
         See `GaussianComponents`.
     """
@@ -123,9 +134,20 @@ class StickBreaking(GaussianComponents, stored_as="StickBreaking"):
 
     components: TwoOrMore = 20
     concentration: Positive = 1.0
-    sticks: Mode = field(default="variational", kw_only=True)
-    means: Normal = field(default=Normal(0.0, 3.0, mode="variational"), kw_only=True)
-    scales: LogNormal = field(default=LogNormal(0.0, 1.0, mode="variational"), kw_only=True)
+    sticks: Annotated[Mode | Distribution, must_be("'point', 'variational', 'fixed' or a distribution")] = (
+        field(default="variational", kw_only=True)
+    )
+    means: RealPrior = field(default=Normal(0.0, 3.0, mode="variational"), kw_only=True)
+    scales: PositivePrior = field(default=LogNormal(0.0, 1.0, mode="variational"), kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.sticks, Distribution):
+            if self.concentration != StickBreaking.concentration:
+                raise DSIError("StickBreaking: give a concentration or a prior on the sticks, and not both")
+            object.__setattr__(
+                self, "sticks", on_probabilities(self.sticks, "StickBreaking: sticks", outcome=0)
+            )
 
     def adapt(self, module: PriorModule, z: Tensor, scale: float) -> str | None:
         """Merge components for as long as that raises the ELBO."""
@@ -133,8 +155,11 @@ class StickBreaking(GaussianComponents, stored_as="StickBreaking"):
         return f"{merges} merged, for a gain of {gain:.0f} nats" if merges else None
 
     def _weight_site(self) -> Global:
-        beta = Dirichlet((1.0, self.concentration), mode=self.sticks)
-        return beta.site("domain_sticks", (self.components - 1, 2))
+        sticks = self.sticks
+        prior = (
+            sticks if isinstance(sticks, Distribution) else Dirichlet((1.0, self.concentration), mode=sticks)
+        )
+        return prior.site("domain_sticks", (self.components - 1, 2))
 
     def _log_weights(self, values: Mapping[str, Tensor]) -> Tensor:
         taken, left = values["domain_sticks"].log().unbind(-1)

@@ -1,65 +1,20 @@
-"""Priors over global parameters, and `Global`, which makes one a named site with its guide."""
+"""The conjugate priors over global parameters, their sites, and the types of settings that hold priors."""
 
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, fields
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass, field
+from typing import Annotated, Any
 
-import pyro
 import pyro.distributions as dist
 import torch
-from pydantic import Field
 from torch import Tensor, nn
-from torch.distributions import kl_divergence
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.core.settings import Number, Positive, Spec, must_be
-from dsi_pyro.models.distributions import PointMass, TableDirichlet, from_logs, logs
-
-Mode = Literal["point", "variational", "fixed"]
-Numbers = Annotated[
-    float | Annotated[tuple[float, ...], Field(min_length=1)], must_be("a finite number, or a list of them")
-]
-Positives = Annotated[
-    Positive | Annotated[tuple[Positive, ...], Field(min_length=1)],
-    must_be("a positive number, or a list of them"),
-]
-
-START_SPREAD = 0.01
-"""The standard deviation of a variational posterior whose start gives no precision."""
-
-
-@dataclass(frozen=True)
-class GlobalPrior(Spec, ABC):
-    """A prior over a global parameter, and how that parameter is inferred.
-
-    Attributes
-    ----------
-    mode : {"point", "variational", "fixed"}
-        A point estimate (the mode in log or logit space), a mean-field posterior in the prior's own family,
-        or no learning at all.
-    value : float or tuple of float, optional
-        What a fixed parameter is fixed at. Without it, the parameter stays where the model starts it.
-    """
-
-    mode: Mode = field(default="point", kw_only=True)
-    value: Numbers | None = field(default=None, kw_only=True)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.value is not None and self.mode != "fixed":
-            raise DSIError(f'{type(self).__name__}: a value needs mode="fixed", not {self.mode!r}')
-
-    def __repr__(self) -> str:
-        ordered = sorted(fields(self), key=lambda setting: bool(setting.kw_only))
-        names = [setting.name for setting in ordered if getattr(self, setting.name) is not None]
-        return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
-
-    @abstractmethod
-    def site(self, name: str, shape: tuple[int, ...]) -> Global:
-        """Return a parameter of this shape, as a sample site with this name."""
+from dsi_pyro.core.settings import Number, Positive, must_be
+from dsi_pyro.models.distributions import TableDirichlet, from_logs, logs
+from dsi_pyro.models.priors.general import Distribution
+from dsi_pyro.models.priors.sites import START_SPREAD, Global, GlobalPrior, Positives
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,10 +37,6 @@ class Dirichlet(GlobalPrior, stored_as="Dirichlet"):
     def worth(self, outcomes: int) -> list[float]:
         """Return the observations of each outcome that the prior is worth."""
         return torch.tensor(self.concentration).expand(outcomes).tolist()
-
-
-SimplexPrior = Dirichlet
-"""A prior on rows of probabilities."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -113,76 +64,11 @@ class LogNormal(GlobalPrior, stored_as="LogNormal"):
         return GaussianGlobal(name, self, shape)
 
 
-class Global(nn.Module, ABC):
-    """A global parameter. Call it in the model, outside all plates; `SlotModel.guide_globals` is its guide.
-
-    The whole array is one event. Make one with `GlobalPrior.site`.
-
-    Attributes
-    ----------
-    name : str
-        The sample site.
-    loc : Tensor
-        The centre of the posterior, in log space if the parameter is positive.
-    """
-
-    loc: Tensor
-
-    def __init__(self, name: str, prior: GlobalPrior, loc: Tensor) -> None:
-        super().__init__()
-        self.name, self.mode, self.pinned = name, prior.mode, prior.value is not None
-        self.override: Tensor | None = None
-        if self.mode == "fixed":
-            self.register_buffer("loc", loc.clone())
-        else:
-            self.loc = nn.Parameter(loc.clone())
-
-    def forward(self) -> Tensor:
-        """Sample the site from its prior. A fixed parameter is a deterministic site."""
-        if self.mode == "fixed":
-            return pyro.deterministic(self.name, self.value, event_dim=self.loc.dim())
-        return pyro.sample(self.name, self.prior())
-
-    def guide(self) -> None:
-        """Sample the site from its posterior."""
-        if self.mode != "fixed":
-            pyro.sample(self.name, self.posterior())
-
-    @property
-    def value(self) -> Tensor:
-        """The central value, or the current draw inside `SlotModel.drawn_globals`."""
-        return self._centre() if self.override is None else self.override
-
-    def posterior(self) -> Any:
-        """Return the guide's distribution: a point mass, unless the mode is variational."""
-        if self.mode == "variational":
-            return self._variational()
-        centre = self._centre()
-        return PointMass(centre, log_density=-self._log_jacobian(centre), event_dim=centre.dim())
-
-    def divergence(self) -> Tensor:
-        """Return what the site takes from the ELBO: KL(q ‖ p), or minus a point's log prior density."""
-        return (
-            self.loc.new_zeros(()) if self.mode == "fixed" else kl_divergence(self.posterior(), self.prior())
-        )
-
-    @abstractmethod
-    def prior(self) -> Any:
-        """Return the prior distribution."""
-
-    @abstractmethod
-    def _centre(self) -> Tensor: ...
-
-    @abstractmethod
-    def _variational(self) -> Any: ...
-
-    @abstractmethod
-    def _log_jacobian(self, centre: Tensor) -> Tensor:
-        """Return log |d value / d loc|, which moves a point estimate's mode to the space of `loc`."""
-
-    def extra_repr(self) -> str:
-        """Describe the site when the model is printed."""
-        return f"{self.name!r}, {tuple(self.loc.shape)}, {self.mode}"
+SimplexPrior = Annotated[Dirichlet | Distribution, must_be("a Dirichlet, or a distribution of probabilities")]
+RealPrior = Annotated[Normal | Distribution, must_be("a Normal, or a distribution of real numbers")]
+PositivePrior = Annotated[
+    LogNormal | Distribution, must_be("a LogNormal, or a distribution of positive numbers")
+]
 
 
 class SimplexGlobal(Global):
@@ -204,6 +90,10 @@ class SimplexGlobal(Global):
         """Return the prior distribution."""
         return TableDirichlet(self.concentration.expand(self.loc.shape)).to_event()
 
+    def add_pseudo_counts(self, counts: Tensor) -> None:
+        """Multiply the prior by Π θ^counts."""
+        self.concentration = self.concentration + counts
+
     @torch.no_grad()
     def start_at(self, counts: Tensor) -> None:
         """Start at the conjugate posterior for these counts, which have the parameter's shape."""
@@ -216,8 +106,13 @@ class SimplexGlobal(Global):
         if self.mode != "fixed":
             self.start_at(torch.lerp((self.loc.exp() - self.concentration).clamp(min=0), counts, rate))
 
-    def _centre(self) -> Tensor:
-        return from_logs(self.loc.log_softmax(-1))
+    def constrained(self, x: Tensor) -> Tensor:
+        """Map logits to probabilities."""
+        return from_logs(x.log_softmax(-1))
+
+    def unconstrained(self, value: Tensor) -> Tensor:
+        """Map probabilities to logits."""
+        return logs(value)
 
     def _variational(self) -> Any:
         return TableDirichlet(self.loc.exp()).to_event()
@@ -258,7 +153,7 @@ class GaussianGlobal(Global):
         """
         if self.pinned:
             return
-        loc = value.clamp(min=torch.finfo(value.dtype).eps).log() if self.positive else value
+        loc = self.unconstrained(value)
         if precision is not None:
             total = precision + self.prior_scale**-2
             loc = self.prior_loc + (loc - self.prior_loc) * precision / total
@@ -269,8 +164,13 @@ class GaussianGlobal(Global):
     def _family(self, loc: Tensor, scale: Tensor | float) -> Any:
         return (dist.LogNormal if self.positive else dist.Normal)(loc, scale).to_event()
 
-    def _centre(self) -> Tensor:
-        return self.loc.exp() if self.positive else self.loc.clone()
+    def constrained(self, x: Tensor) -> Tensor:
+        """Exponentiate, if the numbers are positive."""
+        return x.exp() if self.positive else x.clone()
+
+    def unconstrained(self, value: Tensor) -> Tensor:
+        """Take logarithms, if the numbers are positive."""
+        return value.clamp(min=torch.finfo(value.dtype).eps).log() if self.positive else value
 
     def _variational(self) -> Any:
         return self._family(self.loc, self.log_spread.exp())

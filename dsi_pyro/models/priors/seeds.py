@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
+import torch
 from pydantic import AfterValidator, Field
 
 from dsi_pyro.core.errors import DSIError
@@ -50,7 +51,9 @@ Seeds = Annotated[
 
 def add_pseudo_counts(table: SimplexGlobal, seeds: Sequence[Seed], values: Sequence[Sequence[int]]) -> None:
     """Add the i-th seed's strength to row i of the prior on the slots' values, at its values' indices."""
+    counts = torch.zeros(table.loc.shape)
     for slot, (seed, indices) in enumerate(zip(seeds, values, strict=True)):
         if not indices:
             raise DSIError(f"none of the seed values for {seed.name!r} is a candidate in the corpus")
-        table.concentration[slot, list(indices)] += seed.strength
+        counts[slot, list(indices)] = seed.strength
+    table.add_pseudo_counts(counts)

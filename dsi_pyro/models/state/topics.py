@@ -19,16 +19,19 @@ import torch
 from torch import Tensor, nn
 
 from dsi_pyro.core.batch import Batch
-from dsi_pyro.core.settings import Natural, Share, Spec
+from dsi_pyro.core.settings import Natural, Share
 from dsi_pyro.models.hmm.chain import Chain
 from dsi_pyro.models.hmm.emissions import WordMixture
 from dsi_pyro.models.priors import Dirichlet, Sticky
+from dsi_pyro.models.priors.chains import ChainPrior
+from dsi_pyro.models.priors.choices import HasPriors
+from dsi_pyro.models.priors.parameters import SimplexPrior
 
 START_ROUNDS = 5
 
 
 @dataclass(frozen=True)
-class TopicPriors(Spec, stored_as="TopicPriors"):
+class TopicPriors(HasPriors, stored_as="TopicPriors"):
     """The priors of a `TopicChain`.
 
     Attributes
@@ -47,9 +50,9 @@ class TopicPriors(Spec, stored_as="TopicPriors"):
 
     acts: Natural = 8
     topic_share: Share = 0.5
-    transitions: Sticky = field(default=Sticky())
-    weights: Dirichlet = field(default=Dirichlet(1.0))
-    words: Dirichlet = field(default=Dirichlet(0.02))
+    transitions: ChainPrior = field(default=Sticky())
+    weights: SimplexPrior = field(default=Dirichlet(1.0))
+    words: SimplexPrior = field(default=Dirichlet(0.02))
 
 
 class _Tables(NamedTuple):
