@@ -18,6 +18,7 @@ from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.fitting.saving import to_run
 from dsi_pyro.inference import History
+from dsi_pyro.inference.own_guide import Guide, adopt_guide, require_own_guide
 from dsi_pyro.models import SlotModel
 from dsi_pyro.models.interface import model_name
 from dsi_pyro.runs.run import Run
@@ -72,14 +73,23 @@ class Fit:
         model: SlotModel,
         features: Features,
         *,
+        guide: Guide | None = None,
         history: History | None = None,
         readout: ReadOut | None = None,
         seed: int | None = None,
     ) -> Fit:
-        """Make a fit of a model that was trained on these features, such as in a loop of your own."""
+        """Make a fit of a model that was trained on these features, such as in a loop of your own.
+
+        If the loop had a guide of your own, such as an ``AutoGuide``, pass it as `guide`. The model then
+        takes over what it learned. It is called on ``features.training``.
+        """
         if type(features.featurizer) is not featurizer_for(model.spec):
             name = model_name(model.spec)
             raise DSIError(f"these are not the features of {name}: give featurize the model too")
+        if guide is None:
+            require_own_guide(model)
+        else:
+            adopt_guide(model, guide, features.training)
         readout = readout or ReadOut()
         schema = reader_for(model).induce(model.eval(), features, readout)
         reserved = set(features.split.reserved.tolist()) if features.split else set()

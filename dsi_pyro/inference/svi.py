@@ -25,6 +25,7 @@ from dsi_pyro.inference.history import History
 from dsi_pyro.inference.placement import making_tensors_on, on_device
 from dsi_pyro.inference.policy import policy_for
 from dsi_pyro.inference.settings import Training
+from dsi_pyro.inference.spreads import settle_spreads
 from dsi_pyro.inference.step import gradient_step, make_optimizer
 from dsi_pyro.models import Batch, ModelSpec, Sizes, SlotModel, seeded, to_dict
 from dsi_pyro.models.abilities import Conjugate, HasClusters, Moves, StartsFromOthers, TakesSeeds, require
@@ -129,6 +130,7 @@ def train(
         run = _Run(model, stored, stopping, settings, seed, checkpoint, place)
         try:
             run.finish(progress)
+            run.settle()
             if run.checkpoint and not keep_checkpoint:
                 run.checkpoint.unlink(missing_ok=True)
         except KeyboardInterrupt:
@@ -189,6 +191,14 @@ class _Run:
                         bar.update()
                 bar.set_postfix(elbo=f"{self._check():.3f}")
         state.history.stopped = "converged" if state.stale_checks >= settings.patience else "budget"
+
+    def settle(self) -> None:
+        """Give the best parameters their spreads. Natural steps have set theirs already."""
+        if not isinstance(self.model, Conjugate):
+            self.model.load_state_dict(self.state.best)
+            with seeded(self.seed):
+                settle_spreads(self.model, self.training)
+            self.state.best = deepcopy(self.model.state_dict())
 
     def _step(self, batch: Batch) -> None:
         state, settings = self.state, self.settings

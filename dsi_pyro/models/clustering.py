@@ -20,10 +20,9 @@ from torch.nn.functional import normalize
 
 from dsi_pyro.core.batch import Batch
 from dsi_pyro.core.randomness import draw_seed
+from dsi_pyro.models.priors.seeds import SEED_SHARE, Seed
 
 KMEANS_POINTS = 30_000
-SEED_SHARE = 0.2
-"""A seeded slot starts with every cluster that has at least this share of its values."""
 DOMAIN_ROUNDS = 5
 
 
@@ -71,27 +70,30 @@ def factorize(counts: csr_array, topics: int) -> tuple[Tensor, Tensor]:
     return torch.tensor(loadings, dtype=dtype), torch.tensor(nmf.components_, dtype=dtype)
 
 
-def start_slots(batch: Batch, slots: int, seeds: Sequence[Sequence[int]] = ()) -> Tensor:
-    """Give each candidate a slot, shape (C,). Slot i is that of the i-th list of seed values."""
+def start_slots(
+    batch: Batch, slots: int, seeds: Sequence[Seed] = (), values: Sequence[Sequence[int]] = ()
+) -> Tensor:
+    """Give each candidate a slot, shape (C,). Slot i is that of the i-th seed, which has these `values`."""
     # A small corpus starts fewer slots than the model has, or each would hold too few candidates to name.
     clusters = min(slots - len(seeds), round(2 * batch.candidates**0.5))
-    return with_seeds(batch, cluster(batch.observations()[1], clusters), slots, seeds)
+    return with_seeds(batch, cluster(batch.observations()[1], clusters), seeds, values)
 
 
-def with_seeds(batch: Batch, label: Tensor, slots: int, seeds: Sequence[Sequence[int]]) -> Tensor:
-    """Move a labelling, shape (C,), past the seeded slots, and put the seeds' clusters in those."""
+def with_seeds(batch: Batch, label: Tensor, seeds: Sequence[Seed], values: Sequence[Sequence[int]]) -> Tensor:
+    """Move a labelling, shape (C,), past the seeded slots, and start those.
+
+    A seed takes the one cluster that has most of its values, which only renames it. A value in another
+    cluster follows only if the seed's strength outweighs its mentions there. So a weak seed fuses nothing.
+    """
     value, label = batch.observations()[0], label + len(seeds)
-    if not seeds:
-        return label
-    seeded = torch.stack([torch.isin(value, torch.tensor(values)) for values in seeds], -1).float()
-    share, seed = normalize(
-        torch.zeros(slots, len(seeds) + 1).index_add(
-            0, label, torch.cat([seeded, 1 - seeded.amax(-1, True)], 1)
-        ),
-        p=1,
-    )[label, :-1].max(-1)
-    label = torch.where(share >= SEED_SHARE, seed, label)
-    return torch.where(seeded.any(-1), seeded.argmax(-1), label)
+    for slot, (seed, indices) in enumerate(zip(seeds, values, strict=True)):
+        said = torch.isin(value, torch.tensor(indices)) & (label >= len(seeds))
+        hits, sizes = torch.bincount(label, said.float()), torch.bincount(label)
+        if (hits := hits * (hits >= SEED_SHARE * sizes)).any():
+            label = label.masked_fill(label == hits.argmax(), slot)
+        elsewhere = torch.bincount(value, (said & (label != slot)).float())[value]
+        label = label.masked_fill(said & (batch.scale * elsewhere <= seed.strength), slot)
+    return label
 
 
 def slot_statistics(batch: Batch, label: Tensor, slots: int, values: int) -> SlotStart:

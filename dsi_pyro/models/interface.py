@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 
 import pyro
 import torch
+from pyro import poutine
 from torch import Tensor, nn
 
 from dsi_pyro.core.batch import Batch, Sizes
@@ -98,6 +99,15 @@ class SlotModel(nn.Module, ABC):
     def all_globals(self) -> dict[str, Global]:
         """Return the global parameters and their hyperparameters, by the names of their sites."""
         return {module.name: module for module in self.modules() if isinstance(module, Global)}
+
+    def model_globals(self, batch: Batch | None = None) -> None:
+        """Sample every global from its prior: the part of `model` to make an ``AutoGuide`` for."""
+        for site in self.globals().values():
+            site()
+
+    def guide_locals(self, batch: Batch) -> None:
+        """Run `guide` with the globals hidden, for a guide of your own that has sampled those."""
+        poutine.block(self.guide, hide=list(self.all_globals()))(batch)
 
     def guide_globals(self) -> None:
         """Sample every global from its posterior: the first thing that a guide does."""

@@ -15,6 +15,7 @@ from dsi_pyro.models.state.moves import MIN_GROUP
 from dsi_pyro.states.clusters import judge_slots, judge_words, merge_clusters, offered
 from dsi_pyro.states.mentions import Mentions, overlaps, tally
 from dsi_pyro.states.schema import ROLE_ORDER, Decision, Schema, Slot
+from dsi_pyro.states.seeded import Seeded
 from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.states.suggestions import (
     distinct_names,
@@ -43,7 +44,8 @@ def induce(model: CandidateModel, features: Features, readout: ReadOut) -> Schem
     public = mentions.masked(masker.language)  # all text in the schema comes from these
     openers = opening_words(public)
     description = Description(mentions)
-    verdicts, roles = judge_words(description)
+    seeds = Seeded(getattr(model.spec, "seeds", ()), mentions, features.featurizer)
+    verdicts, roles = seeds.as_values(*judge_words(description))
     shared = verdicts[verdicts == "slot"].groupby("value").size().loc[lambda domains: domains > 1].index
     things = public.user[(roles == "junk") | ((roles == "slot") & ~mentions.user.value.isin(shared))]
     domains = name_domains(public, things[~things.masked], masker.language, openers)
@@ -53,12 +55,9 @@ def induce(model: CandidateModel, features: Features, readout: ReadOut) -> Schem
         rows = pd.concat([rows, offers])
     prefix = ("d" + rows.domain.astype(str)) if mentions.domains > 1 else ""
     rows["cluster"] = prefix + rows.speaker + rows.k.astype(str)
-    seeds = dict(enumerate(getattr(model.spec, "seeds", ())))
-    is_seeded = rows.k.isin(seeds) & (rows.speaker == "s")
-    rows.loc[is_seeded, "role"] = "slot"
     rows["slot"] = merge_clusters(description, rows) if readout.merging else rows.cluster
     if readout.junk:
-        rows["role"] = judge_slots(description, rows).mask(rows.slot.isin(rows.slot[is_seeded]), "slot")
+        rows["role"] = judge_slots(description, rows).mask(rows.slot.isin(seeds.vouched_for(rows)), "slot")
     known: list[dict] = [{} for _ in range(mentions.domains)]
     shown = set(public.user.value[~public.user.masked])
     for (domain, value), role in verdicts.items() if readout.junk else ():
@@ -68,11 +67,11 @@ def induce(model: CandidateModel, features: Features, readout: ReadOut) -> Schem
     rows = rows.assign(value=said.value, kind=said.kind, masked=said.masked)
     cues = find_cues(public, rows[(rows.role == "slot") & (rows.speaker == "s")], openers)
     slots = _describe(rows, public, cues, domains, masker)
+    names = seeds.names(rows)
     seeded = {
-        slot.id: Decision(name=_seed_name(seeds[k].name, slot, domains))
+        slot.id: Decision(name=_seed_name(names[slot.id], slot, domains))
         for slot in slots
-        for _, k in slot.clusters
-        if k in seeds and slot.role == "slot"
+        if slot.id in names
     }
     return Schema(slots, domains, known, find_topics(public), seeded)
 

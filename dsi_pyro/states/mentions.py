@@ -36,7 +36,7 @@ class Mentions:
     turns : DataFrame
         ``dialogue``, ``domain``, ``text`` and ``reply`` for each user turn.
     user : DataFrame
-        The users' candidates, with their likeliest cluster ``k``, the words of
+        The users' candidates, with their vocabulary ``entry``, their likeliest cluster ``k``, the words of
         `CONTEXT`, and ``requested``: whether a request comes before them in their sentence.
     reply : DataFrame
         The candidates of the system's replies. Entities have
@@ -74,6 +74,7 @@ class Mentions:
             _add_context(table, rows, side, words)
         request = featurizer.language.knowledge.request
         said = turns.text.tolist()
+        user["entry"] = batch.observations()[0].numpy()
         user["requested"] = [
             follows(request, said[t], i) for t, i in zip(user.turn.tolist(), user.start.tolist(), strict=True)
         ]

@@ -144,13 +144,13 @@ def test_a_hierarchical_scale_is_learned_and_rows_without_data_take_it(scale):
     precision = torch.full((41, 1), 100 / scale**2).index_fill(0, torch.tensor(0), 0)
     site.start_at(dist.StudentT(8.0, 0.0, scale).sample((41, 10)), precision)
     learned = site.parents[0].posterior().sample((2000,))
-    assert learned.mean() == pytest.approx(scale, rel=0.12)
-    assert learned.log().std() == pytest.approx(
+    assert learned.mean().item() == pytest.approx(scale, rel=0.12)
+    assert learned.log().std().item() == pytest.approx(
         (2 * 400 * 8 / 11) ** -0.5, rel=0.25
     )  # by Fisher's information
     spread = site.posterior().sample((2000,)).std(0)
-    assert spread[0].mean() == pytest.approx(1.1 * scale, rel=0.2)
-    assert spread[1:].mean() == pytest.approx(0.1 * scale, rel=0.1)
+    assert spread[0].mean().item() == pytest.approx(1.1 * scale, rel=0.2)
+    assert spread[1:].mean().item() == pytest.approx(0.1 * scale, rel=0.1)
 
 
 def test_a_horseshoe_shrinks_noise_and_spares_signals():
@@ -159,7 +159,9 @@ def test_a_horseshoe_shrinks_noise_and_spares_signals():
     for prior in HORSESHOE, Distribution("Normal", loc=0, scale=dist.HalfCauchy(1.0)):
         site = prior.site("x", (1, 200))
         site.start_at(seen, torch.ones(()))
-        errors.append(torch.stack([site.value[0, 10:].square().mean(), (site.value - seen)[0, :10].square().mean()]))
+        errors.append(
+            torch.stack([site.value[0, 10:].square().mean(), (site.value - seen)[0, :10].square().mean()])
+        )
     assert (errors[0] < errors[1] / 2).all()
 
 

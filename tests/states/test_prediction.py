@@ -1,4 +1,5 @@
 import sys
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -164,6 +165,46 @@ def test_a_seed_names_its_slot(features, model):
     fit = dsi.fit(features, spec, training=dsi.Training(steps=5))
     state = fit.predict(users("I need a ferry on Tuesday"))[0].turns[0].state
     assert [name.rpartition("-")[2] for name, value in state.items() if value == "tuesday"] == ["day"]
+
+
+def named_values(fit, name):
+    """Count the updates of the slots with a seed's name, by value."""
+    turns = (turn for dialogue in fit.predict() for turn in dialogue.turns)
+    return Counter(value for turn in turns for key, value in turn.update.items() if key.endswith(name))
+
+
+@pytest.mark.parametrize(
+    ("model", "strength", "fused"),
+    [
+        (dsi.DSIHMM, 1e-6, False),
+        (dsi.DSIHMM, 5.0, False),
+        (dsi.DSIHMM, 1e4, True),
+        (dsi.DSIBase, 1e-6, False),
+    ],
+)
+def test_data_overrule_a_wrong_seed_unless_it_is_strong(features, model, strength, fused):
+    spec = model(seeds=[dsi.priors.Seed("mixed", ["monday", "saltby"], strength)])
+    fit = dsi.fit(features, spec, training=dsi.Training(steps=2))
+    by_name = defaultdict(set)
+    for slot in fit.schema.slots:
+        if fit.schema.decision(slot).name:
+            by_name[fit.schema.key(slot)] |= {value for value, n in slot.values.items() if n > 2}
+    assert by_name
+    assert any({"monday", "saltby"} <= values for values in by_name.values()) == fused
+
+
+@pytest.mark.parametrize("model", [dsi.DSIHMM, dsi.DSIBase])
+def test_a_seeded_word_that_passed_for_junk_reaches_the_states(features, hmm_fit, model):
+    word = next(iter(max(hmm_fit.schema.slots, key=lambda slot: (slot.role == "junk", slot.count)).values))
+    assert not named_values(hmm_fit, "")[word]
+    spec = model(seeds=[dsi.priors.Seed("manners", [word])])
+    fit = dsi.fit(features, spec, training=dsi.Training(steps=2))
+    mentions = [c for d in fit.predict() for turn in d.turns for c in turn.candidates if c.value == word]
+    named = [slot for slot in fit.schema.slots if fit.schema.key(slot).endswith("manners")]
+    in_table = sum(slot.values.get(word, 0) for slot in named)
+    assert in_table > 0.9 * len(mentions) > 30
+    assert sum(mention.slot.endswith("manners") for mention in mentions) >= in_table
+    assert named_values(fit, "manners")[word] > 0.7 * in_table  # said twice in a dialogue, it updates once
 
 
 def test_a_corpus_with_numbers_alone_is_fitted():

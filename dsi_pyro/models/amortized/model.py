@@ -21,12 +21,13 @@ from dsi_pyro.models.amortized.start import initialize_amortized, sample_dialogu
 from dsi_pyro.models.candidates import CandidateModel, CandidatePosterior, SlotEvidence, SlotScores
 from dsi_pyro.models.importance import CHUNK_DIALOGUES, estimated_log_likelihood
 from dsi_pyro.models.interface import SlotModel
+from dsi_pyro.models.ownership import Guided, as_own
 from dsi_pyro.models.priors.seeds import add_pseudo_counts
 from dsi_pyro.models.simulation import Simulation, run_forward
 from dsi_pyro.models.weights import copy_weights
 
 
-class AmortizedModel(Autoencoder):
+class AmortizedModel(Autoencoder, Guided):
     """A variational autoencoder of turns. DSI-base and DSI-GM each add their story and their domains."""
 
     def guide(self, batch: Batch) -> None:
@@ -35,10 +36,11 @@ class AmortizedModel(Autoencoder):
         self.guide_globals()
         if batch.turns:
             with poutine.scale(scale=batch.scale), pyro.plate("turns", batch.turns, dim=-1):
-                pyro.sample("z", self.encoder(batch))
+                as_own(pyro.sample("z", self.encoder(batch)))
 
     def observe_candidates(self, batch: Batch, z: Tensor, decoders: Any) -> None:
         """Sample every candidate's value and embedding, given the turns' z."""
+        self.noted(z)
         if batch.candidates:  # Pyro has no empty plate
             with pyro.plate("candidates", batch.candidates, dim=-1), self._frozen_if_simulating(batch):
                 self.likelihood.observe(batch, self.log_slot_weights(z), decoders)

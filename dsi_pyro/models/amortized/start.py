@@ -25,7 +25,7 @@ PRETRAINING_DIALOGUES = 32
 def initialize_amortized(model: Autoencoder, training: Batch) -> None:
     """Start every part of the model."""
     spec = model.spec
-    label = start_slots(training, spec.slots, model.seed_values)
+    label = start_slots(training, spec.slots, spec.seeds[: len(model.seed_values)], model.seed_values)
     model.likelihood.start_at(slot_statistics(training, label, spec.slots, model.sizes.values))
     with torch.no_grad():
         model.slot_logits.bias.copy_((torch.bincount(label, minlength=spec.slots) + 0.01).log())

@@ -1,11 +1,14 @@
 """A Markov chain over the turns of ragged dialogues: filtering, smoothing and sampling."""
 
+from copy import copy
 from typing import Any
 
 import torch
+from pyro.poutine.runtime import get_plates
 from torch import Tensor
 
 from dsi_pyro.core.batch import Batch
+from dsi_pyro.core.errors import DSIError
 
 
 def filter_step(predicted: Any, likelihood: Any, transitions: Any) -> tuple[Any, Any]:
@@ -29,6 +32,15 @@ def filter_step(predicted: Any, likelihood: Any, transitions: Any) -> tuple[Any,
     joint = predicted * likelihood
     filtered = joint / joint.sum(-1, keepdims=True)
     return filtered, filtered @ transitions
+
+
+def refuse_particles(model: str) -> None:
+    """Refuse to run inside a vectorised plate, which is how Pyro takes many particles at once."""
+    if any(plate.vectorized for plate in get_plates()):
+        raise DSIError(
+            f"{model} takes one particle at a time, since its recursion already runs over a ragged batch of "
+            "dialogues: pass vectorize_particles=False, or parallel=False"
+        )
 
 
 class Chain:
@@ -81,6 +93,20 @@ class Chain:
         with torch.enable_grad():
             log_evidence = log_evidence.detach().requires_grad_()
             return torch.autograd.grad(self.filter(log_evidence)[2].sum(), log_evidence)[0].clamp(min=0)
+
+    def counts(self, log_evidence: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the expected counts of first domains, shape (D,), and of transitions, shape (D, D).
+
+        The expected count of an outcome with probability p is p ∂log L/∂p.
+        """
+        chain = copy(self)
+        with torch.enable_grad():
+            tables = [table.detach().requires_grad_() for table in (self.initial, self.transitions)]
+            chain.initial, chain.transitions = tables
+            first, moves = torch.autograd.grad(
+                chain.filter(log_evidence)[2].sum(), tables, materialize_grads=True
+            )
+        return (self.initial * first).clamp(min=0), (self.transitions * moves).clamp(min=0)
 
     @torch.no_grad()
     def sample(self, log_evidence: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from torch import Tensor
 from dsi_pyro.core.batch import OBSERVED, Batch, Sizes
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.models.candidates import CandidateModel, CandidatePosterior
-from dsi_pyro.models.hmm.chain import Chain
+from dsi_pyro.models.hmm.chain import Chain, refuse_particles
 from dsi_pyro.models.hmm.emissions import Categorical, Categoricals, Normal, WordMixture
 from dsi_pyro.models.hmm.hidden import HiddenDomains, HiddenSlots
 from dsi_pyro.models.hmm.live import LiveFilter
@@ -69,6 +69,7 @@ class HMMModel(CandidateModel):
         Each observed site has the density of its data given the sites before it, so their log probabilities
         add up to the dialogue's.
         """
+        refuse_particles(self.spec.display_name)
         self.register()
         site, spec = self.globals(), self.spec  # calling a site samples it from the spec's prior
         initial = site["domain_weights"]()  # p₀ ~ Dirichlet

@@ -30,6 +30,8 @@ class ForwardPass:
     ----------
     after_user, after_reply : Tensor, shape (T, D)
         p(d[t] | all that was said so far), before the system's reply and after it.
+    log_evidence : Tensor, shape (T, D)
+        log p(the turn | d[t]), under the weights.
     log_likelihood : Tensor, shape (N,)
         Each dialogue's, under the weights.
     """
@@ -47,8 +49,8 @@ class ForwardPass:
                 log_probs.add_(term, alpha=weights.get(field, 1.0))
             of_words = 0 if said.word is None else speech.words.evidence(said, said.word)
             evidence.append(of_words + sum_out_slots(speech.slot_weights, log_probs, said))
-        self._log_evidence = torch.stack(evidence).sum(0)
-        predicted, self.after_reply, self.log_likelihood = chain.filter(self._log_evidence)
+        self.log_evidence = torch.stack(evidence).sum(0)
+        predicted, self.after_reply, self.log_likelihood = chain.filter(self.log_evidence)
         self.after_user = (predicted.log() + evidence[USER]).softmax(-1)
 
     def posterior(self, draw: bool) -> CandidatePosterior:
@@ -61,7 +63,7 @@ class ForwardPass:
 
     def sample_hidden(self) -> dict[str, Tensor]:
         """Draw each turn's ``domain`` given its whole dialogue, then each user candidate's ``slot``."""
-        drawn = {"domain": self._chain.sample(self._log_evidence)}
+        drawn = {"domain": self._chain.sample(self.log_evidence)}
         if self._sides[USER].candidates:
             logits = self._given(USER, self.after_user, drawn["domain"]).evidence.logits()
             drawn["slot"] = torch.multinomial(logits.softmax(-1), 1)[:, 0]

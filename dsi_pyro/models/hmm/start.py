@@ -9,6 +9,7 @@ from torch.nn.functional import normalize
 from dsi_pyro.core.batch import FORMS, QUANTITIES, Batch, Sizes
 from dsi_pyro.models.clustering import cluster, with_seeds
 from dsi_pyro.models.hmm.parts import Emissions, Speaker, Transitions
+from dsi_pyro.models.hmm.posterior import ForwardPass
 from dsi_pyro.models.hmm.settings import HMMSpec
 from dsi_pyro.models.hmm.topics import find_topics
 from dsi_pyro.models.priors import Sticky
@@ -20,6 +21,7 @@ SLOTS_PER_ROOT = (2.0, 0.6)
 """K over the root of the number of candidates, for the user and for the system."""
 SLOT_ROUNDS = 4
 """Rounds of hard EM after k-means."""
+CHAIN_ROUNDS = 4
 CODE_WIDTH = 24
 """The length of the random vector that stands for a context word in k-means."""
 CONTEXT_WEIGHTS = (0.7, 0.7, 0.5, 0.5)
@@ -38,11 +40,6 @@ def start_parts(
     topics = find_topics(sample, sizes.words, spec.domains, spec.acts, spec.domain_share, stay)
     domain = topics.posterior()
 
-    transitions, continues = Transitions(spec, domain.shape[1]), sample.positions() > 0
-    transitions.initial.start_at(sample.scale * domain[~continues].sum(0) + 1)
-    if transitions.matrix.mode != "fixed":
-        transitions.matrix.start_at(sample.scale * domain.roll(1, 0)[continues].T @ domain[continues])
-
     emissions = Emissions(spec, sizes, domain.shape[1], _slot_counts(spec, sample), seed_values)
     domain_words, *acts = (sample.scale * counts for counts in topics.counts())
     emissions.domain_words.start_at(domain_words)
@@ -52,9 +49,23 @@ def start_parts(
         speaker.act_words.start_at(acts[2 * i + 1])
         if side.candidates:
             slots = len(speaker.mean.loc)
-            label = with_seeds(side, _cluster_by_form(side, slots - len(seeds), sizes.span), slots, seeds)
+            label = _cluster_by_form(side, slots - len(seeds), sizes.span)
+            label = with_seeds(side, label, spec.seeds, seeds) if seeds else label
             _start_slots(speaker, emissions.domain_words.value, side, domain[side.candidate_turn], label)
-    return transitions, emissions
+    return _start_chain(spec, emissions, sample), emissions
+
+
+def _start_chain(spec: HMMSpec, emissions: Emissions, sample: Batch) -> Transitions:
+    """Fit p₀ and T by EM, given the emissions. SVI's steps for them are too small to go far."""
+    transitions, speakers = Transitions(spec, len(emissions.domain_words.loc)), emissions.distributions()
+    passes = (ForwardPass(transitions.chain(c), speakers, c, spec.field_weights()) for c in sample.chunks())
+    log_evidence = torch.cat([each.log_evidence for each in passes])
+    for _ in range(CHAIN_ROUNDS):
+        first, moves = transitions.chain(sample).counts(log_evidence)
+        transitions.initial.start_at(sample.scale * first + 1)
+        if transitions.matrix.mode != "fixed":
+            transitions.matrix.start_at(sample.scale * moves)
+    return transitions
 
 
 def _slot_counts(spec: HMMSpec, sample: Batch) -> tuple[int, int]:

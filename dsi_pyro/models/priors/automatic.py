@@ -25,8 +25,8 @@ from torch.distributions import biject_to
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.randomness import seeded
 from dsi_pyro.models.distributions import NO_SHAPE, from_logs, logs
-from dsi_pyro.models.priors.families import SoftmaxNormal, bounds, of_one_entry
-from dsi_pyro.models.priors.sites import START_SPREAD, Global
+from dsi_pyro.models.priors.families import SoftmaxNormal, bounds, matched_concentration, of_one_entry
+from dsi_pyro.models.priors.sites import START_SPREAD, Global, effective_trials, probe_of_rows
 
 STEPS = 200
 FIRST_RATE, LAST_RATE = 0.3, 0.002
@@ -159,7 +159,7 @@ class AutoGlobal(Global):
 
 
 class AutoNumbers(AutoGlobal):
-    """Numbers, which torch's ``biject_to`` maps from the real line. The central value is the guide's median."""
+    """Numbers, which torch's ``biject_to`` maps from the real line. Their centre is the guide's median."""
 
     def constrained(self, x: Tensor) -> Tensor:
         """Map unconstrained numbers to the prior's support."""
@@ -173,7 +173,7 @@ class AutoNumbers(AutoGlobal):
 
     @torch.no_grad()
     def start_at(self, value: Tensor, precision: Tensor | None = None) -> None:
-        """Start at `value`, or at the posterior if the data's precision is given, as `GaussianGlobal` does."""
+        """Start at `value`, or at the posterior if the data's precision is given. See `GaussianGlobal`."""
         if precision is None:
             self.loc.copy_(self.unconstrained(value))
             return
@@ -182,6 +182,14 @@ class AutoNumbers(AutoGlobal):
             self.log_spread.copy_(-0.5 * (precision + 1).log())
         on_scale = logs if bounds(self.support)[0] >= 0 else torch.clone
         self._fit(lambda drawn: -0.5 * precision * (on_scale(drawn) - on_scale(value)).square())
+
+    @torch.no_grad()
+    def spread_for(self, curvature: Tensor, probe: Tensor) -> None:
+        """Fit the spread and the hyperparameters to a likelihood that is Gaussian about `loc`."""
+        precision = (curvature / probe.square()).clamp(min=0)
+        self._fit(
+            lambda drawn: -0.5 * precision * (self.unconstrained(drawn) - self.loc).square(), hold_centre=True
+        )
 
     def _transform(self) -> Any:
         return biject_to(self.support)
@@ -249,6 +257,32 @@ class AutoSimplex(AutoGlobal):
     def step_towards(self, counts: Tensor, rate: float) -> None:
         """Take a natural step: average these counts into the earlier ones, and go to their posterior."""
         self.start_at(torch.lerp(self.counts, counts.to(self.counts), rate))
+
+    @torch.no_grad()
+    def match(self, draws: Tensor, with_spread: bool) -> None:
+        """Take the moments of the draws' centred logits. Centring takes 1 / V of each variance."""
+        x, outcomes = logs(draws) - logs(draws).mean(-1, keepdim=True), draws.shape[-1]
+        self.loc.copy_(x.mean(0).log_softmax(-1) + self.loc.logsumexp(-1, keepdim=True))
+        if with_spread and self.is_free:
+            self.log_spread.copy_(0.5 * logs(x.var(0) * outcomes / (outcomes - 1)))
+
+    def probe(self) -> Tensor:
+        """Return a small step in the logits."""
+        return probe_of_rows(self._centre(), 1 + self.counts.sum(-1, keepdim=True))
+
+    @torch.no_grad()
+    def spread_for(self, curvature: Tensor, probe: Tensor) -> None:
+        """Fit the spread and the hyperparameters to as many counts as the data are worth."""
+        counts = self._centre() * effective_trials(self._centre(), curvature, probe)
+        self._fit(lambda drawn: counts * logs(drawn), hold_centre=True)
+
+    def as_dirichlet(self) -> Tensor:
+        """Return the concentration that has the guide's centre and, to first order, its variance."""
+        centre, variance = self._centre(), (2 * self.log_spread).exp()
+        shared = (centre.square() * variance).sum(-1, keepdim=True)
+        return centre * matched_concentration(
+            centre, centre.square() * (variance * (1 - 2 * centre) + shared)
+        )
 
     def _first_loc(self) -> Tensor:
         return super()._first_loc() if self.base is None else logs(self.base)

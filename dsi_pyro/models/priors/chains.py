@@ -24,14 +24,13 @@ class Sticky(Spec, stored_as="Sticky"):
     stay : float
         The prior mean of p(d[t] = d[t-1]) is ``stay + (1 - stay) / D``.
     strength : float
-        How many transitions out of each domain the prior is worth. Under a weak prior, the chain learns to
-        change domain with the dialogue act.
+        How many transitions out of each domain the prior is worth.
     mode : {"point", "variational", "fixed"}
         As for `GlobalPrior`. A fixed matrix is the prior's mean.
     """
 
     stay: Annotated[float, Field(gt=0, lt=1), must_be("above 0 and below 1")] = 0.9
-    strength: Positive = 5000.0
+    strength: Positive = 10.0
     mode: Mode = "point"
 
     def site(self, name: str, domains: int) -> SimplexGlobal:

@@ -70,6 +70,12 @@ class Binary(dist.TorchDistribution):
         return self.base_dist.log_prob(value[..., self.outcome, None].clamp(eps**2, 1 - eps))[..., 0]
 
 
+def matched_concentration(mean: Tensor, variance: Tensor) -> Tensor:
+    """Return the total, shape (..., 1), of the Dirichlet whose rows have this mean and total variance."""
+    ratio = (mean * (1 - mean)).sum(-1, keepdim=True) / variance.sum(-1, keepdim=True).clamp(min=1e-20)
+    return (ratio - 1).clamp(min=1e-3)
+
+
 def of_one_entry(support: Any) -> Any:
     """Return a constraint without the wrappers that only group entries into events."""
     while hasattr(support, "base_constraint"):

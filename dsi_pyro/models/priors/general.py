@@ -17,7 +17,15 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.randomness import seeded
 from dsi_pyro.models.distributions import logs
 from dsi_pyro.models.priors.automatic import AutoGlobal, AutoNumbers, AutoSimplex
-from dsi_pyro.models.priors.families import Binary, SoftmaxNormal, bounds, described, is_simplex, of_one_entry
+from dsi_pyro.models.priors.families import (
+    Binary,
+    SoftmaxNormal,
+    bounds,
+    described,
+    is_simplex,
+    matched_concentration,
+    of_one_entry,
+)
 from dsi_pyro.models.priors.sites import GlobalPrior, Mode
 
 Per = Literal["table", "row", "column", "entry"]
@@ -154,8 +162,7 @@ class Distribution(GlobalPrior, stored_as="Distribution"):
         """Return the concentration of the Dirichlet that has this prior's mean and total variance."""
         with seeded(0):
             draws = self.site(self.family, (outcomes,)).prior().sample((_WORTH_DRAWS,)).double()
-        mean = draws.mean(0)
-        return (mean * ((mean * (1 - mean)).sum() / draws.var(0).sum() - 1).clamp(min=1e-3)).tolist()
+        return (draws.mean(0) * matched_concentration(draws.mean(0), draws.var(0))).tolist()
 
     def hyperpriors(self) -> list[tuple[Distribution, str, Distribution]]:
         """List the parameters that have priors: the distribution that has each, its name, and its prior."""

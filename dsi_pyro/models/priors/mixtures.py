@@ -125,7 +125,8 @@ class StickBreaking(GaussianComponents, stored_as="StickBreaking"):
         The truncation.
     concentration : float
     sticks : {"variational", "point", "fixed"} or Distribution
-        How v is inferred, or another prior on v. The site ``domain_sticks`` holds (v, 1 - v), shape (D - 1, 2).
+        How v is inferred, or another prior on v. The site ``domain_sticks`` holds (v, 1 - v),
+        shape (D - 1, 2).
     means, scales, min_scale
         See `GaussianComponents`.
     """

@@ -13,8 +13,16 @@ from torch import Tensor, nn
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Number, Positive, must_be
 from dsi_pyro.models.distributions import TableDirichlet, from_logs, logs
+from dsi_pyro.models.priors.families import matched_concentration
 from dsi_pyro.models.priors.general import Distribution
-from dsi_pyro.models.priors.sites import START_SPREAD, Global, GlobalPrior, Positives
+from dsi_pyro.models.priors.sites import (
+    START_SPREAD,
+    Global,
+    GlobalPrior,
+    Positives,
+    effective_trials,
+    probe_of_rows,
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,6 +114,28 @@ class SimplexGlobal(Global):
         if self.mode != "fixed":
             self.start_at(torch.lerp((self.loc.exp() - self.concentration).clamp(min=0), counts, rate))
 
+    @torch.no_grad()
+    def match(self, draws: Tensor, with_spread: bool) -> None:
+        """Take the mean of some draws, and their total variance if asked."""
+        mean, total = draws.mean(0), self.loc.exp().sum(-1, keepdim=True)
+        if with_spread and draws.shape[-1] > 1:
+            total = matched_concentration(mean, draws.var(0))
+        self.loc.copy_(logs(mean * total))
+
+    def as_dirichlet(self) -> Tensor:
+        """Return the guide's concentration."""
+        return self.loc.exp()
+
+    def probe(self) -> Tensor:
+        """Return a small step in the logits."""
+        return probe_of_rows(self._centre(), self.loc.exp().sum(-1, keepdim=True))
+
+    @torch.no_grad()
+    def spread_for(self, curvature: Tensor, probe: Tensor) -> None:
+        """Keep the mean, and set each row's total to the prior's plus the trials that the data are worth."""
+        total = self.concentration.sum(-1, keepdim=True) + effective_trials(self._centre(), curvature, probe)
+        self.loc.copy_(self.loc.log_softmax(-1) + total.log())
+
     def constrained(self, x: Tensor) -> Tensor:
         """Map logits to probabilities."""
         return from_logs(x.log_softmax(-1))
@@ -160,6 +190,11 @@ class GaussianGlobal(Global):
             if self.mode == "variational":
                 self.log_spread.copy_(-0.5 * total.log())
         self.loc.copy_(loc)
+
+    @torch.no_grad()
+    def spread_for(self, curvature: Tensor, probe: Tensor) -> None:
+        """Add the data's precision to the prior's."""
+        self.log_spread.copy_(-0.5 * ((curvature / probe.square()).clamp(min=0) + self.prior_scale**-2).log())
 
     def _family(self, loc: Tensor, scale: Tensor | float) -> Any:
         return (dist.LogNormal if self.positive else dist.Normal)(loc, scale).to_event()

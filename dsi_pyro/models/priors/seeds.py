@@ -11,6 +11,9 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Positive, Spec, must_be
 from dsi_pyro.models.priors.parameters import SimplexGlobal
 
+SEED_SHARE = 0.2
+"""A cluster can be a seed's if at least this share of its mentions have the seed's values."""
+
 Text = Annotated[str, Field(pattern=r"\S"), must_be("a string")]
 
 
@@ -25,7 +28,7 @@ class Seed(Spec, stored_as="Seed"):
     name : str
     values : tuple of str
     strength : float
-        The pseudo-count that each value adds to the slot's Dirichlet prior.
+        How many observations the belief is worth. Each value adds this to the slot's Dirichlet prior.
 
     Examples
     --------

@@ -20,7 +20,7 @@ from torch import Tensor, nn
 
 from dsi_pyro.core.batch import Batch
 from dsi_pyro.core.settings import Natural, Share
-from dsi_pyro.models.hmm.chain import Chain
+from dsi_pyro.models.hmm.chain import Chain, refuse_particles
 from dsi_pyro.models.hmm.emissions import WordMixture
 from dsi_pyro.models.priors import Dirichlet, Sticky
 from dsi_pyro.models.priors.chains import ChainPrior
@@ -97,6 +97,7 @@ class TopicChain(nn.Module):
 
     def forward(self, batch: Batch) -> None:
         """Sample the globals, and observe the words with the topics and acts summed out."""
+        refuse_particles("DSI-State")
         tables = _Tables(*(site() for site in self.sites))
         with pyro.poutine.scale(scale=batch.scale):
             pyro.factor("topic_evidence", self._log_likelihood(batch, tables).sum())
