@@ -1,14 +1,18 @@
-"""Measure how far the variational intervals can be trusted, and print the tables in docs/checks.md.
+"""Measure how often the guide's 90% intervals cover the truth, and print the tables in docs/checks.md.
 
-Data are simulated from the model, with the slots' parameters and the domains' weights drawn from the priors
-that the fit then uses. An exact posterior's 90% intervals would cover them 90% of the time.
+Data are simulated from each model, and fitted with its default training settings and training weights. The
+sizes are the true ones, and the globals that are checked are variational. Fitted labels are matched to the
+true ones, and the truth plays no other part. An exact posterior would cover 90%.
 """
 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import replace
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,59 +23,77 @@ from pyro.infer.autoguide import init_to_value
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
+import dsi_pyro as dsi
+from dsi_pyro.core.lattice import Turns
+from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.inference import Training, elbo_terms, start_model, train
-from dsi_pyro.models import DSIGM, Batch, DSIBase, Simulation, Sizes, SlotModel, priors, seeded
+from dsi_pyro.models import (
+    DSIGM,
+    DSIHMM,
+    Batch,
+    DSIBase,
+    ModelSpec,
+    Simulation,
+    Sizes,
+    SlotModel,
+    priors,
+    seeded,
+)
 from dsi_pyro.models.amortized.settings import AmortizedSpec
+from dsi_pyro.models.state.simulation import Script
 
-DOMAINS, SLOTS_EACH = 3, 2
-SIZES = Sizes(values=10, embedding=6)
-TURNS, CANDIDATES_EACH = 400, 4
-SPREADS = {"separate": 0.3, "overlapping": 1.0}
-"""An embedding's standard deviation around its slot's mean. That of the means is 1."""
-STARTS, DRAWS = 2, 1000
+DOMAINS, SLOTS_EACH = 8, 2
+SLOTS = DOMAINS * SLOTS_EACH
+SIZES = Sizes(values=40, embedding=16, words=10 * (DOMAINS + 1))
+DIALOGUES, TURNS_EACH, CANDIDATES_EACH, WORDS_EACH = 200, 4, 4, 6
+STARTS, DRAWS = 4, 1000
 TREE_DEPTH = 6
+VARIATIONAL: dict[str, Any] = {
+    "values": priors.Dirichlet(0.1, mode="variational"),
+    "means": priors.Normal(0.0, 1.0, mode="variational"),
+    "scales": priors.LogNormal(-2.0, 1.0, mode="variational"),
+}
+WEIGHTS = priors.Dirichlet(5.0, mode="variational")
+MIXTURE = DSIGM(prior=priors.Mixture(DOMAINS, weights=WEIGHTS), slots=SLOTS, **VARIATIONAL)
+CHAIN = DSIHMM(
+    domains=priors.Count(DOMAINS, 30),
+    slots=priors.Count(SLOTS, SLOTS),
+    transitions=priors.Sticky(mode="variational"),
+    weights=priors.Dirichlet(1.0, mode="variational"),
+    **VARIATIONAL,
+)
 UNTEMPERED = {
     "values": priors.Dirichlet(1.0, mode="variational"),
-    "means": priors.Normal(0.0, 1.0, mode="variational"),
     "scales": priors.LogNormal(-0.5, 1.0, mode="variational"),
     "embedding_weight": 1.0,
     "dropout": 0.0,
-    "hidden": 16,
 }
-MIXTURE = DSIGM(
-    prior=priors.Mixture(DOMAINS, weights=priors.Dirichlet(5.0, mode="variational")),
-    slots=DOMAINS * SLOTS_EACH,
-    latent=DOMAINS,
-    **UNTEMPERED,
+TINY, TINY_SIZES = (
+    DSIBase(slots=2, latent=1, hidden=16, **VARIATIONAL | UNTEMPERED),
+    Sizes(values=4, embedding=2),
 )
-TINY, TINY_SIZES, TINY_TURNS = DSIBase(slots=2, latent=1, **UNTEMPERED), Sizes(values=4, embedding=2), 20
-SITES = {"slot_values": "value probabilities", "slot_mean": "slot means", "domain_weights": "domain weights"}
+TINY_TURNS = 20
+RATES = {"slot_fills": "fill rates", "slot_revisions": "revision rates", "slot_repeats": "repeat rates"}
+
+Cases = dict[str, Tensor]
+"""For each kind of quantity, the posterior's probability below the truth, in each case."""
 
 
-def counts(turns: int) -> Batch:
-    """Return dialogues of one turn each, with nothing observed."""
-    return Batch(turns, turns, torch.arange(turns), torch.arange(turns).repeat_interleave(CANDIDATES_EACH))
+def counts(dialogues: int, turns_each: int = 1) -> Batch:
+    """Return dialogues with nothing observed."""
+    turn = torch.arange(dialogues * turns_each)
+    return Batch(dialogues, dialogues, turn // turns_each, turn.repeat_interleave(CANDIDATES_EACH))
 
 
-@torch.no_grad()
-def simulate_domains(spread: float) -> Simulation:
-    """Draw `SITES` from their priors, and turns in domains that each favour their own slots."""
-    truth = MIXTURE.build(SIZES)
-    truth.slot_logits.weight.copy_(torch.eye(DOMAINS).repeat_interleave(SLOTS_EACH, 0))
-    truth.slot_logits.bias.zero_()
-    planted = {name: truth.globals()[name].prior().sample() for name in SITES} | {
-        "slot_scale": torch.full((1, SIZES.embedding), spread),
-        "domain_mean": 3 * torch.eye(DOMAINS),
-        "domain_scale": torch.full((DOMAINS, DOMAINS), 0.3),
-    }
-    with truth.globals_at(planted):
-        return truth.simulate(counts(TURNS))
+def best_start(spec: ModelSpec, sizes: Sizes, batch: Batch, seed: int) -> SlotModel:
+    """Return the start with the best ELBO. With only as many clusters as slots, k-means often joins two."""
+    starts = (start_model(spec, sizes, batch, STARTS * seed + i) for i in range(STARTS))
+    return max(starts, key=lambda start: elbo_terms(start, batch)["elbo"])
 
 
 def fitted(spec: AmortizedSpec, sizes: Sizes, batch: Batch, steps: int, seed: int) -> SlotModel:
-    """Train on full batches, from the start with the best ELBO. The truth plays no part."""
-    starts = (start_model(spec, sizes, batch, STARTS * seed + i) for i in range(STARTS))
-    model = max(starts, key=lambda start: elbo_terms(start, batch)["elbo"])
+    """Train on full batches."""
+    model = best_start(spec, sizes, batch, seed)
     settings = Training(steps=steps, batch_size=batch.dialogues, learning_rate=0.02, check_every=steps)
     if train(model, batch, settings=settings, seed=seed, progress=False).interrupted:
         raise KeyboardInterrupt
@@ -84,27 +106,143 @@ def matched(true: Tensor, found: Tensor, labels: int) -> Tensor:
     return torch.from_numpy(linear_sum_assignment(both.numpy(), maximize=True)[1])
 
 
-def covered(model: SlotModel, drawn: Simulation) -> dict[str, float]:
-    """Return, for each of `SITES`, the share of its true entries that are inside their 90% intervals."""
-    slots = matched(drawn.sites["slot"], model.slot_evidence(drawn.batch).logits().argmax(-1), MIXTURE.slots)
-    domains = matched(drawn.sites["domain"], model.domain_posterior(drawn.batch).argmax(-1), DOMAINS)
-    draws, shares = model.sample_globals(DRAWS), {}
-    for name, title in SITES.items():
-        own, true = draws[name][:, domains if name == "domain_weights" else slots], drawn.sites[name]
-        shares[title] = float(
-            ((own.quantile(0.05, 0) <= true) & (true <= own.quantile(0.95, 0))).float().mean()
+def planted_slots(truth: SlotModel, spread: float) -> dict[str, Tensor]:
+    """Draw the slots' values and means from their priors. Embeddings lie about `spread` from their means."""
+    drawn = {name: truth.globals()[name].prior().sample() for name in ("slot_values", "slot_mean")}
+    return drawn | {"slot_scale": spread * (0.2 * torch.randn(1, SIZES.embedding)).exp()}
+
+
+def ranks(spec: Any, drawn: Simulation, seed: int, training: Training | None) -> Cases:
+    """Fit a simulation, and place its true globals in the posterior."""
+    model: Any = best_start(spec, SIZES, drawn.batch, seed)
+    if train(model, drawn.batch, settings=training, seed=seed, progress=False).interrupted:
+        raise KeyboardInterrupt
+    slot = matched(drawn.sites["slot"], model.slot_evidence(drawn.batch).logits().argmax(-1), SLOTS)
+    fitted_domains = model.domain_posterior(drawn.batch)
+    domain = matched(drawn.sites["domain"], fitted_domains.argmax(-1), fitted_domains.shape[1])[:DOMAINS]
+    draws = model.sample_globals(DRAWS)
+    found = {
+        "value probabilities": ("slot_values", draws["slot_values"][:, slot]),
+        "slot means": ("slot_mean", draws["slot_mean"][:, slot]),
+        "slot scales": ("slot_scale", draws["slot_scale"]),
+        "domain weights": ("domain_weights", draws["domain_weights"][:, domain]),
+    }
+    cases = {kind: (own < drawn.sites[name]).float().mean(0) for kind, (name, own) in found.items()}
+    if "transitions" in draws:
+        below = (draws["transitions"][:, domain][:, :, domain] < drawn.sites["transitions"]).float().mean(0)
+        cases |= {"chances of staying": below.diag(), "other transitions": below[~torch.eye(DOMAINS).bool()]}
+    return cases
+
+
+def of_mixture(seed: int, spread: float, training: Training | None = None) -> Cases:
+    """Simulate and fit DSI-GM, with domains that each favour their own slots."""
+    with torch.no_grad():
+        truth = MIXTURE.build(SIZES)
+        corners = torch.eye(DOMAINS, MIXTURE.latent)
+        truth.slot_logits.weight.copy_(corners.repeat_interleave(SLOTS_EACH, 0))
+        truth.slot_logits.bias.zero_()
+        planted = planted_slots(truth, spread) | {
+            "domain_weights": truth.globals()["domain_weights"].prior().sample(),
+            "domain_mean": 4 * corners,
+            "domain_scale": torch.full(corners.shape, 0.3),
+        }
+        with truth.globals_at(planted):
+            drawn = truth.simulate(counts(DIALOGUES * TURNS_EACH))
+    # Turns are independent in the model, but its start expects what logs have: dialogues that keep a topic.
+    order = drawn.sites["domain"].argsort(stable=True)
+    batch = drawn.batch.select(order).regrouped(torch.arange(len(order)) // TURNS_EACH).as_corpus()
+    labels = {
+        "domain": drawn.sites["domain"][order],
+        "slot": drawn.sites["slot"].view(len(order), -1)[order].flatten(),
+    }
+    return ranks(MIXTURE, Simulation(batch, drawn.sites | labels), seed, training)
+
+
+def of_chain(seed: int, spread: float, training: Training | None = None) -> Cases:
+    """Simulate and fit DSI-HMM, with domains that each have their own words and favour their own slots."""
+    truth, empty = CHAIN.build(SIZES), counts(DIALOGUES, TURNS_EACH)
+    words = torch.eye(DOMAINS + 1).repeat_interleave(10, 1) / 10
+    planted = planted_slots(truth, spread) | {
+        **{name: truth.globals()[name].prior().sample() for name in ("domain_weights", "transitions")},
+        "domain_words": words[:-1],
+        "act_words": words[-1].expand(CHAIN.acts, -1),
+        "slot_weights": (3 * torch.eye(DOMAINS).repeat_interleave(SLOTS_EACH, 1)).softmax(-1),
+        "slot_context": torch.eye(SIZES.words)[0].expand_as(truth.globals()["slot_context"].loc),
+    }
+    with truth.globals_at(planted):
+        drawn = truth.simulate(
+            replace(empty, word_turn=torch.arange(empty.turns).repeat_interleave(WORDS_EACH))
         )
-    return shares
+    return ranks(CHAIN, drawn, seed, training)
 
 
-def coverage(spread: float, replications: int, steps: int) -> pd.DataFrame:
-    """Return `covered` for each of some simulated corpora."""
-    rows = []
-    for seed in range(replications):
+@cache
+def state_fit() -> dsi.Fit:
+    """Return the default fit of the synthetic sample."""
+    return dsi.fit(dsi.sample(), progress=False)
+
+
+@cache
+def state_corpus(seed: int) -> tuple[Batch, Tensor]:
+    """Simulate text at the fit's centres. Return it, with each slot's true fills and words while empty."""
+    fit = replace(state_fit(), model=deepcopy(state_fit().model))
+    model: Any = fit.model
+    for site in model.globals().values():
+        site.mode = "point"
+    lengths = some_dialogues(fit, None, 1000).batch
+    with seeded(seed), model.drawn_globals():  # the same draw as that of `dsi.simulate`
+        script: Any = Script.of(model.simulate(lengths).batch)
+    batch = fit.featurizer.transform(dsi.simulate(fit, seed=seed), cache=False).batch
+    slot_topic, said = model.slots.inventory.slot_topic, script.mentions
+    first = torch.full((batch.dialogues * len(slot_topic),), batch.turns)
+    first.scatter_reduce_(0, batch.turn_dialogue[said.turn] * len(slot_topic) + said.slot, said.turn, "amin")
+    first = first.view(batch.dialogues, -1)
+    empty = (torch.arange(batch.turns)[:, None] <= first[batch.turn_dialogue]) & (
+        script.topic[:, None] == slot_topic
+    )
+    words = torch.bincount(Turns.of(batch).user.words.turn, minlength=batch.turns)
+    return batch, torch.stack([(first < batch.turns).sum(0), (words[:, None] * empty).sum(0)])
+
+
+def of_states(seed: int, corpora: int) -> Cases:
+    """Simulate text from a default fit, and fit its rates again with the same slots.
+
+    Writing a mention out lengthens its message, so the text's fill rate per word is not the simulator's. The
+    true one is counted in the other corpora.
+    """
+    fit = state_fit()
+    truth = {name: fit.model.globals()[name].value[:, 1] for name in RATES}
+    fills, words = sum(state_corpus(other)[1] for other in range(corpora) if other != seed)
+    truth["slot_fills"] = fills / words
+    model = deepcopy(fit.model)
+    train(model, state_corpus(seed)[0], seed=seed, progress=False)
+    kept = [k for slots in fit.schema.kept for slot in slots for _, k in slot.clusters]
+    return {
+        kind: (model.globals()[name].posterior().sample((DRAWS,))[..., 1] < truth[name])[:, kept]
+        .float()
+        .mean(0)
+        for name, kind in RATES.items()
+    }
+
+
+def coverage(study: Callable[[int], Cases], corpora: int) -> pd.DataFrame:
+    """Return, for each kind of quantity, the percentage of cases that are covered, too low and too high."""
+    found = []
+    for seed in range(corpora):
         with seeded(seed):
-            drawn = simulate_domains(spread)
-            rows.append(covered(fitted(MIXTURE, SIZES, drawn.batch, steps, seed), drawn))
-    return pd.DataFrame(rows)
+            found.append(study(seed))
+    rows = {}
+    for kind in found[0]:
+        below = np.stack([cases[kind].flatten().numpy() for cases in found])
+        covered = 100 * ((below >= 0.05) & (below <= 0.95)).mean(1)
+        rows[kind] = {
+            "cases": below.size,
+            "covered": covered.mean(),
+            "standard error": covered.std() / np.sqrt(max(1, corpora - 1)),
+            "too low": 100 * (below > 0.95).mean(),
+            "too high": 100 * (below < 0.05).mean(),
+        }
+    return pd.DataFrame(rows).T
 
 
 def in_order(draws: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -147,21 +285,28 @@ def against_nuts(draws: int, steps: int) -> pd.DataFrame:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    """Print both tables."""
+    """Print the tables."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replications", type=int, default=12, help="corpora for each kind of slot")
-    parser.add_argument("--steps", type=int, default=400, help="of SVI; the tiny problem takes 4 times this")
+    parser.add_argument("studies", nargs="*", default=["state", "hmm", "gm", "nuts"], help="by default, all")
+    parser.add_argument("--corpora", type=int, default=25, help="simulated for each model")
+    parser.add_argument("--spread", type=float, default=0.3, help="of embeddings about their slot's mean")
     parser.add_argument("--draws", type=int, default=500, help="of NUTS, after half as many of warm-up")
     args = parser.parse_args(argv)
-    print("Coverage of 90% intervals, % (± the standard error over corpora)")
-    rows = {}
-    for kind, spread in SPREADS.items():
-        shares = 100 * coverage(spread, args.replications, args.steps)
-        rows[f"{kind} slots"] = shares.apply(lambda x: f"{x.mean():.0f} ± {x.std() / np.sqrt(len(x)):.0f}")
-    print(pd.DataFrame(rows).T.to_string(), flush=True)
-    table = against_nuts(args.draws, 4 * args.steps)
-    print(f"\nSVI against NUTS ({table.attrs['divergences']} divergent transitions)")
-    print(table.round(2).to_string())
+    studies = {
+        "state": partial(of_states, corpora=max(2, args.corpora)),
+        "hmm": partial(of_chain, spread=args.spread),
+        "gm": partial(of_mixture, spread=args.spread),
+    }
+    if unknown := set(args.studies) - {*studies, "nuts"}:
+        parser.error(f"unknown study {unknown.pop()!r}: choose from {', '.join(studies)} and nuts")
+    for name in args.studies:
+        if name == "nuts":
+            table = against_nuts(args.draws, steps=1600)
+            print(f"\nSVI against NUTS ({table.attrs['divergences']} divergent transitions)")
+            print(table.round(2).to_string())
+        else:
+            print(f"\n{name}: 90% intervals, in % of cases")
+            print(coverage(studies[name], args.corpora).round().astype(int).to_string(), flush=True)
 
 
 if __name__ == "__main__":

@@ -116,9 +116,8 @@ def test_the_table_of_priors_is_that_of_the_sweep(script, logs, tmp_path, capsys
 def test_coverage_matches_labels_before_it_counts(script):
     module = script("interval_coverage")
     assert module.matched(torch.tensor([0, 0, 1, 2]), torch.tensor([2, 2, 0, 1]), 3).tolist() == [2, 0, 1]
-    shares = module.coverage(module.SPREADS["separate"], replications=1, steps=30).iloc[0]
-    assert 0.6 < shares["value probabilities"] < 1
-    assert shares["slot means"] > 0.5
+    table = module.coverage(lambda seed: module.of_chain(seed, 0.3, module.Training(steps=10)), corpora=1)
+    assert table.covered[["value probabilities", "slot means"]].between(80, 97).all(), table
 
 
 def test_nuts_runs_on_the_model(script, monkeypatch):
