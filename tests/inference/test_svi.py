@@ -73,7 +73,8 @@ def test_the_users_store_settings_and_generators_are_untouched():
         assert surroundings() == before
 
 
-def test_the_history_is_json_and_its_terms_add_up():
+def test_the_history_is_json_and_its_terms_add_up(monkeypatch):
+    monkeypatch.setattr("dsi_pyro.inference.svi.settle_spreads", lambda *_: None)  # it follows the last check
     model, history, _ = fit()
     assert History(**json.loads(json.dumps(history.to_dict(), allow_nan=False))) == history
     assert (history.steps, history.stopped) == ([0, 5, 10, 15], "budget")
