@@ -18,6 +18,9 @@ from .diagnostics import stability as stability
 from .diagnostics import to_arviz as to_arviz
 from .diagnostics import value_intervals as value_intervals
 from .diagnostics import write_report as write_report
+from .estimates import prevalence as prevalence
+from .estimates import schema_size as schema_size
+from .estimates import sensitivity as sensitivity
 from .evaluation import evaluate as evaluate
 from .evaluation.gold_review import name_from_gold as name_from_gold
 from .features.dataset import Features as Features

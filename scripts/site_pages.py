@@ -24,6 +24,7 @@ PUBLIC_MODULES = (
     "dsi_pyro.evaluation.baselines",
     "dsi_pyro.diagnostics",
     "dsi_pyro.diagnostics.plots",
+    "dsi_pyro.estimates",
     "dsi_pyro.downstream",
     "dsi_pyro.training",
 )

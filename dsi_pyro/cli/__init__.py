@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from dsi_pyro.cli import data, demo, fit, results, slots
+from dsi_pyro.cli import data, demo, fit, prevalence, results, slots
 from dsi_pyro.commands.console import reported
 from dsi_pyro.downstream.systems import SYSTEMS
 
@@ -29,6 +29,7 @@ _COMMANDS: list[Callable[..., None]] = [
     results.predict,
     results.evaluate,
     results.report,
+    prevalence.prevalence,
     *(command for system in SYSTEMS for command in system.commands),
     data.convert,
     data.download,

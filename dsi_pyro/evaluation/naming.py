@@ -68,14 +68,18 @@ def name_slots(
     return name_aligned(align(gold, predicted, "naming"), one_to_one)
 
 
-def name_aligned(dialogues: Aligned, one_to_one: bool = False) -> dict[str, SlotName]:
+def name_aligned(
+    dialogues: Aligned, one_to_one: bool = False, least_votes: int = LEAST_VOTES
+) -> dict[str, SlotName]:
     """Name the induced slots of aligned dialogues, as `name_slots` does."""
-    elected = elect(_ballots(dialogues))
+    elected = elect(_ballots(dialogues), least_votes)
     names = {induced: SlotName(*name, precision) for precision, induced, name in elected}
     return _one_slot_per_name(names, dialogues) if one_to_one else names
 
 
-def elect(ballots: Iterable[tuple[str, Mapping[Choice, float]]]) -> list[tuple[float, str, Choice]]:
+def elect(
+    ballots: Iterable[tuple[str, Mapping[Choice, float]]], least_votes: int = LEAST_VOTES
+) -> list[tuple[float, str, Choice]]:
     """Choose a name for each key, given the votes that each use of the key casts.
 
     Returns
@@ -94,7 +98,7 @@ def elect(ballots: Iterable[tuple[str, Mapping[Choice, float]]]) -> list[tuple[f
         # A tie goes to the name that prints last, so the order of the dialogues doesn't matter.
         winner = max(sorted(tally, key=repr, reverse=True), key=tally.__getitem__)
         precision = tally[winner] / uses[key]
-        if tally[winner] >= LEAST_VOTES and precision >= LEAST_PRECISION:
+        if tally[winner] >= least_votes and precision >= LEAST_PRECISION:
             elected.append((precision, key, winner))
     return sorted(elected)
 

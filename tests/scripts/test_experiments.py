@@ -2,6 +2,7 @@ import importlib
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyro
 import pytest
@@ -100,17 +101,26 @@ def test_a_bad_file_of_models(script, tmp_path, text, message):
         script("sweep").read_models(tmp_path / "models.toml")
 
 
-def test_the_table_of_priors_is_that_of_the_sweep(script, logs, tmp_path, capsys):
-    gold = ["--name-on", logs[0], "--score", logs[1]]
-    quick = ["--seeds", "2", "--steps", "2", "--samples", "25"]
-    script("compare_priors").main([logs[0], "--out", str(tmp_path / "out"), *gold, *quick])
-    rows = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines() if line[:1] == "|"]
-    means = pd.read_csv(tmp_path / "out" / "sweep.csv").groupby("model")[["log_likelihood", "turn_f1"]].mean()
-    assert [row[0] for row in rows[2:]] == ["Gaussian", "Student-t", "mixture", "stick-breaking"]
-    for name, likelihood, _, _, _, f1, stability in rows[2:]:
-        assert float(likelihood) == pytest.approx(means.log_likelihood[name], abs=0.006)
-        assert float(f1.split()[0]) == pytest.approx(means.turn_f1[name], abs=0.06)
-        assert 0 < float(stability) < 1
+def test_a_sweep_scores_the_four_priors_by_default(script, logs, tmp_path):
+    gold, quick = (
+        ["--name-on", logs[0], "--score", logs[1]],
+        ["--seeds", "1", "--steps", "2", "--samples", "25"],
+    )
+    script("sweep").main([logs[0], "--out", str(tmp_path / "out"), *gold, *quick])
+    table = pd.read_csv(tmp_path / "out" / "sweep.csv")
+    assert table.model.tolist() == ["Gaussian", "Student-t", "mixture", "stick-breaking"]
+    assert table.turn_f1.between(0, 100).all() and table.turn_f1.max() > 1
+
+
+def test_the_coverage_of_shares_is_measured_on_simulations_and_on_a_corpus(script, state_fit):
+    module, rng = script("prevalence_coverage"), np.random.default_rng(0)
+    figures = module.summarize(figure for _ in range(4) for figure in module.simulated(rng)).figure
+    assert 0.8 < figures[figures.index.str.contains("share|contrast")].mean() < 0.97
+    own = module.Resampler(state_fit, state_fit.features, rng)
+    figures = module.summarize([*own.corrected(), *own.planted(0), *own.planted(100)]).figure
+    assert figures["gold share, 100 labelled: coverage"] >= 0.8
+    assert figures["gold share, 100 labelled: median width over Wilson's"] < 0.75
+    assert len(figures.filter(like="planted")) >= 4
 
 
 def test_coverage_matches_labels_before_it_counts(script):

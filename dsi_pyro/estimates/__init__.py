@@ -1,0 +1,5 @@
+"""Estimates with intervals: shares of dialogues, differences between groups, and the effect of priors."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

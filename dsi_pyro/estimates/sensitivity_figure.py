@@ -1,0 +1,56 @@
+"""The plot of how far each prior moves a fit."""
+
+from __future__ import annotations
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.diagnostics.plots import style
+from dsi_pyro.diagnostics.plots.text import shorten
+
+MEASURES = {
+    "agreement": "adjusted Rand index with the unchanged fit",
+    "mean_shift": "mean change in a slot's share of dialogues",
+    "largest_shift": "largest change in a slot's share of dialogues",
+    "slots": "number of slots",
+    "topics": "number of topics",
+}
+
+
+def plot_sensitivity(
+    table: pd.DataFrame, shares: pd.DataFrame, measure: str, seed: str, ax: Axes | None
+) -> Axes:
+    """Plot a `Sensitivity`, whose first row is the unchanged fit. `seed` names the rows of other seeds."""
+    if measure not in MEASURES and measure not in shares:
+        raise DSIError(f"measure must be a slot, or one of {', '.join(MEASURES)}, not {measure!r:.60}")
+    numbers = table[measure] if measure in MEASURES else shares[measure]
+    unchanged, by_seed, changed = (
+        numbers.iloc[0],
+        numbers.loc[seed],
+        numbers.iloc[1:].drop(seed, level="prior"),
+    )
+    changed = changed.sort_values(key=lambda x: -abs(x - unchanged), kind="stable")
+    ax = style.tall_canvas(ax, 1 + len(changed), width=8.0)
+    ax.axvspan(
+        by_seed.min(), by_seed.max(), color=style.ORANGE, alpha=0.2, linewidth=0, label="range of the seeds"
+    )
+    ax.axvline(unchanged, color=style.GREY, linewidth=1, label="unchanged")
+    ax.plot(by_seed, [0] * len(by_seed), "o", color=style.ORANGE, markersize=4, label="another seed")
+    style.intervals(ax, range(1, 1 + len(changed)), changed, unchanged, changed, label="one change")
+    style.label_rows(
+        ax,
+        [
+            "other seeds",
+            *(shorten(f"{prior}: {change}".removesuffix(": "), 48) for prior, change in changed.index),
+        ],
+    )
+    if measure in ("slots", "topics"):
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    elif measure != "agreement":
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.use_sticky_edges = False
+    style.legend(ax, outside=True)
+    label = MEASURES.get(measure, f"share of dialogues that set {shorten(measure)}")
+    return style.finish(ax, "Each prior's effect, beside the seed's", label, grid="x")

@@ -1,0 +1,80 @@
+from dataclasses import dataclass, field, replace
+
+import pytest
+
+import dsi_pyro as dsi
+from dsi_pyro import priors
+from dsi_pyro.core.settings import Spec
+from dsi_pyro.estimates import find_priors
+from dsi_pyro.estimates.alternatives import alternatives_to
+
+
+@dataclass(frozen=True)
+class Part(Spec):
+    rates: priors.Dirichlet = field(default=priors.Dirichlet((9.0, 1.0)))
+    width: int = 3
+
+
+@dataclass(frozen=True)
+class Own(Spec):
+    part: Part = field(default=Part())
+    means: priors.Normal = field(default=priors.Normal(1.0, 3.0))
+    pinned: priors.Normal = field(default=priors.Normal(mode="fixed"))
+    extra_log_odds: float = 0.5
+    seeds: tuple = (priors.Seed("day", ("monday",)),)
+
+
+def test_a_users_own_priors_are_found_and_each_is_changed_alone():
+    made, unvaried = alternatives_to(Own(), None)
+    assert [each.spec for each in made] == [
+        Own(part=Part(priors.Dirichlet((0.9, 0.1)))),
+        Own(part=Part(priors.Dirichlet((90.0, 10.0)))),
+        Own(means=priors.Normal(1.0, 1.0)),
+        Own(means=priors.Normal(1.0, 9.0)),
+        Own(extra_log_odds=-0.5),
+        Own(extra_log_odds=1.5),
+        Own(seeds=()),
+    ]
+    assert unvaried == ["pinned"] and made[0][:2] == ("part.rates", "concentration ÷ 10")
+
+
+@pytest.mark.parametrize(
+    ("spec", "some"),
+    [
+        (dsi.DSIState(), {"revisions", "contexts", "slot_log_odds", "topic_priors.transitions"}),
+        (dsi.DSIHMM(), {"transitions", "values", "means"}),
+        (dsi.DSIGM(prior=priors.StickBreaking()), {"prior", "prior.means", "values"}),
+        (dsi.DSIBase(), {"prior", "scales"}),
+    ],
+)
+def test_every_model_has_usual_alternatives(spec, some):
+    made, _ = alternatives_to(spec, None)
+    assert some <= {each.prior for each in made} <= find_priors(spec).keys()
+    assert all(each.spec != spec for each in made)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "message"),
+    [
+        (["absent"], "no prior 'absent'"),
+        ({"part.absent": [1]}, "Part has no setting 'absent'"),
+        ("pinned", "no usual alternatives"),
+    ],
+)
+def test_bad_alternatives_are_refused(wanted, message):
+    with pytest.raises(dsi.DSIError, match=message):
+        alternatives_to(Own(), wanted)
+
+
+def test_a_change_that_matters_stands_out_and_no_change_moves_nothing(hmm_fit):
+    spec = hmm_fit.model.spec
+    alternatives = {"same": spec, "slots": [priors.Count(2, 2)]}
+    loaded, part = replace(hmm_fit, features=None), dsi.sample(150)
+    result = dsi.sensitivity(loaded, part, alternatives=alternatives, seeds=1, training=dsi.Training(steps=2))
+    _, seed, same, few = result.table.itertuples()
+    assert (same.agreement, same.largest_shift, same.beyond_seeds) == (1, 0, False)
+    assert few.agreement < seed.agreement < 1 and few.mean_shift > seed.mean_shift and few.beyond_seeds
+    assert "more than every seed: slots." in " ".join(str(result).split()) and "values" in result.unvaried
+    rows = [label.get_text() for label in result.plot().get_yticklabels()]
+    assert rows == ["other seeds", "slots: Count(least=2, most=2)", "same"]
+    assert "share of dialogues" in result.plot(result.shares.columns[0]).get_xlabel()
