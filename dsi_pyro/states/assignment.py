@@ -38,8 +38,17 @@ class Assigner:
     def posterior(self, scores: SlotScores, values: Sequence[str]) -> Probabilities:
         """Return the probabilities of the users' candidates, which have these values, shape (C, S).
 
-        A slot's probability is the sum of its clusters'. Clusters that are in no slot are ruled out. So are
-        the slots whose role differs from the verdict on the value, where there is one.
+        A slot's probability is the sum of its clusters', given the candidate's domain in `scores`.
+        """
+        return self._summed(*self.clusters(scores, values))
+
+    def clusters(
+        self, scores: SlotScores, values: Sequence[str]
+    ) -> tuple[NDArray[np.floating], NDArray[np.intp]]:
+        """Return the clusters' logits at the temperature, and the indices of their slots. Both are (C, K).
+
+        Clusters that are in no slot are ruled out. So are the slots whose role differs from the verdict on
+        the value, where there is one.
         """
         slot = self._slots("clusters", scores)
         verdicts = (
@@ -51,7 +60,7 @@ class Assigner:
         slot_role = self._roles[slot]
         fitting = slot_role == role[:, None]
         allowed = np.where(fitting.any(1, keepdims=True), fitting, slot_role != _NO_SLOT)
-        return self._summed(np.where(allowed, scores.logits / self.readout.temperature, -np.inf), slot)
+        return np.where(allowed, scores.logits / self.readout.temperature, -np.inf), slot
 
     def user(
         self, scores: SlotScores, turns: list[list[Candidate]], draw: bool = False

@@ -1,9 +1,10 @@
 """The reader of models that cluster candidates: their posteriors go through this folder's rules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
@@ -13,7 +14,8 @@ from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.live import LiveFeaturizer
 from dsi_pyro.features.shards import Shard
 from dsi_pyro.models.abilities import Filter, Filters
-from dsi_pyro.models.candidates import CandidateModel, SlotScores
+from dsi_pyro.models.candidates import CandidateModel, CandidatePosterior, SlotScores
+from dsi_pyro.models.hmm.model import HMMModel
 from dsi_pyro.states.assignment import Assigner
 from dsi_pyro.states.induction import induce
 from dsi_pyro.states.predictions import TurnPrediction
@@ -57,12 +59,38 @@ class CandidateReader(Reader):
 
     @torch.no_grad()
     def slot_posterior(self, features: Features) -> pd.DataFrame:
-        """Return a row for each of the users' candidates, and a column for each induced slot."""
-        batch, spans, _ = features.whole
-        scores, _ = self.model.posterior(batch).scores()
-        values = spans.value.tolist()
-        posterior = Assigner(self.schema, self.readout).posterior(scores, values)
-        return pd.DataFrame(posterior, values, list(self.schema.by_id))
+        """Return a row for each of the users' candidates, and a column for each induced slot.
+
+        An entry is p(the slot's domain) p(the slot | that domain). A domain with no slot keeps its share.
+        """
+        assigner, tables, values = Assigner(self.schema, self.readout), [], []
+        for _, (batch, spans, _) in features.shards():
+            if batch.candidates:
+                posterior, own = self.model.posterior(batch), spans.value.tolist()
+                domain_probs = posterior.domain_probs[batch.candidate_turn].double().numpy()
+                table = np.zeros((len(own), len(self.schema.slots)))
+                for domain, scores in enumerate(self._in_each_domain(posterior)):
+                    table += domain_probs[:, domain, None] * assigner.posterior(scores, own)
+                tables.append(table)
+                values += own
+        return pd.DataFrame(
+            np.concatenate(tables) if tables else None, values, list(self.schema.by_id), float
+        )
+
+    def _in_each_domain(self, posterior: CandidatePosterior) -> Iterator[SlotScores]:
+        """Yield the users' scores as if every turn were in domain 0, then in domain 1, and so on.
+
+        Only DSI-HMM's depend on the domain, by the term log π[d]. DSI-GM's depend on z alone.
+        """
+        evidence = posterior.evidence
+        for domain in range(posterior.domain_probs.shape[1]):
+            if isinstance(self.model, HMMModel):
+                weight = self.model.globals()["slot_weights"].value[domain].log()
+                evidence = replace(evidence, terms=evidence.terms | {"weight": weight})
+            logits = evidence.logits().numpy()
+            yield SlotScores(
+                np.full(len(posterior.turn_domain), domain), np.full(len(logits), domain), logits
+            )
 
 
 class _LiveDialogue:

@@ -20,6 +20,9 @@ from dsi_pyro.features.spans.lexicon import NO
 from dsi_pyro.features.spans.messages import Follower, Indexer
 from dsi_pyro.features.spans.proposals import ANY
 from dsi_pyro.features.spans.values import span_values
+from dsi_pyro.models.state.evidence import Evidence
+from dsi_pyro.models.state.filtering import Filter, Mentions
+from dsi_pyro.models.state.likelihood import held_before
 from dsi_pyro.models.state.model import StateModel
 from dsi_pyro.models.state.posterior import Predictor, StatePosterior
 from dsi_pyro.models.state.updates import Event, Source
@@ -29,6 +32,9 @@ from dsi_pyro.states.schema import Schema, Slot
 from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.states.state_slots import induce
 from dsi_pyro.states.tracker import Tracker
+
+LEAST_TOPIC = 1e-4
+"""`slot_posterior` scores a turn in the topics that are likelier than this."""
 
 
 class _Said(NamedTuple):
@@ -72,16 +78,23 @@ class StateReader(Reader):
 
     @torch.no_grad()
     def slot_posterior(self, features: Features) -> pd.DataFrame:
-        """Return a row for each mention in the mode, and a column for each slot. The rest is background."""
-        turns, mentions = Turns.of(features.batch), self.model.posterior(features.batch).mentions
-        span = mentions.span[mentions.chosen]
-        own = mentions.take(torch.isin(mentions.span, span))
-        table = torch.zeros(len(span), len(self.model.slots.inventory.slot_topic))
-        table[torch.searchsorted(span, own.span), own.slot] = own.probability
-        texts = [exchange.user for dialogue in features.corpus for exchange in dialogue.exchanges()]
-        values = span_values(turns.user.spans.take(span), texts, self.featurizer)
+        """Return a row for each mention in the mode, and a column for each slot. The rest is background.
+
+        An entry is p(the slot's topic) p(the span mentions the slot | that topic, the mode's state so far).
+        """
+        evidence, tables, values = self.model.evidence(), [], []
+        for dialogues, shard in features.shards():
+            if shard.batch.turns:
+                turns, mentions = Turns.of(shard.batch), self.model.posterior(shard.batch).mentions
+                tables.append(
+                    _over_topics(evidence, turns, self.model.domain_posterior(shard.batch), mentions)
+                )
+                texts = [exchange.user for dialogue in dialogues for exchange in dialogue.exchanges()]
+                spans = turns.user.spans.take(mentions.span[mentions.chosen])
+                values += span_values(spans, texts, self.featurizer)
         columns = [slot.clusters[0][1] for slot in self.schema.slots]
-        return pd.DataFrame(table[:, columns].numpy(), values, list(self.schema.by_id))
+        table = torch.cat(tables)[:, columns].numpy() if tables else None
+        return pd.DataFrame(table, values, list(self.schema.by_id), float)
 
     def in_words(self, turns: Turns, posterior: StatePosterior, exchanges: Sequence[Exchange]) -> list[_Turn]:
         """Give each turn's mentions and offers their text."""
@@ -101,6 +114,24 @@ class StateReader(Reader):
     def _stated(self, probability: Tensor) -> Tensor:
         """Temper the log odds of the mentions, whose evidence overlaps, and apply the ceiling."""
         return self.readout.ceiling * (probability.double().logit(1e-5) / self.readout.temperature).sigmoid()
+
+
+def _over_topics(evidence: Evidence, turns: Turns, topics: Tensor, mode: Mentions) -> Tensor:
+    """Return each slot's probability for the M spans that `mode` has chosen, shape (M, K).
+
+    `topics` has each turn's probabilities, shape (T, D).
+    """
+    span, slots = mode.span[mode.chosen], len(evidence.law.fill)
+    held, table = held_before(turns, mode, slots), torch.zeros(len(span), slots)
+    # Each turn is filtered as a dialogue of its own, so that it starts from the mode's state in every topic.
+    alone = Turns.of(turns.batch.regrouped(torch.arange(turns.batch.turns)))
+    for topic, probability in enumerate(topics.T):
+        # The topic -1 has no slots.
+        options = evidence.user(turns, torch.where(probability > LEAST_TOPIC, topic, -1), hindsight=False)
+        found = Filter(evidence.law, held.numpy().copy())(alone, options)
+        found = found.take(torch.isin(found.span, span))
+        table[torch.searchsorted(span, found.span), found.slot] = probability[found.turn] * found.probability
+    return table
 
 
 def _keyed(spans: Spans) -> tuple[Tensor, Tensor, Tensor]:

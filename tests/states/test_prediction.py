@@ -133,11 +133,13 @@ def test_an_unseen_value_is_assigned_by_its_embedding_and_context(hmm_fit):
     assert unseen.turns[0].state[slot] == "zembla"
 
 
-def test_the_posterior_sums_to_one_and_gives_the_predictions(fit):
-    posterior = fit.slot_posterior(NEW)
-    np.testing.assert_allclose(posterior.sum(axis=1), 1, atol=1e-4)
+def test_the_posterior_in_the_likeliest_domain_gives_the_predictions(fit):
+    posterior, batch = fit.slot_posterior(NEW), fit.transform(NEW).batch
+    assert (posterior.sum(axis=1) <= 1 + 1e-4).all()
+    likeliest = fit.model.domain_posterior(batch).argmax(-1)[batch.candidate_turn].numpy()
+    in_it = posterior.where(likeliest[:, None] == [slot.domain for slot in fit.schema.slots], 0)
     slots = [c.slot for dialogue in fit.predict(NEW) for turn in dialogue.turns for c in turn.candidates]
-    assert posterior.idxmax(axis=1).tolist() == slots
+    assert in_it.idxmax(axis=1).tolist() == slots
 
 
 def test_draws_repeat_by_seed_and_differ_between_seeds(fit):
