@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, cast
@@ -16,8 +17,9 @@ from dsi_pyro.core.lattice import LONGEST_SPAN, Turns
 from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics.inference_data import NamedArrays, Variable, convert, write_netcdf
-from dsi_pyro.diagnostics.inputs import some_dialogues
+from dsi_pyro.diagnostics.inputs import slot_name, some_dialogues
 from dsi_pyro.diagnostics.predictive import replicate
+from dsi_pyro.diagnostics.shares import draw_shares, in_model_order, mention_counts
 from dsi_pyro.diagnostics.summaries import Summary, likeliest, summarize
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.spans.featurizer import SpanFeaturizer
@@ -25,7 +27,6 @@ from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.models import Batch, SlotModel, seeded
 from dsi_pyro.models.abilities import (
     HasClusters,
-    HasDomains,
     HasLatent,
     HasLikelihood,
     ImportanceSampled,
@@ -37,6 +38,8 @@ from dsi_pyro.states.mentions import CONTEXT
 from dsi_pyro.text.private import Masker, is_shape
 
 IMPORTANCE_SAMPLES = 50
+COUNTED_DIALOGUES = 20_000
+"""The shares of a larger corpus are estimated from a random choice of this many."""
 AXES = {
     "slot_values": ("cluster", "entry"),
     "slot_mean": ("cluster", "coordinate"),
@@ -104,10 +107,11 @@ def to_arviz(
         By default, the fitted dialogues.
     draws : int
     dialogues : int
-        At most this many are used, chosen at random. They are labelled by their positions in `data`.
+        At most this many are simulated and scored, chosen at random. They are labelled by their positions in
+        `data`. The shares of the domains, slots and clusters are those of all of `data`.
     limit : int or None
-        Only this many slots, styles, values and words are exported: the commonest in those dialogues. With
-        ``None`` all are, which can take gigabytes.
+        Only this many slots, styles, values and words are exported: the commonest. With ``None`` all are,
+        which can take gigabytes.
     seed : int
     path : path, optional
         Where to save it as NetCDF too.
@@ -120,10 +124,12 @@ def to_arviz(
         can't simulate has no prior or predictive groups, and one with no likelihood no ``log_likelihood``.
     """
     check(Natural, draws=draws, limit=1 if limit is None else limit)
-    with seeded(seed):
-        arrays = named_arrays(fit, features := some_dialogues(fit, data, dialogues), draws, limit)
-    # An id may be a phone number or a name.
     given = fit.transform() if data is None else data
+    features = some_dialogues(fit, given, dialogues)
+    counts = mention_counts(fit, some_dialogues(fit, given, COUNTED_DIALOGUES))
+    with seeded(seed):
+        arrays = named_arrays(fit, features, counts, draws, limit)
+    # An id may be a phone number or a name.
     positions = {each.id: i for i, each in enumerate(given.corpus if isinstance(given, Features) else given)}
     labels = {**arrays.labels, "dialogue": [positions[each.id] for each in features.corpus]}
     converted = convert(replace(arrays, labels=labels))
@@ -132,10 +138,12 @@ def to_arviz(
     return converted
 
 
-def named_arrays(fit: Fit, features: Features, draws: int, limit: int | None) -> NamedArrays:
-    """Draw all that `to_arviz` exports."""
+def named_arrays(
+    fit: Fit, features: Features, counts: Mapping[str, Tensor], draws: int, limit: int | None
+) -> NamedArrays:
+    """Draw all that `to_arviz` exports, given a few dialogues and the `mention_counts` of the corpus."""
     model, batch, vocabulary = fit.model, features.batch, fit.featurizer.vocabulary
-    kept = _commonest(model, features, limit)
+    kept = _commonest(model, features, counts, limit)
     real = summarize(model, batch) if isinstance(model, HasClusters | TracksStates) else None
     predictive = real is not None and isinstance(model, Simulates)
     groups: dict[str, list[dict[str, Variable]]] = {}
@@ -156,7 +164,7 @@ def named_arrays(fit: Fit, features: Features, draws: int, limit: int | None) ->
         add("prior", {name: drawn.sites[name] for name in (*model.globals(), "z") if name in drawn.sites})
         add("prior_predictive", observed(summary))
     for latent, density, simulated in _posterior(model, batch, draws, predictive):
-        add("posterior", latent)
+        add("posterior", latent | {f"{axis}_share": x for axis, x in draw_shares(counts).items()})
         if density is not None:
             add("log_likelihood", {"log_density": density})
         if simulated is not None:
@@ -169,6 +177,11 @@ def named_arrays(fit: Fit, features: Features, draws: int, limit: int | None) ->
         labels[axis] = [_label(names, i, fit.featurizer.masker) for i in labels.get(axis, range(len(names)))]
     if isinstance(model, TracksStates):
         labels |= _state_labels(fit, kept)
+    if "slot" in kept:
+        names = _slot_labels(fit)
+        labels["slot"] = [names[k] for k in kept["slot"].tolist()]
+    if "domain" in counts:
+        labels["domain"] = labels["next_domain"] = _domain_labels(fit.schema.domains)
     labels |= {
         "statistic": list(real.statistics) if real else [],
         "position": [*CONTEXT, "form"],
@@ -179,14 +192,30 @@ def named_arrays(fit: Fit, features: Features, draws: int, limit: int | None) ->
         "model": repr(model.spec),
         "training_weights": repr(model.training_weights()),
         "note": "Independent draws from a guide: R-hat and ESS don't apply. Unless every training weight is "
-        "1, this is a generalised posterior.",
+        "1, this is a generalised posterior. The shares are the corpus's. z, log_density and the observed "
+        f"and predictive groups are those of {batch.dialogues} of its dialogues.",
     }
     return NamedArrays(stacked, labels, attributes)
 
 
+def _slot_labels(fit: Fit) -> list[str]:
+    """Return each slot's name, with its id unless the review gave that name to it alone."""
+    schema = fit.schema
+    uses = Counter(schema.decision(slot).name for slot in schema.slots)
+    return [
+        name
+        if (name := schema.decision(slot).name) and uses[name] == 1
+        else f"{slot_name(schema, slot)} ({slot.id})"
+        for slot in in_model_order(fit)
+    ]
+
+
+def _domain_labels(names: list[str]) -> list[str]:
+    return [name if names.count(name) == 1 else f"{name} (d{d})" for d, name in enumerate(names)]
+
+
 def _state_labels(fit: Fit, kept: Mapping[str, Tensor]) -> dict[str, Any]:
     featurizer = cast(SpanFeaturizer, fit.featurizer)
-    ids = {k: slot.id for slot in fit.schema.slots for _, k in slot.clusters}
 
     def word(index: int) -> str:
         known = index >= featurizer.vectors.first_word
@@ -197,7 +226,6 @@ def _state_labels(fit: Fit, kept: Mapping[str, Tensor]) -> dict[str, Any]:
         )
 
     return {
-        "slot": [ids[k] for k in kept["slot"].tolist()],
         **{axis: list(map(word, kept[axis].tolist())) for axis in ("user_word", "context_word")},
         "outcome": ["no", "yes"],
         "length": range(1, LONGEST_SPAN + 1),
@@ -228,7 +256,8 @@ def _posterior(
                 density = _log_density(model, batch)
             if simulate and isinstance(model, Simulates):
                 simulated = model.simulate(batch).batch
-            latent |= _locals(model, batch)
+            if isinstance(model, HasLatent):
+                latent["z"] = model.latent_posterior(batch).sample()
         yield latent, density, simulated
 
 
@@ -238,54 +267,28 @@ def _log_density(model: SlotModel, batch: Batch) -> Tensor | None:
     return model.log_likelihood(batch) if isinstance(model, HasLikelihood) else None
 
 
-def _locals(model: SlotModel, batch: Batch) -> Draw:
-    """Draw what the model has of these: z, and the mentions' shares by cluster or slot, and by domain."""
-    drawn = {}
-    if isinstance(model, HasLatent):
-        with torch.random.fork_rng(devices=[]):  # so that the evidence below is that of this z
-            drawn["z"] = model.latent_posterior(batch).sample()
-    if isinstance(model, HasClusters):
-        evidence = model.sample_evidence(batch)
-        probs = evidence.logits().softmax(-1)
-        drawn["cluster_share"] = _shares(torch.multinomial(probs, 1)[:, 0], probs.shape[1])
-        if evidence.domain is not None and isinstance(model, HasDomains):
-            drawn["domain_share"] = _shares(evidence.domain, model.domain_posterior(batch).shape[1])
-    if isinstance(model, TracksStates) and isinstance(model, HasDomains):
-        posterior, slot_topic = model.posterior(batch, draw=True), model.evidence().inventory.slot_topic
-        slot = posterior.mentions.slot[posterior.mentions.chosen]
-        drawn["slot_share"] = _shares(slot, len(slot_topic))
-        drawn["domain_share"] = _shares(slot_topic[slot], model.domain_posterior(batch).shape[1])
-    return drawn
-
-
-def _shares(label: Tensor, groups: int) -> Tensor:
-    return torch.bincount(label, minlength=groups) / max(len(label), 1)
-
-
-def _commonest(model: SlotModel, features: Features, limit: int | None) -> dict[str, Tensor]:
+def _commonest(
+    model: SlotModel, features: Features, counts: Mapping[str, Tensor], limit: int | None
+) -> dict[str, Tensor]:
     """Choose the indices to export along each long axis."""
     batch, sizes = features.batch, features.sizes
     uses = {"entry": (batch.value, sizes.values), "word": (batch.word, sizes.words)}
-    if isinstance(model, HasClusters):
-        sides = {"cluster": model.slot_evidence(batch), "reply_cluster": model.reply_evidence(batch)}
-        uses |= {
-            axis: (likeliest(found)[1], found.logits().shape[1]) for axis, found in sides.items() if found
-        }
+    if isinstance(model, HasClusters) and (reply := model.reply_evidence(batch)):
+        uses["reply_cluster"] = likeliest(reply)[1], reply.logits().shape[1]
     if isinstance(model, TracksStates):
         evidence, found, user = model.evidence(), model.posterior(batch).mentions, Turns.of(batch).user
-        said, (slots, styles) = found.take(found.chosen), evidence.tables["slot_styles"].shape
+        said, styles = found.take(found.chosen), len(evidence.inventory.style_slot)
         uses |= {
             "entry": (user.spans.string[said.span], sizes.values),
-            "slot": (said.slot, slots),
             "style": (said.style, styles),
             "user_word": (user.words.word, len(evidence.background.word_class)),
             "context_word": (user.words.right, evidence.background.contexts.shape[-1]),
         }
-    return {
-        axis: torch.bincount(used, minlength=size).argsort(descending=True, stable=True)[:limit]
-        for axis, (used, size) in uses.items()
-        if used is not None
+    totals = {
+        axis: torch.bincount(used, minlength=size) for axis, (used, size) in uses.items() if used is not None
     }
+    totals |= {axis: counts[axis].sum(0) for axis in ("slot", "cluster") if axis in counts}
+    return {axis: total.argsort(descending=True, stable=True)[:limit] for axis, total in totals.items()}
 
 
 def _axes(name: str, rank: int) -> tuple[str, ...]:

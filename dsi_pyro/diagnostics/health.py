@@ -5,19 +5,24 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
+from scipy.sparse.csgraph import connected_components
+from torch import Tensor
 
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.diagnostics.components import component_posterior, overlaps
 from dsi_pyro.diagnostics.inputs import some_dialogues
-from dsi_pyro.diagnostics.printing import Printable
+from dsi_pyro.diagnostics.predictive import predictive_check
+from dsi_pyro.diagnostics.printing import Printable, short_number
 from dsi_pyro.diagnostics.rates import rate_intervals
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.inference import History
 from dsi_pyro.models import Batch, SlotModel
-from dsi_pyro.models.abilities import Conjugate, HasDomains, HasLatent, TracksStates
-from dsi_pyro.models.occupancy import occupancy
+from dsi_pyro.models.abilities import Conjugate, HasLatent, TracksStates
 
 DIALOGUES = 1000
 LEAST_INFORMATION = 0.05
@@ -31,6 +36,11 @@ FALLEN = 1.0
 """Nats per turn by which the last check is below the start."""
 OFTEN_REVISED = 0.5
 """A revision rate that a slot's whole 90% interval must pass. At 1, its being full makes no difference."""
+IDENTICAL = 0.9
+"""The overlap of two components that take the same turns. Gaussians 0.9 standard deviations apart have it."""
+LEAST_TURNS = 30
+"""On fewer, components can overlap for want of turns to part them."""
+SIMULATIONS, SHOWN_MISFITS = 40, 3
 
 
 class Finding(NamedTuple):
@@ -39,7 +49,7 @@ class Finding(NamedTuple):
     Attributes
     ----------
     kind : {"collapse", "dead", "dominant", "truncation", "convergence", "divergence", "no slots",
-        "revisions"}
+        "revisions", "identical", "misfit"}
     message : str
         What was seen.
     advice : str
@@ -73,14 +83,16 @@ class Diagnosis(Printable):
 
     def _parts(self) -> list[str | pd.DataFrame]:
         parts: list[str | pd.DataFrame] = [f"{found.message} {found.advice}" for found in self.findings]
-        parts = parts or ["No fault found."]
+        parts = parts or [
+            "No fault found by the checks that could be made." if self.skipped else "No fault found."
+        ]
         for title, sentences in (("Passed", self.passed), ("Not checked", self.skipped)):
             parts += [f"{title}: {' '.join(sentences)}"] if sentences else []
         return parts
 
 
 def diagnose(fit: Fit, data: Features | Corpus | None = None) -> Diagnosis:
-    """Look for posterior collapse, dead or dominant components, merged slots and unfinished training.
+    """Look for collapse, dead, dominant or identical domains, merged slots, poor training and misfit.
 
     Parameters
     ----------
@@ -97,11 +109,14 @@ def diagnose(fit: Fit, data: Features | Corpus | None = None) -> Diagnosis:
         _check_revisions(fit, found)
         _check_search(fit, found)
     if data is None and fit.features is None:
-        found.skipped.append("The posterior and the domains need dialogues: pass some as data.")
+        found.skipped.append(
+            "The posterior, the domains and the predictive check need dialogues: pass some as data."
+        )
         return found
-    batch = some_dialogues(fit, data, DIALOGUES).batch
-    _check_collapse(fit.model, batch, found)
-    _check_components(fit.model, batch, found)
+    features = some_dialogues(fit, data, DIALOGUES)
+    _check_collapse(fit.model, features.batch, found)
+    _check_components(fit.model, features.batch, found)
+    _check_predictions(fit, features, found)
     return found
 
 
@@ -149,10 +164,10 @@ def _check_collapse(model: SlotModel, batch: Batch, found: Diagnosis) -> None:
 
 
 def _check_components(model: SlotModel, batch: Batch, found: Diagnosis) -> None:
-    if not isinstance(model, HasDomains):
+    if (posterior := component_posterior(model, batch)) is None:
         found.skipped.append("The domains, for this model has none.")
         return
-    shares = occupancy(model, batch).shares
+    shares = posterior.mean(0).tolist()
     if len(shares) == 1:
         return
     least, before = DEAD / len(shares), len(found.findings)
@@ -183,9 +198,51 @@ def _check_components(model: SlotModel, batch: Batch, found: Diagnosis) -> None:
             "Ask for fewer domains, let `StickBreaking` choose their number in DSIGM, or try other seeds."
         )
         found.findings.append(Finding("dead", message, own_advice or advice))
+    if len(posterior) >= LEAST_TURNS and (groups := _identical(posterior, dead)):
+        listed = "; ".join(", ".join(map(str, group)) for group in groups)
+        message = f"Identical components: domains {listed} take the same turns, and so tell nothing apart."
+        advice = (
+            "Ask for fewer domains, or try other seeds (`restarts=`). In your own loop, start them apart."
+        )
+        found.findings.append(Finding("identical", message, own_advice or advice))
     if len(found.findings) == before:
         used = len(shares) - len(dead)
         found.passed.append(f"{used} domains are in use, and the largest has {max(shares):.0%} of the turns.")
+
+
+def _identical(posterior: Tensor, dead: list[int]) -> list[list[int]]:
+    """Group the live components that overlap."""
+    alike = (overlaps(posterior) > IDENTICAL).numpy()
+    alike[dead] = alike[:, dead] = False
+    label = connected_components(alike, directed=False)[1]
+    return [group.tolist() for own in np.unique(label) if len(group := np.flatnonzero(label == own)) > 1]
+
+
+def _check_predictions(fit: Fit, data: Features, found: Diagnosis) -> None:
+    """Make a posterior predictive check. Some misfit is to be expected, so the fault is that of most."""
+    try:
+        table = predictive_check(fit, data, draws=SIMULATIONS).table()
+    except DSIError as error:
+        found.skipped.append(f"The predictive check, for {error}.")
+        return
+    misfits = table[table.misfit]
+    gap = (misfits.observed - misfits["median"]).abs() / (misfits.high - misfits.low)
+    worst = "; ".join(
+        f"{name}, {short_number(row.observed)} against {short_number(row['median'])}"
+        for name, row in misfits.loc[gap.nlargest(SHOWN_MISFITS).index].iterrows()
+    )
+    message = (
+        f"{len(misfits)} of {len(table)} statistics of the dialogues lie outside the central 95% of "
+        f"{SIMULATIONS} simulations{f' (furthest: {worst})' * bool(worst)}."
+    )
+    if len(misfits) <= len(table) / 2:
+        found.passed.append(message)
+        return
+    advice = (
+        "The slots can be useful all the same, but don't take the model's simulations for real dialogues. "
+        "`predictive_check` has every gap."
+    )
+    found.findings.append(Finding("misfit", f"Predictive misfit: {message}", advice))
 
 
 def _check_revisions(fit: Fit, found: Diagnosis) -> None:

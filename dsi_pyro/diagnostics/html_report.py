@@ -21,7 +21,7 @@ from dsi_pyro.core.randomness import seeded
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics import plots
 from dsi_pyro.diagnostics.health import diagnose
-from dsi_pyro.diagnostics.inputs import some_dialogues
+from dsi_pyro.diagnostics.inputs import merged_slots, some_dialogues
 from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, corpus_of, selected
 from dsi_pyro.diagnostics.plots.slots import SHOWN_SLOTS
 from dsi_pyro.diagnostics.predictive import predictive_check
@@ -149,7 +149,7 @@ def _training(fit: Fit, sample: Features | None) -> Section:
 
 
 def _values(fit: Fit) -> Section:
-    kept = [slot.id for slot in fit.schema.slots if fit.schema.keeps(slot)][:PLOTTED_SLOTS]
+    kept = [parts[0].id for parts in merged_slots(fit.schema)][:PLOTTED_SLOTS]
     section = Section("Values", f"The first {len(kept)} of the kept slots.")
     for start in range(0, len(kept), SHOWN_SLOTS):
         section.draw(plots.values, fit, kept[start : start + SHOWN_SLOTS])
@@ -187,6 +187,7 @@ def _latent(fit: Fit, sample: Features) -> Section:
 def _mentions(fit: Fit, sample: Features) -> Section:
     section = Section("Mentions", MAP_NOTE)
     if isinstance(fit.model, TracksStates):
+        section.draw(plots.latent, fit, sample, turns=MAPPED_TURNS)
         section.draw(plots.mentions, fit, sample, most=MAPPED_TURNS)
     return section
 

@@ -37,14 +37,44 @@ def interval_ends(level: float) -> NDArray[np.float64]:
     return np.array([1 - level, 1 + level]) / 2
 
 
-def chosen_slots(schema: Schema, ids: Sequence[str] | None) -> list[Slot]:
-    """Return the slots with these ids, or else those that enter states."""
-    if ids is None:
+def merged_slots(schema: Schema, wanted: Sequence[str] | None = None) -> list[list[Slot]]:
+    """Return the slots as the review has them: for each, the induced slots that share its name.
+
+    `wanted` has names or ids, and an id stands for all that it is merged with. By default, the slots that
+    enter states are returned.
+    """
+    by_key: dict[str, list[Slot]] = {}
+    for slot in filter(schema.keeps, schema.slots):
+        by_key.setdefault(schema.key(slot), []).append(slot)
+    if wanted is None:
+        return list(by_key.values())
+    known = {key: [slot] for slot in reversed(schema.slots) for key in (slot.id, schema.key(slot))}
+    known |= {slot.id: parts for parts in by_key.values() for slot in parts} | by_key
+    wanted = [wanted] if isinstance(wanted, str) else list(wanted)
+    if unknown := [key for key in wanted if key not in known]:
+        raise DSIError(f"this fit has no slot {unknown[0]!r}: `fit.slots()` lists the ids and the names")
+    return list({known[key][0].id: known[key] for key in wanted}.values())
+
+
+def chosen_slots(schema: Schema, wanted: Sequence[str] | None) -> list[Slot]:
+    """Return the induced slots with these ids or names, or else those that enter states."""
+    if wanted is None:
         return [slot for slot in schema.slots if schema.keeps(slot)]
-    ids = [ids] if isinstance(ids, str) else list(ids)
-    if unknown := [slot_id for slot_id in ids if slot_id not in schema.by_id]:
-        raise DSIError(f"this fit has no slot {unknown[0]!r}: `fit.slots()` lists the ids")
-    return [schema.by_id[slot_id] for slot_id in ids]
+    found = (
+        [schema.by_id[key]] if key in schema.by_id else merged_slots(schema, key)[0]
+        for key in ([wanted] if isinstance(wanted, str) else wanted)
+    )
+    return [slot for parts in found for slot in parts]
+
+
+def slot_name(schema: Schema, slot: Slot) -> str:
+    """Return a slot's name, or else its suggestion or its commonest value.
+
+    A slot that stays out of the states shows no value, and so no suggestion, which may be one.
+    """
+    unnamed = slot.suggestion or f"“{next(iter(slot.values), '')}”"
+    left_out = "dropped" if slot.role == "slot" else slot.role
+    return schema.decision(slot).name or (unnamed if schema.keeps(slot) else left_out)
 
 
 def some_dialogues(fit: Fit, data: Features | Corpus | None, most: int) -> Features:

@@ -1,7 +1,8 @@
-"""Each induced slot's top values, with credible intervals."""
+"""Each slot's top values, with intervals."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,11 +12,11 @@ from scipy.stats import beta
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Natural, check
-from dsi_pyro.diagnostics.inputs import chosen_slots, interval_ends
+from dsi_pyro.diagnostics.inputs import interval_ends, merged_slots
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.models.abilities import TracksStates
 from dsi_pyro.models.state.slots import NEW_STRING
-from dsi_pyro.states.schema import Slot
+from dsi_pyro.states.schema import Schema, Slot
 
 DRAWS = 2000
 EM_ROUNDS = 50
@@ -33,43 +34,47 @@ def value_intervals(
 ) -> pd.DataFrame:
     """Return the probability of each slot's commonest values, with an equal-tailed interval.
 
-    It needs no dialogues, so it works on a loaded fit.
+    Slots that the review gave one name are one slot, and a slot with a constant has that value. It needs no
+    dialogues, so it works on a loaded fit.
 
     Parameters
     ----------
     fit : Fit
     slots : sequence of str, optional
-        Slot ids. By default, the slots that enter states.
+        Names or ids. An id stands for all that it is merged with. By default, the slots that enter states.
     top : int
         Values for each slot.
     level : float
     source : {"guide", "counts"}, optional
         ``"guide"`` reads the variational posterior of ``slot_values``, and is the default where there is one.
-        An induced slot is a group of clusters, so their rows are mixed. Its values are the vocabulary's
-        entries, in which ``<time>`` is any time and ``<name>`` any rare name. ``"counts"`` gives Jeffreys
-        intervals for the slot's mentions as they are spelled, taking their assignment as known. A slot that
-        only the system's offers fill always has those. DSI-State's guide is that of ``slot_strings``: of the
-        values that are drawn, so without repeats, and with one entry for spelling a new one.
+        A slot is a group of clusters, so their rows are mixed. Its values are the vocabulary's entries, in
+        which ``<time>`` is any time and ``<name>`` any rare name. ``"counts"`` gives Clopper-Pearson
+        intervals for the slot's mentions as they are spelled, taking their assignment as known. A slot with a
+        constant, or with a part that only the system's offers fill, always has those. DSI-State's guide is
+        that of ``slot_strings``: of the values that are drawn, so without repeats, and with one entry for
+        spelling a new one.
 
     Returns
     -------
     DataFrame
-        Columns ``slot``, ``name``, ``value``, ``probability``, ``low``, ``high`` and ``source``.
+        Columns ``slot``, ``name``, ``value``, ``probability``, ``low``, ``high`` and ``source``. Of merged
+        slots, ``slot`` has the id that comes first in `Fit.slots`.
     """
     check(Natural, top=top)
     schema, ends, concentration, rows = fit.schema, interval_ends(level), _concentration(fit, source), []
     spells = isinstance(fit.model, TracksStates)
-    for slot in chosen_slots(schema, slots):
-        if concentration is None or not slot.clusters:
-            found = _from_counts(slot, top, ends)
+    for parts in merged_slots(schema, slots):
+        first = parts[0]
+        if concentration is None or any(not s.clusters or schema.decision(s).constant for s in parts):
+            found = _from_counts(_counts(schema, parts), sum(slot.count for slot in parts), top, ends)
         else:
             entries = fit.featurizer.vocabulary.values
-            masker = fit.masker if schema.keeps(slot) else fit.featurizer.masker
+            masker = fit.masker if schema.keeps(first) else fit.featurizer.masker
             found = [
                 (NEW_VALUE if spells and v == NEW_STRING else masker.value(entries[v]), *figures)
-                for v, *figures in _from_guide(slot, top, ends, concentration, entries)
+                for v, *figures in _from_guide(parts, top, ends, concentration, entries)
             ]
-        rows += [(slot.id, schema.decision(slot).name or slot.suggestion, *row) for row in found]
+        rows += [(first.id, schema.decision(first).name or first.suggestion, *row) for row in found]
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
@@ -88,26 +93,45 @@ def _concentration(fit: Fit, source: str | None) -> NDArray[np.float64] | None:
     return None
 
 
-def _from_counts(slot: Slot, top: int, ends: NDArray[np.float64]) -> list[tuple]:
+def _counts(schema: Schema, parts: list[Slot]) -> Counter[str]:
+    """Add up the mentions of each value in slots that are merged."""
+    counts = Counter[str]()
+    for slot in parts:
+        constant = schema.decision(slot).constant
+        counts += Counter({constant: slot.count} if constant else slot.values)
+    return counts
+
+
+def _from_counts(counts: Counter[str], total: int, top: int, ends: NDArray[np.float64]) -> list[tuple]:
+    """Give Clopper-Pearson intervals. Jeffreys's cover too seldom for values chosen as the commonest."""
     rows = []
-    for value, n in list(slot.values.items())[:top]:
-        low, high = beta.ppf(ends, n + 0.5, slot.count - n + 0.5)
-        rows.append((value, n / slot.count, low, 1.0 if n == slot.count else high, "counts"))
+    for value, n in counts.most_common(top):
+        low, high = beta.ppf(ends, [n, n + 1], [total - n + 1, total - n])
+        rows.append((value, n / total, low, 1.0 if n == total else high, "counts"))
     return rows
 
 
 def _from_guide(
-    slot: Slot, top: int, ends: NDArray[np.float64], concentration: NDArray[np.float64], entries: list[str]
+    parts: list[Slot],
+    top: int,
+    ends: NDArray[np.float64],
+    concentration: NDArray[np.float64],
+    entries: list[str],
 ) -> list[tuple]:
-    own = concentration[[k for _, k in slot.clusters]]
-    total = own.sum(1, keepdims=True)
-    weights = _cluster_weights(own / total, np.array([slot.values.get(entry, 0) for entry in entries]))
-    mean = weights @ (own / total)
+    """Mix the Dirichlet rows of the slots' clusters by their mentions, whose shares are uncertain too."""
+    mentions = Counter[int]()
+    for slot in parts:
+        clusters = sorted({k for _, k in slot.clusters})
+        table = concentration[clusters] / concentration[clusters].sum(1, keepdims=True)
+        weights = _cluster_weights(table, np.array([slot.values.get(entry, 0) for entry in entries]))
+        mentions += Counter(dict(zip(clusters, max(slot.count, 1) * weights, strict=True)))
+    own, sizes = concentration[list(mentions)], np.array(list(mentions.values()))
+    total, random = own.sum(1, keepdims=True), np.random.default_rng(0)
+    mean = sizes @ (own / total) / sizes.sum()
     best = np.argsort(-mean, kind="stable")[:top]
     # One entry of a Dirichlet is a Beta, and the guide's rows are independent.
-    taken = own[:, best]
-    draws = weights @ np.random.default_rng(0).beta(taken, total - taken, (DRAWS, *taken.shape))
-    low, high = np.quantile(draws, ends, axis=0)
+    by_cluster = random.beta(own[:, best], total - own[:, best], (DRAWS, len(own), len(best)))
+    low, high = np.quantile(np.einsum("nk,nkv->nv", random.dirichlet(sizes, DRAWS), by_cluster), ends, axis=0)
     return [(v, mean[v], low[i], high[i], "guide") for i, v in enumerate(best)]
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus
-from dsi_pyro.diagnostics.inputs import is_prior, some_dialogues
+from dsi_pyro.diagnostics.inputs import is_prior, merged_slots, some_dialogues
 from dsi_pyro.diagnostics.printing import Printable
 from dsi_pyro.diagnostics.summaries import Summary, summarize
 from dsi_pyro.features.dataset import Features
@@ -102,7 +102,8 @@ class PredictiveCheck(Printable):
         The count of the commonest value, the second commonest and so on: ``observed``, and the simulations'
         ``low``, ``median`` and ``high``.
     by_slot : DataFrame
-        The columns of `table`, for the number of distinct values in each kept slot. Empty for the prior.
+        The columns of `table`, for the number of distinct values in each kept slot, by its name or id. Empty
+        for the prior.
     """
 
     kind: str
@@ -143,8 +144,12 @@ def _frequencies(summary: Summary) -> dict[int, int]:
 
 def _distinct_by_slot(summary: Summary, schema: Schema) -> dict[str, int]:
     values = summary.mentions.groupby(["domain", "cluster"]).value.agg(set).to_dict()
+    merged = {
+        schema.key(parts[0]): [cluster for slot in parts for cluster in slot.clusters]
+        for parts in merged_slots(schema)
+    }
     return {
-        slot.id: len(set().union(*(values.get(cluster, ()) for cluster in slot.clusters)))
-        for slot in schema.slots
-        if schema.keeps(slot) and slot.clusters
+        key: len(set().union(*(values.get(cluster, ()) for cluster in clusters)))
+        for key, clusters in merged.items()
+        if clusters
     }

@@ -34,5 +34,10 @@ class Printable(ABC):
         return '<div class="tex2jax_ignore mathjax_ignore">{}</div>'.format("\n".join(parts))
 
 
+def short_number(x: float) -> str:
+    """Return three significant digits, or all of a number's whole part."""
+    return f"{x:,.0f}" if abs(x) >= 100 else f"{x:.3g}"
+
+
 def _number(x: float) -> str:
     return f"{x:.0f}" if float(x).is_integer() else f"{x:.3f}"

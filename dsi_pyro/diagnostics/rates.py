@@ -18,7 +18,18 @@ SITES = {
     "repeat": "slot_repeats",
     "uptake": "offer_uptake",
 }
-_COLUMNS = ["slot", "name", "rate", "probability", "low", "high", "prior", "prior_low", "prior_high"]
+_COLUMNS = [
+    "slot",
+    "name",
+    "rate",
+    "probability",
+    "low",
+    "high",
+    "prior",
+    "prior_low",
+    "prior_high",
+    "prior_weight",
+]
 
 
 def rate_intervals(fit: Fit, *, slots: Sequence[str] | None = None, level: float = 0.9) -> pd.DataFrame:
@@ -33,7 +44,7 @@ def rate_intervals(fit: Fit, *, slots: Sequence[str] | None = None, level: float
     fit : Fit
         Of DSI-State.
     slots : sequence of str, optional
-        Slot ids. By default, the slots that enter states.
+        Ids or names. By default, the slots that enter states. Merged slots keep their own rates and rows.
     level : float
 
     Returns
@@ -41,6 +52,7 @@ def rate_intervals(fit: Fit, *, slots: Sequence[str] | None = None, level: float
     DataFrame
         Columns ``slot``, ``name``, ``rate``, the guide's mean ``probability``, ``low`` and ``high``, and the
         prior's ``prior``, ``prior_low`` and ``prior_high``. A rate that isn't variational has no interval.
+        ``prior_weight`` is the prior's share of the posterior's counts: at 1, no data has touched the rate.
     """
     require(fit.model, TracksStates, "has no rates at which slots are filled and revised, as DSI-State has")
     schema, sites, ends, rows = fit.schema, fit.model.globals(), interval_ends(level), []
@@ -52,7 +64,16 @@ def rate_intervals(fit: Fit, *, slots: Sequence[str] | None = None, level: float
             own = beta.ppf(ends, yes, no) if site.mode == "variational" else [np.nan] * 2
             against, towards = site.prior().base_dist.concentration[k].tolist()
             prior = towards / (against + towards), *beta.ppf(ends, towards, against)
+            weight = 1.0 if site.mode == "fixed" else min(1.0, (against + towards) / (no + yes))
             rows.append(
-                (slot.id, schema.decision(slot).name or slot.suggestion, rate, yes / (no + yes), *own, *prior)
+                (
+                    slot.id,
+                    schema.decision(slot).name or slot.suggestion,
+                    rate,
+                    yes / (no + yes),
+                    *own,
+                    *prior,
+                    weight,
+                )
             )
     return pd.DataFrame(rows, columns=_COLUMNS)

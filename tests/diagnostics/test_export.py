@@ -2,6 +2,7 @@ from dataclasses import dataclass, replace
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import pyro.distributions as dist
 import pytest
 
@@ -55,3 +56,21 @@ def test_variational_sites_vary_and_arviz_summarises_them(features, base_fit):
     summary = az.summary(exported, var_names=["slot_values", "spread"], kind="stats")
     assert len(summary) == 3 * 3 + spec.latent
     assert summary["sd"].astype(float).max() > 0
+
+
+def test_the_shares_are_the_whole_corpuss_under_their_names(either_fit):
+    first, second, third = either_fit.schema.slots[:3]
+    fit = either_fit.reviewed({first.id: "place", second.id: "thing", third.id: "thing"})
+    posterior = dsi.to_arviz(fit, draws=25, dialogues=1)["posterior"]
+    said = pd.Series(
+        [m.slot for each in either_fit.predict() for turn in each.turns for m in turn.candidates]
+    ).value_counts(normalize=True)
+    by_domain = said.groupby(lambda slot: fit.schema.domains[fit.schema.by_id[slot].domain]).sum()
+    shares = posterior["domain_share"].isel(chain=0).to_pandas()
+    assert list(shares.columns) == list(posterior.next_domain.values) == fit.schema.domains
+    assert shares.mean().to_dict() == pytest.approx(by_domain.to_dict(), abs=0.015)
+    # A dialogue keeps to a domain or two, so the spread is about that of 400 draws, and not of every mention.
+    assert shares.std().between(0.008, 0.03).all()
+    slots = posterior["slot_share"].mean(("chain", "draw")).to_pandas()
+    assert slots["place"] == pytest.approx(said[first.id], abs=0.01)
+    assert slots[f"thing ({second.id})"] == pytest.approx(said[second.id], abs=0.01)

@@ -3,10 +3,13 @@ from dataclasses import replace
 
 import pyro
 import pytest
+import torch
 from pyro.infer import SVI, TraceMeanField_ELBO
 
 import dsi_pyro as dsi
 from dsi_pyro import priors
+from dsi_pyro.diagnostics import health
+from dsi_pyro.features.dataset import Part
 from dsi_pyro.inference import History, start_model, train
 from dsi_pyro.models import Tempered, seeded
 
@@ -21,16 +24,53 @@ def refit(fit, spec=None, *, resume=True, **settings):
 
 
 def kinds(fit):
-    return {finding.kind for finding in dsi.diagnose(fit).findings}
+    """Return the kinds of fault but misfit, which has a test of its own."""
+    return {finding.kind for finding in dsi.diagnose(fit).findings} - {"misfit"}
 
 
-def test_healthy_fits(hmm_fit, base_fit, gm_fit):
+@pytest.fixture(autouse=True)
+def few_simulations(monkeypatch):
+    monkeypatch.setattr(health, "SIMULATIONS", 2)
+
+
+def test_well_trained_fits(hmm_fit, base_fit, gm_fit):
     four = replace(gm_fit.model.spec, prior=priors.Mixture(4))
     for fit in (hmm_fit, base_fit, refit(gm_fit, four, steps=30, check_every=10, learning_rate=0.001)):
         diagnosis = dsi.diagnose(fit)
-        assert diagnosis.healthy, diagnosis
-        assert str(diagnosis).startswith("No fault found")
+        assert {finding.kind for finding in diagnosis.findings} <= {"misfit"}, diagnosis
         assert len(diagnosis.passed) >= 2
+
+
+def test_misfit_is_found_in_real_dialogues_and_not_in_the_models_own(hmm_fit, features, monkeypatch):
+    monkeypatch.setattr(health, "SIMULATIONS", 20)
+    real = features.select(range(100))
+    (finding,) = dsi.diagnose(hmm_fit, real).findings
+    misfits = dsi.predictive_check(hmm_fit, real, draws=20).table().misfit.sum()
+    assert finding.kind == "misfit"
+    assert f"{misfits} of 8 statistics" in finding.message
+    with seeded(1):
+        simulated = real.whole._replace(batch=hmm_fit.model.simulate(real.batch).batch)
+    diagnosis = dsi.diagnose(hmm_fit, replace(real, parts=[Part.held(simulated)]))
+    assert diagnosis.healthy, diagnosis
+    assert str(diagnosis).startswith("No fault found.")
+
+
+@pytest.mark.parametrize(("copies", "listed"), [(range(6), "0, 1, 2, 3, 4, 5"), ((1, 4), "1, 4")])
+def test_identical_components(gm_fit, copies, listed):
+    fit, copies = replace(gm_fit, model=deepcopy(gm_fit.model)), list(copies)
+    for name in "domain_mean", "domain_scale":
+        loc = fit.model.globals()[name].loc.data
+        loc[copies] = loc[copies[0]] + 1e-3 * torch.linspace(-1, 1, len(copies))[:, None]
+    (finding,) = (found for found in dsi.diagnose(fit).findings if found.kind == "identical")
+    assert f"domains {listed} take" in finding.message
+
+
+def test_identical_domains_of_a_chain(hmm_fit):
+    fit = replace(hmm_fit, model=deepcopy(hmm_fit.model))
+    for name in "domain_words", "slot_weights", "reply_slot_weights":
+        loc = fit.model.globals()[name].loc.data
+        loc[2] = loc[0]
+    assert "identical" in kinds(fit)
 
 
 def test_z_collapses_under_too_heavy_a_kl_term(features, base_fit):
@@ -79,4 +119,5 @@ def test_what_cannot_be_checked_is_said(features, gm_fit):
     bare = replace(gm_fit, features=None, history=History())
     assert len(dsi.diagnose(bare).skipped) == 2
     assert not dsi.diagnose(bare).passed
+    assert str(dsi.diagnose(bare)).startswith("No fault found by the checks that could be made.")
     assert len(dsi.diagnose(bare, features).skipped) == 1

@@ -2,6 +2,7 @@
 
 import copy
 import runpy
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from torch import distributions
 import dsi_pyro as dsi
 from dsi_pyro import plots
 from dsi_pyro.diagnostics.plots.posterior import _marginal_log_prob
+from dsi_pyro.diagnostics.plots.style import look
 from dsi_pyro.evaluation import score
 from dsi_pyro.evaluation.domains import gold_domains
 from dsi_pyro.inference import History
@@ -88,6 +90,8 @@ def test_every_plot_draws_on_the_given_axes_and_leaves_global_state(
         ax = mpl.figure.Figure().subplots()
         assert getattr(plots, name)(*given, ax=ax) is ax
         assert ax.has_data(), name
+        colours = [mpl.colors.to_hex(line.get_color()) for line in ax.lines]
+        assert len(set(colours)) == len(colours), name
     assert not plt.get_fignums()
     assert dict(mpl.rcParams) == settings
     assert torch.equal(torch.get_rng_state(), random_state)
@@ -104,13 +108,22 @@ def test_the_elbo_curves_leave_out_the_globals_on_both_sides(name, request):
     assert list(training.get_xdata()) == history.steps
     assert kept.get_xdata()[0] == history.best_step
 
-    changes = sum(line.get_ydata() for line in plots.elbo_terms(fit).lines if line.get_linestyle() == "-")
-    assert changes == pytest.approx(np.array(history.training["elbo"]) - history.training["elbo"][0])
+    for curves, options in (history.training, {}), (history.held_out, {"held_out": True}):
+        lines = plots.elbo_terms(fit, **options).lines
+        changes = sum(line.get_ydata() for line in lines)
+        assert changes == pytest.approx(np.array(curves["elbo"]) - curves["elbo"][0])
+        assert len({line.get_color() for line in lines}) == len(lines)
+
+
+def test_no_two_series_have_one_colour():
+    assert len({mpl.colors.to_hex(look(series)["color"]) for series in range(100)}) == 100
 
 
 def test_a_fit_with_nothing_held_out_has_one_curve(gm_fit):
     fit = replace(gm_fit, history=replace(gm_fit.history, held_out={}))
-    assert "held out" not in keys(plots.elbo(fit)) + keys(plots.elbo_terms(fit))
+    assert "held out" not in keys(plots.elbo(fit))
+    with pytest.raises(dsi.DSIError, match="held no dialogues out"):
+        plots.elbo_terms(fit, held_out=True)
 
 
 def test_a_gold_domain_has_its_turns_and_one_colour_in_every_panel(base_fit, gm_fit, few):
@@ -167,7 +180,11 @@ def test_the_priors_contours_hold_their_stated_mass(base_fit, few):
 
 def test_weights_pool_the_components_that_arent_shown(gm_fit, few):
     ax = plots.weights(gm_fit, few, most=4)
-    shares = gm_fit.model.domain_posterior(few.batch).mean(0).sort(descending=True)
+    shares = (
+        gm_fit.model.domain_posterior(few.batch)[few.batch.candidate_turn.unique()]
+        .mean(0)
+        .sort(descending=True)
+    )
     assert rows(ax)[-1] == "2 more"
     assert [bar.get_width() for bar in ax.patches][:4] == pytest.approx(shares.values[:4].tolist())
     weights = gm_fit.model.globals()["domain_weights"].value[shares.indices].tolist()
@@ -200,18 +217,35 @@ def test_each_value_stands_beside_its_own_probability(hmm_fit):
     assert drawn == [(value, n / s.count) for s in slots for value, n in list(s.values.items())[:2]]
 
 
-@pytest.mark.parametrize("name", ["hmm_fit", "base_fit"])
-def test_a_candidates_bars_differ_as_its_log_posteriors_do(name, request, few):
-    fit = request.getfixturevalue(name).with_readout(temperature=3.0)
-    dialogue = few.select([0])
-    turn = next(n for n, found in enumerate(dialogue.candidates) if n and found)
-    row = sum(map(len, dialogue.candidates[:turn]))
-    evidence = fit.model.slot_evidence(dialogue.batch)
-    best = (evidence.logits()[row] / 3.0).topk(6).values
-    ax = plots.candidate(fit, 0, dialogue.candidates[turn][0].value, few, turn=turn)
-    lengths = np.sum([[bar.get_width() for bar in term] for term in ax.containers], axis=0)
-    assert lengths - lengths[0] == pytest.approx((best[0] - best).tolist(), abs=1e-3)
-    assert keys(ax) == list(evidence.terms)
+def test_merged_slots_have_one_heading_under_their_name(hmm_fit):
+    a, b = hmm_fit.schema.slots[:2]
+    ax = plots.values(hmm_fit.reviewed({a.id: "thing", b.id: "thing"}), "thing", top=1)
+    value, n = (Counter(a.values) + Counter(b.values)).most_common(1)[0]
+    assert rows(ax) == [f"thing ({a.id} +1)", value]
+    assert list(ax.lines[0].get_xdata()) == [n / (a.count + b.count)]
+
+
+@pytest.mark.parametrize("name", ["hmm_fit", "gm_fit", "base_fit"])
+def test_a_candidates_shortest_bar_is_its_titles_slot_and_the_read_outs(name, request, few):
+    fit, dialogue = request.getfixturevalue(name), few.select([0])
+    posterior, row = fit.slot_posterior(dialogue), 0
+    for turn, predicted in enumerate(fit.predict(dialogue)[0].turns):
+        for mention in predicted.candidates[:1]:
+            ax = plots.candidate(fit, 0, mention.text, dialogue, turn=turn, top=3)
+            assert ax.get_title("left").endswith(rows(ax)[0])
+            shown = [label.split()[-1].strip("()") for label in rows(ax)]
+            assert shown[0] == mention.slot
+            lengths = np.sum([[bar.get_width() for bar in term] for term in ax.containers], axis=0)
+            logs = np.log(posterior.iloc[row][shown].to_numpy())
+            assert lengths - lengths[0] == pytest.approx(logs[0] - logs, abs=1e-3)
+        row += len(predicted.candidates)
+    assert keys(ax) == [*fit.model.slot_evidence(dialogue.batch).terms, "other clusters"]
+
+
+def test_a_turn_that_the_guide_cannot_see_has_no_domain_drawn(gm_fit):
+    turns = dsi.Turn("user", "A ferry on Friday"), dsi.Turn("system", "Okay."), dsi.Turn("user", "It is.")
+    ax = plots.domain_path(gm_fit, 0, dsi.Corpus([dsi.Dialogue("d", turns)]))
+    assert ax.images[0].get_array().sum(1).tolist() == pytest.approx([1, 0])
 
 
 def test_confusion_counts_by_hand(hmm_fit, few, monkeypatch):
@@ -260,8 +294,8 @@ def test_a_misfit_is_drawn_apart_from_the_replicates(check):
         (lambda f: plots.latents([f["gm"], f["hmm"]], method="pca"), "DSI-HMM has no z"),
         (lambda f: plots.kl(f["hmm"]), "DSI-HMM has no z"),
         (lambda f: plots.prior_posterior(f["hmm"]), "DSI-HMM has no z"),
-        (lambda f: plots.latent(f["state"]), "DSI-State has no z to plot: use plots.mentions"),
-        (lambda f: plots.kl(f["state"]), "DSI-State has no z"),
+        (lambda f: plots.latent(f["state"], f["unlabelled"], color="gold"), "no gold states"),
+        (lambda f: plots.kl(f["state"]), "DSI-State has no z to plot: use plots.latent"),
         (lambda f: plots.prior_posterior(f["state"]), "plots.rates"),
         (lambda f: plots.rates(f["state"], "fills"), "rate is one of fill, "),
         (lambda f: plots.rates(f["state"], slots=[]), "no slots"),

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 import dsi_pyro as dsi
-from dsi_pyro.diagnostics import html_report
+from dsi_pyro.diagnostics import health, html_report
 from dsi_pyro.inference import History
 from dsi_pyro.states.predictions import DialoguePrediction, Mention, TurnPrediction
 
@@ -51,6 +51,7 @@ def small_reports():
         small = {"SIMULATIONS": 3, "PLOTTED_SLOTS": 5, "SHOWN_DIALOGUES": 1, "MAPPED_TURNS": 30, "DPI": 40}
         for name, value in small.items():
             patch.setattr(html_report, name, value)
+        patch.setattr(health, "SIMULATIONS", 2)
         yield
 
 
@@ -103,7 +104,9 @@ def test_a_browser_reads_the_users_markup_as_text(marked_up, tmp_path):
 
 def test_the_report_of_a_model_with_z_names_on_the_given_dialogues(gm_fit, features, tmp_path):
     page = written(tmp_path, gm_fit, features.select(range(10)), name_on=features.select(range(10, 50)))
-    assert {"z under DSI-GM", "Prior against aggregate posterior", "Component weights"} <= set(page.pictures)
+    assert {"z under DSI-GM", "Prior against aggregate posterior", "Components' shares and weights"} <= set(
+        page.pictures
+    )
     assert "Naming used 40 dialogues, and scoring 10 others" in page.text
     assert not plt.get_fignums()
 
@@ -114,7 +117,12 @@ def test_the_report_of_a_loaded_default_fit_leaves_nothing_out(state_fit, tmp_pa
     alone = set(written(tmp_path, loaded).pictures)
     assert {"Revision rates against their prior", "Transition probabilities", "Top values", "ELBO"} <= alone
     page = written(tmp_path, loaded, state_fit.features.corpus[:24])
-    assert {"Mentions by slot", "Prior predictive check", "Domain posterior"} <= set(page.pictures) - alone
+    assert {
+        "Mentions by the vectors of their words",
+        "Values by the log odds of DSI-State's guide",
+        "Prior predictive check",
+        "Domain posterior",
+    } <= set(page.pictures) - alone
     assert any("→" in title for title in page.pictures)
     assert "mark" in page.tags
     assert "Not shown" not in page.text

@@ -130,6 +130,15 @@ def test_coverage_matches_labels_before_it_counts(script):
     assert table.covered[["value probabilities", "slot means"]].between(80, 97).all(), table
 
 
+def test_value_intervals_cover_the_generators_shares(script, either_fit):
+    module = script("value_coverage")
+    truth = module.true_shares(dsi.sample(3000, seed=1))
+    assert truth["vet-animal", "dog"] == pytest.approx(1 / 6, abs=0.03)
+    cases = module.cases(either_fit, dsi.sample(), truth)
+    assert len(cases) > 80
+    assert 0.72 < cases.covered.mean() < 0.97  # one corpus, so the standard error is 0.04
+
+
 def test_nuts_runs_on_the_model(script, monkeypatch):
     module = script("interval_coverage")
     monkeypatch.setattr(module, "TREE_DEPTH", 3)

@@ -8,9 +8,9 @@ import torch
 from matplotlib.axes import Axes
 from torch import Tensor
 
-from dsi_pyro.core.batch import Batch
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Natural, check
+from dsi_pyro.diagnostics.components import component_posterior
 from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, domain_labels, one_dialogue
 from dsi_pyro.diagnostics.plots.style import (
@@ -26,9 +26,8 @@ from dsi_pyro.diagnostics.plots.style import (
 )
 from dsi_pyro.diagnostics.plots.text import shorten
 from dsi_pyro.fitting.fit import Fit
-from dsi_pyro.models import SlotModel, seeded
+from dsi_pyro.models import seeded
 from dsi_pyro.models.abilities import HasChain, HasComponents, HasDomains, HasLatent, require
-from dsi_pyro.models.priors.latent import responsibilities
 
 DRAWS = 200
 MOST_DOMAINS = 20
@@ -60,11 +59,11 @@ def weights(fit: Fit, data: Data = None, *, most: int = 30, ax: Axes | None = No
         for _ in range(DRAWS if any(site.mode == "variational" for site in sites) else 1):
             with model.globals_at({site.name: site.posterior().sample() for site in sites}):
                 draws.append(mixture.component_weights())
-        shares = (
-            None
-            if data is None and fit.features is None
-            else _shares(model, some_dialogues(fit, data, DIALOGUES).batch)
-        )
+    has_dialogues = data is not None or fit.features is not None
+    posterior = (
+        component_posterior(model, some_dialogues(fit, data, DIALOGUES).batch) if has_dialogues else None
+    )
+    shares = None if posterior is None else posterior.mean(0)
     order = (central if shares is None else shares).argsort(descending=True)
     labels = [domain_labels(fit, len(order))[domain] for domain in order[:most].tolist()]
     labels += [f"{len(order) - most} more"] * (len(order) > most)
@@ -76,15 +75,18 @@ def weights(fit: Fit, data: Data = None, *, most: int = 30, ax: Axes | None = No
 
     ax, positions = tall_canvas(ax, len(labels), width=7.0), range(len(labels))
     if shares is not None:
-        ax.barh(positions, rows(shares), height=0.7, color=SKY, label="share of the turns")
+        spoken = "\nwith a candidate" * isinstance(model, HasLatent)
+        ax.barh(positions, rows(shares), height=0.7, color=SKY, label=f"share of the turns{spoken}")
     low, high = np.quantile(rows(torch.stack(draws)), [0.05, 0.95], axis=0)
-    name = "at the first turn" if isinstance(model, HasChain) else "weight"
+    name = "probability at the first turn" if isinstance(model, HasChain) else "weight"
     name += ", 90% interval" * (not np.allclose(low, high))
     intervals(ax, positions, rows(central), low, high, color=BLACK, label=name)
     label_rows(ax, labels)
     ax.set_xlim(left=0)
     legend(ax, outside=True)
-    return finish(ax, "Component weights", "probability", grid="x")
+    weight = "first-turn probabilities" if isinstance(model, HasChain) else "weights"
+    title = f"Components' {'shares and ' * (shares is not None)}{weight}"
+    return finish(ax, title, "probability" if shares is None else "share, or probability", grid="x")
 
 
 def domain_path(
@@ -113,12 +115,16 @@ def domain_path(
     assert masked is not None
     said = [f"{shorten(turn.text, 52)}  {n}" for n, turn in enumerate(masked.user_turns)]
     table = pd.DataFrame(posterior, said, domain_labels(fit, posterior.shape[1])).iloc[turns]
+    if isinstance(model, HasLatent):  # it sees nothing of a turn with no candidate
+        table = table.mul(np.isin(np.arange(len(said))[turns], features.batch.candidate_turn), axis=0)
     if table.empty:
         raise DSIError(f"{turns} holds none of this dialogue's {len(said)} user turns")
     table = pooled(table.T, table.columns.intersection(table.sum().nlargest(MOST_DOMAINS).index)).T
     ax = tall_canvas(ax, 1.2 * len(table), width=4.4 + 0.3 * max(table.shape[1], 10), margin=1.4)
     heat_map(ax, table)
-    return finish(ax, "Domain posterior")
+    return finish(
+        ax, "Domain posterior", "a blank turn has no candidate" * bool((table.sum(axis=1) == 0).any())
+    )
 
 
 def transitions(fit: Fit, ax: Axes | None = None) -> Axes:
@@ -135,12 +141,3 @@ def transitions(fit: Fit, ax: Axes | None = None) -> Axes:
     ax = tall_canvas(ax, 1.3 * len(labels), width=2 + 0.32 * max(len(labels), 8), margin=1.8)
     heat_map(ax, pd.DataFrame(matrix, labels, labels), gamma=0.4)
     return finish(ax, "Transition probabilities", "to", "from")
-
-
-def _shares(model: SlotModel, batch: Batch) -> Tensor | None:
-    """Return the mean responsibilities, shape (D,). DSI-base may have components, though no domains."""
-    if isinstance(model, HasLatent):
-        return responsibilities(model.latent_prior(), model.latent_posterior(batch).mean).mean(0)
-    if isinstance(model, HasDomains):
-        return torch.cat([model.domain_posterior(chunk) for chunk in batch.chunks()]).mean(0)
-    return None

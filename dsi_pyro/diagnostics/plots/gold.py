@@ -13,7 +13,7 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.diagnostics import Calibration
 from dsi_pyro.diagnostics.inputs import some_dialogues
-from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, require_result, slot_label
+from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, labels_by_key, require_result
 from dsi_pyro.diagnostics.plots.style import (
     BLUE,
     GREY,
@@ -62,7 +62,7 @@ def confusion(fit: Fit, data: Data = None, *, most: int = 40, ax: Axes | None = 
     rows = matched.loc[rows].idxmax(axis=1).sort_values(kind="stable").index if len(columns) else rows
     table = pooled(pooled(matched.T, columns).T.join(counts[NO_MATCH]), rows)
 
-    labels = {schema.key(slot): slot_label(schema, slot) for slot in reversed(schema.slots)}
+    labels = labels_by_key(schema)
     totals = table.sum(axis=1)
     table = table.div(totals, axis=0).rename(columns=lambda gold: shorten_name(gold, 26))
     table.index = pd.Index([f"{labels.get(slot, slot)}  {round(n):,}" for slot, n in totals.items()])
@@ -121,11 +121,11 @@ def reliability(calibration: Calibration, ax: Axes | None = None) -> Axes:
     shares = curve["count"] / curve["count"].sum()
     ax.bar(curve.probability, shares, 0.025, color=SKY, alpha=0.5, label="share of the\ncandidates")
     ax.vlines(curve.probability, curve.low, curve.high, color=BLUE, linewidth=1)
-    ax.plot(curve.probability, curve.accuracy, color=BLUE, marker="o", ms=4, label="observed,\n95% interval")
+    ax.plot(curve.probability, curve.accuracy, "o", color=BLUE, ms=4, label="observed,\n95% interval")
     ax.set(xlim=(0, 1.02), ylim=(-0.02, 1.02))
     legend(ax, outside=True)
     title = f"Reliability: calibration error {calibration.ece:.3f}"
-    return finish(ax, title, "stated probability", "share that is right", grid="both")
+    return finish(ax, title, "stated probability", "share that is right, or of the candidates", grid="both")
 
 
 def _matches(dialogues: Aligned) -> pd.DataFrame:

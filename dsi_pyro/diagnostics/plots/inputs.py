@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.diagnostics.inputs import merged_slots, slot_name
 from dsi_pyro.diagnostics.plots.text import shorten, shorten_name
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
@@ -32,7 +33,7 @@ def with_z(fit: Fit) -> HasLatent:
     """Return the fit's model, which must have a state z."""
     instead = ": for its domains use plots.domain_path or plots.transitions" * isinstance(fit.model, HasChain)
     if isinstance(fit.model, TracksStates):
-        instead = ": use plots.mentions for a map, and plots.rates for its posterior against its prior"
+        instead = ": use plots.latent for a map, and plots.rates for its posterior against its prior"
     return require(fit.model, HasLatent, f"has no z to plot{instead}")
 
 
@@ -42,15 +43,14 @@ def require_result(result: object, kind: type, maker: str) -> None:
         raise DSIError(f"this plot takes what {maker} returns, not a {type(result).__name__}")
 
 
-def slot_label(schema: Schema, slot: Slot) -> str:
-    """Return a slot's name, or else its suggestion or its commonest value, beside its id.
+def slot_label(schema: Schema, slot: Slot, *merged: Slot) -> str:
+    """Return a slot's `slot_name` and its id, with the number of others that are merged with it."""
+    return f"{shorten_name(slot_name(schema, slot), 26)} ({slot.id}{f' +{len(merged)}' * bool(merged)})"
 
-    A slot that stays out of the states shows no value, and so no suggestion, which may be one.
-    """
-    unnamed = slot.suggestion or f"“{next(iter(slot.values), '')}”"
-    left_out = "dropped" if slot.role == "slot" else slot.role
-    name = schema.decision(slot).name or (unnamed if schema.keeps(slot) else left_out)
-    return f"{shorten_name(name, 26)} ({slot.id})"
+
+def labels_by_key(schema: Schema) -> dict[str, str]:
+    """Return the label of each slot of the states, by its key in predictions."""
+    return {schema.key(parts[0]): slot_label(schema, *parts) for parts in merged_slots(schema)}
 
 
 def domain_labels(fit: Fit, domains: int) -> list[str]:

@@ -1,15 +1,17 @@
-"""Maps of the turns' z, and of mentions, in two dimensions."""
+"""Maps of the turns' z, and of values, in two dimensions."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from itertools import chain
+from typing import Literal, cast
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import torch
 from matplotlib.axes import Axes
+from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from torch.nn.functional import normalize, pad
@@ -17,20 +19,28 @@ from torch.nn.functional import normalize, pad
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.lattice import Lattice, Turns
 from dsi_pyro.diagnostics.inputs import some_dialogues
-from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, domain_labels, slot_label, with_z
-from dsi_pyro.diagnostics.plots.style import COLORS, MARKERS, PALE, canvas, finish, legend, look
-from dsi_pyro.diagnostics.plots.text import shorten
+from dsi_pyro.diagnostics.plots.gold import NO_MATCH
+from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, domain_labels, labels_by_key, with_z
+from dsi_pyro.diagnostics.plots.style import PALE, SMALL, canvas, finish, legend, look
+from dsi_pyro.diagnostics.plots.text import shorten, shorten_name
+from dsi_pyro.evaluation import matches
+from dsi_pyro.evaluation.alignment import Labels, align
 from dsi_pyro.evaluation.domains import gold_domains
+from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
-from dsi_pyro.models.abilities import TracksStates, require
+from dsi_pyro.models.abilities import HasDomains, TracksStates, require
 from dsi_pyro.models.interface import model_name
 from dsi_pyro.models.priors.latent import responsibilities
+from dsi_pyro.models.state.evidence import LEAST_LOG_ODDS
+from dsi_pyro.states.predictions import Mention
 
 Color = Literal["induced", "gold"]
 Method = Literal["tsne", "pca"]
-MOST_GROUPS = len(COLORS) * len(MARKERS)
+MOST_GROUPS = 30
 LEAST_POINTS = 4
 PERPLEXITY = 30
+NAME_ROOM = (0.2, 0.035)
+"""The shares of a map's width and height that a name takes."""
 
 
 def latent(
@@ -43,17 +53,22 @@ def latent(
     seed: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """Map the mean of q(z | turn) for a sample of the turns that have candidates.
+    """Map what the guide makes of a sample of the turns, or of the values.
+
+    For DSI-base and DSI-GM, a point is the mean of q(z | turn), for a turn with candidates. For DSI-State it
+    is a value of a kept slot, by the guide's vector of log odds that it mentions each slot. Slots that the
+    guide confuses then lie together.
 
     Parameters
     ----------
     fit : Fit
-        Of DSI-base or DSI-GM.
+        Of DSI-State, DSI-base or DSI-GM.
     data : Corpus or Features, optional
         By default, the fitted dialogues.
     color : {"induced", "gold"}
         The prior's most responsible component, or the domain of the gold slots that the turn sets. Under
-        "gold", only the turns that set one are drawn.
+        "gold", only the turns that set one are drawn. For DSI-State: the induced slot, or the gold slot that
+        the turn gives that value.
     method : {"tsne", "pca"}
     turns : int
         The size of the sample.
@@ -62,9 +77,12 @@ def latent(
     ax : Axes, optional
     """
     points, axes = _map(fit, data, color, method, turns, seed)
-    ax = canvas(ax, 6.2, 4.6)
-    _scatter(ax, points, _largest(points.group), f"{color} domain")
-    return finish(ax, f"z under {model_name(fit.model.spec)}", *axes)
+    name, of_values = model_name(fit.model.spec), isinstance(fit.model, TracksStates)
+    ax = canvas(ax, *((8.4, 5.8) if of_values else (6.2, 4.6)))
+    _scatter(ax, points, _largest(points.group), _legend_title(fit, color))
+    if of_values:
+        _name_in_place(ax, points)
+    return finish(ax, f"Values by the log odds of {name}'s guide" if of_values else f"z under {name}", *axes)
 
 
 def latents(
@@ -96,11 +114,11 @@ def latents(
     if ax is None:
         ax = plt.subplots(1, len(maps), figsize=(1.3 + 4.2 * len(maps), 4.3), layout="constrained")[1]
     panels = list(np.ravel(np.asarray(ax)))
-    shared = _largest(pd.concat(points.group for points, _ in maps))
-    for panel, (title, _), (points, axes) in zip(panels, titled, maps, strict=True):
-        gold = color == "gold"
-        groups = shared if gold else _largest(points.group)
-        _scatter(panel, points, groups, f"{color} domain", not gold or panel is panels[-1])
+    kinds = [_legend_title(fit, color) for _, fit in titled]
+    for n, (panel, (title, _), (points, axes)) in enumerate(zip(panels, titled, maps, strict=True)):
+        alike = [i for i, kind in enumerate(kinds) if kind == kinds[n]] if color == "gold" else [n]
+        groups = _largest(pd.concat(maps[i][0].group for i in alike))
+        _scatter(panel, points, groups, kinds[n], key=n == alike[-1])
         finish(panel, shorten(title, 48), *axes)
     return panels
 
@@ -131,19 +149,53 @@ def mentions(
         For the sample and for t-SNE.
     ax : Axes, optional
     """
-    model = require(fit.model, TracksStates, "has no map of mentions, as DSI-State has")
-    batch, schema = some_dialogues(fit, data, DIALOGUES).batch, fit.schema
-    labels = {
-        k: slot_label(schema, slot) for slots in schema.kept for slot in slots for _, k in slot.clusters
-    }
-    found = model.posterior(batch).mentions
-    found = found.take(found.chosen)
-    vectors = _described(Turns.of(batch).user.take(found.span), batch.turns)
-    slots = pd.Series(found.slot.numpy()).map(labels).dropna()
+    require(fit.model, TracksStates, "has no map of mentions, as DSI-State has")
+    features = some_dialogues(fit, data, DIALOGUES)
+    said, slots = _mentions(fit, features, "induced")
+    vectors = _described(said, features.batch.turns)
     points, axes = _flattened(vectors.numpy(), slots, method, most, seed, ("mentions", "of them"))
-    ax = canvas(ax, 8.0, 5.2)
-    _scatter(ax, points, _largest(points.group), "slot", width=40)
-    return finish(ax, "Mentions by slot", *axes)
+    ax = canvas(ax, 8.4, 5.8)
+    _scatter(ax, points, _largest(points.group), "slot")
+    return finish(ax, "Mentions by the vectors of their words", *axes)
+
+
+def _mentions(fit: Fit, features: Features, color: Color) -> tuple[Lattice, pd.Series]:
+    """Return the spans of DSI-State's mode, and a label for each of those that are in kept slots."""
+    found = fit.model.posterior(features.batch).mentions
+    said = Turns.of(features.batch).user.take(found.span[found.chosen])
+    labels, predicted = labels_by_key(fit.schema), fit.predict(features)
+    mentions = [m for dialogue in predicted for turn in dialogue.turns for m in turn.candidates]
+    groups = pd.Series([labels.get(mention.slot) for mention in mentions], dtype=object)
+    if color == "gold":
+        turns = chain.from_iterable(align(features.corpus, predicted, "given"))
+        gold = [_gold_slot(m, turn.labels) for turn in turns for m in turn.predicted.candidates]
+        groups = pd.Series(gold, dtype=object).where(groups.notna())
+    return said, groups.dropna()
+
+
+def _gold_slot(mention: Mention, labels: Labels | None) -> str | None:
+    if labels is None:
+        return None
+    return next((slot for slot, ways in labels.update.items() if matches(mention.value, ways)), NO_MATCH)
+
+
+@torch.no_grad()
+def _log_odds(fit: Fit, features: Features, said: Lattice) -> torch.Tensor:
+    """Return the log odds that each span fills each slot, with its topic's log probability, shape (C, K).
+
+    They are held above those at which the guide stops considering a slot.
+    """
+    evidence, turns = cast(TracksStates, fit.model).evidence(), Turns.of(features.batch)
+    topics = cast(HasDomains, fit.model).domain_posterior(features.batch)[said.spans.turn].log()
+    table = torch.zeros(len(said.spans), len(evidence.law.fill))
+    for topic, own in enumerate(evidence.topics):
+        if len(own.slots) and len(table):
+            terms, prior = (
+                own.user(turns, said, False),
+                topics[:, topic, None] + evidence.law.fill[own.slots].log(),
+            )
+            table[:, own.slots] = prior + terms.value + terms.context + terms.marks + terms.displaced
+    return table.clamp(min=LEAST_LOG_ODDS)
 
 
 def _described(said: Lattice, turns: int) -> torch.Tensor:
@@ -158,10 +210,14 @@ def _map(
     fit: Fit, data: Data, color: Color, method: Method, turns: int, seed: int
 ) -> tuple[pd.DataFrame, list[str]]:
     """Return the columns ``x``, ``y`` and ``group``, and the labels of the two axes."""
-    model = with_z(fit)
     if color not in ("induced", "gold"):
         raise DSIError(f'color is "induced" or "gold", not {color!r}')
-    features = some_dialogues(fit, data, DIALOGUES)
+    if isinstance(fit.model, TracksStates):
+        features = some_dialogues(fit, data, DIALOGUES)
+        said, slots = _mentions(fit, features, color)
+        vectors = _log_odds(fit, features, said).numpy()
+        return _flattened(vectors, slots, method, turns, seed, ("values", "of them"))
+    model, features = with_z(fit), some_dialogues(fit, data, DIALOGUES)
     z = model.latent_posterior(features.batch).mean
     if color == "gold":
         domains = pd.Series(gold_domains(features))
@@ -199,13 +255,15 @@ def _flattened(
     return pd.DataFrame({"x": flat[:, 0], "y": flat[:, 1], "group": groups.to_numpy()}), axes
 
 
+def _legend_title(fit: Fit, color: Color) -> str:
+    return f"{color} {'slot' if isinstance(fit.model, TracksStates) else 'domain'}"
+
+
 def _largest(groups: pd.Series) -> list[str]:
     return groups.value_counts().index[:MOST_GROUPS].tolist()
 
 
-def _scatter(
-    ax: Axes, points: pd.DataFrame, names: list[str], title: str, key: bool = True, width: int = 20
-) -> None:
+def _scatter(ax: Axes, points: pd.DataFrame, names: list[str], title: str, key: bool = True) -> None:
     groups = {name: (points.group == name, look(series)) for series, name in enumerate(names)}
     if not (shown := points.group.isin(names)).all():
         groups[f"{points.group[~shown].nunique()} more"] = ~shown, {"color": PALE, "zorder": 0}
@@ -218,10 +276,25 @@ def _scatter(
         legend(
             ax,
             handles,
-            [shorten(name, width) for name in groups],
+            [shorten(name, 42) for name in groups],
             outside=True,
             title=title,
             markerscale=(40 / size) ** 0.5,
             labelspacing=0.3,
         )
     ax.set(xticks=[], yticks=[])
+
+
+def _name_in_place(ax: Axes, points: pd.DataFrame) -> None:
+    """Write the groups' names over their middles, where there is room: many colours are hard to match."""
+    ax.margins(0.1)
+    extent, taken = np.ptp(points[["x", "y"]].to_numpy(), axis=0), list[np.ndarray]()
+    for name in _largest(points.group):
+        own = points.loc[points.group == name, ["x", "y"]].to_numpy()
+        middle = own[cdist(own, own).sum(1).argmin()]
+        if name != NO_MATCH and all((abs(middle - other) > extent * NAME_ROOM).any() for other in taken):
+            taken.append(middle)
+            text = shorten_name(name.rsplit(" (", 1)[0], 20)
+            ax.annotate(
+                text, tuple(middle), (0, 6), textcoords="offset points", ha="center", size=SMALL - 1.5
+            )

@@ -15,14 +15,14 @@ from torch import Tensor, distributions
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, with_z
-from dsi_pyro.diagnostics.plots.style import BLUE, RED, canvas, finish, legend
+from dsi_pyro.diagnostics.plots.style import BLACK, BLUE, ORANGE, canvas, finish, legend
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.models import seeded
 from dsi_pyro.models.distributions import GaussianMixture
 
 TURNS, PRIOR_DRAWS, KL_DRAWS = 2000, 100_000, 8
 GRID = 120
-CONTOURS = {0.9: "dashed", 0.5: "solid"}
+CONTOURS = {0.9: (ORANGE, "dashed"), 0.5: (BLACK, "solid")}
 MOST_LABELS = 32
 
 
@@ -59,9 +59,11 @@ def prior_posterior(fit: Fit, data: Data = None, *, seed: int = 0, ax: Axes | No
         points[:, 0], points[:, 1], s=6, color=BLUE, alpha=0.45, linewidths=0, label="aggregate\nposterior"
     )
     x, y = ((edge[1:] + edge[:-1]) / 2 for edge in edges)
-    ax.contour(x, y, mass.T, levels, colors=RED, linestyles=list(CONTOURS.values()), linewidths=1.2)
+    colors, dashes = zip(*CONTOURS.values(), strict=True)
+    ax.contour(x, y, mass.T, levels, colors=colors, linestyles=dashes, linewidths=1.2)
     lines = [
-        Line2D([], [], color=RED, ls=line, label=f"prior, {share:.0%}") for share, line in CONTOURS.items()
+        Line2D([], [], color=color, ls=dash, label=f"prior, {share:.0%}")
+        for share, (color, dash) in CONTOURS.items()
     ]
     legend(ax, handles=[dots, *lines[::-1]], outside=True, markerscale=2)
     return finish(ax, "Prior against aggregate posterior", "PC 1 of z", "PC 2 of z")

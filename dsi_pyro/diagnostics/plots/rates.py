@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.diagnostics import rate_intervals
 from dsi_pyro.diagnostics.plots.inputs import slot_label
-from dsi_pyro.diagnostics.plots.style import ORANGE, finish, intervals, label_rows, legend, tall_canvas
+from dsi_pyro.diagnostics.plots.style import GREY, ORANGE, finish, intervals, label_rows, legend, tall_canvas
 from dsi_pyro.fitting.fit import Fit
 
-SHOWN_SLOTS = 30
+SHOWN_SLOTS, MOSTLY_PRIOR = 30, 0.5
 MEANINGS = {
     "fill": "chance that a word begins a mention of the empty slot",
     "revision": "share of those mentions still made once the slot is full",
@@ -38,7 +39,7 @@ def rates(
         Of DSI-State.
     rate : {"fill", "revision", "repeat", "uptake"}
     slots : sequence of str, optional
-        Slot ids. By default, the first 30 that are kept.
+        Ids or names. By default, the first 30 that are kept.
     level : float
     ax : Axes, optional
     """
@@ -50,7 +51,13 @@ def rates(
         raise DSIError("there are no slots to plot: pass the ids of some")
     ax, prior = tall_canvas(ax, 0.85 * len(table), width=7.0), table.iloc[0]
     posterior = "posterior mean" + f",\n{level:.0%} interval" * bool(table.low.notna().any())
-    intervals(ax, range(len(table)), table.probability, table.low, table.high, label=posterior)
+    rows, learned = np.arange(len(table)), (table.prior_weight <= MOSTLY_PRIOR).to_numpy()
+    for chosen, style in (
+        (learned, {"label": posterior}),
+        (~learned, {"label": "mostly the prior,\nfor want of data", "color": GREY, "mfc": "white"}),
+    ):
+        if len(own := table[chosen]):
+            intervals(ax, rows[chosen], own.probability, own.low, own.high, **style)
     ax.axvline(prior.prior, color=ORANGE, linewidth=1.2, zorder=1, label="prior mean")
     band = f"prior, {level:.0%} interval"
     ax.axvspan(prior.prior_low, prior.prior_high, color=ORANGE, alpha=0.15, linewidth=0, zorder=0, label=band)

@@ -21,6 +21,7 @@ from dsi_pyro.diagnostics.plots.style import (
     tall_canvas,
 )
 from dsi_pyro.diagnostics.plots.text import shorten
+from dsi_pyro.diagnostics.printing import short_number
 
 
 def predictive(check: PredictiveCheck, ax: Axes | None = None) -> Axes:
@@ -50,7 +51,7 @@ def predictive(check: PredictiveCheck, ax: Axes | None = None) -> Axes:
             scaled[-1, chosen], rows[chosen], s=45, color=color, marker=marker, linewidths=0, label=name
         )
     for row, line in enumerate(table.itertuples()):
-        figures = f"{_number(line.observed)}  ({_number(line.low)} to {_number(line.high)})"
+        figures = f"{short_number(line.observed)}  ({short_number(line.low)} to {short_number(line.high)})"
         ax.text(1.02, row, figures, transform=ax.get_yaxis_transform(), va="center", size=SMALL)
     ax.text(1.02, 1.01, "observed (95% of replicates)", transform=ax.transAxes, size=SMALL, style="italic")
     label_rows(ax, [shorten(str(name), 44) for name in table.index])
@@ -84,7 +85,3 @@ def frequencies(check: PredictiveCheck, ax: Axes | None = None) -> Axes:
         axis.set_minor_formatter(NullFormatter())
     legend(ax, loc="best")
     return finish(ax, f"{check.kind.capitalize()} predictive: value frequencies", "rank", "mentions", "both")
-
-
-def _number(x: float) -> str:
-    return f"{x:,.0f}" if abs(x) >= 100 else f"{x:.3g}"

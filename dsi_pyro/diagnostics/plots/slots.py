@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.diagnostics import value_intervals
+from dsi_pyro.diagnostics.inputs import merged_slots
 from dsi_pyro.diagnostics.plots.inputs import slot_label
 from dsi_pyro.diagnostics.plots.style import PALE, finish, intervals, label_rows, tall_canvas
 from dsi_pyro.diagnostics.plots.text import shorten
@@ -32,24 +33,23 @@ def values(
     ----------
     fit : Fit
     slots : sequence of str, optional
-        Slot ids. By default, the first five that are kept.
+        Names or ids. By default, the first five that are kept. Slots with one name are drawn as one.
     top : int
         The values to show for each.
     level : float
     ax : Axes, optional
     """
     schema = fit.schema
-    if slots is None:
-        slots = [slot.id for slot in schema.slots if schema.keeps(slot)][:SHOWN_SLOTS]
-    slots = [slots] if isinstance(slots, str) else list(slots)
-    table = value_intervals(fit, slots=slots, top=top, level=level)
+    merged = {parts[0].id: parts for parts in merged_slots(schema, slots)}
+    shown = list(merged)[: SHOWN_SLOTS if slots is None else None]
+    table = value_intervals(fit, slots=shown, top=top, level=level)
     if table.empty:
         raise DSIError("there are no slots with values to plot: pass the ids of some")
     labels: list[str] = []
     headings = []
     for slot, rows in table.groupby("slot", sort=False):
         headings.append(len(labels))
-        labels += [slot_label(schema, schema.by_id[str(slot)]), *(shorten(value, 28) for value in rows.value)]
+        labels += [slot_label(schema, *merged[str(slot)]), *(shorten(value, 28) for value in rows.value)]
     ax = tall_canvas(ax, 0.85 * len(labels), width=4.7)
     intervals(ax, np.delete(np.arange(len(labels)), headings), table.probability, table.low, table.high)
     label_rows(ax, labels)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from colorsys import hsv_to_rgb
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import PowerNorm
+from matplotlib.colors import PowerNorm, to_hex
 from matplotlib.text import Text
 
 from dsi_pyro.diagnostics.plots.text import keep_literal
@@ -24,6 +25,11 @@ BLUE, ORANGE, GREEN, PINK, SKY, RED, BLACK = COLORS = (
     "#D55E00",
     "#000000",
 )
+# Fourteen more. They are less distinct, so each seven have a marker of their own.
+_MORE_COLORS = (
+    "332288 999933 882255 44AA99 AA4499 8C510A 66CC33 EE3377 225555 DDCC77 9988EE CC3311 117733 FFAABB"
+)
+PALETTE = (*COLORS, *(f"#{color}" for color in _MORE_COLORS.split()))
 GREY, PALE = "#767676", "#D5D5D5"
 MARKERS = ("o", "^", "s")
 SMALL = 8.5
@@ -43,9 +49,10 @@ def tall_canvas(ax: Axes | None, rows: float, width: float = 6.0, margin: float 
 
 
 def look(series: int) -> dict[str, Any]:
-    """Return the colour and the marker of a series. The first 21 all differ."""
-    cycle, color = divmod(series, len(COLORS))
-    return {"color": COLORS[color], "marker": MARKERS[cycle % len(MARKERS)]}
+    """Return the colour and the marker of a series. No two have one colour."""
+    # Past the palette, steps of the golden ratio around the hues never meet.
+    color = PALETTE[series] if series < len(PALETTE) else to_hex(hsv_to_rgb(series * 0.618034 % 1, 0.6, 0.7))
+    return {"color": color, "marker": MARKERS[series // len(COLORS) % len(MARKERS)]}
 
 
 def label_rows(ax: Axes, labels: Sequence[str]) -> None:

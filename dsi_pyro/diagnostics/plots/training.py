@@ -35,38 +35,34 @@ def elbo(fit: Fit, ax: Axes | None = None) -> Axes:
     return finish(ax, title, "step", "nats per turn, without the globals' terms", grid="y")
 
 
-def elbo_terms(fit: Fit, ax: Axes | None = None) -> Axes:
+def elbo_terms(fit: Fit, ax: Axes | None = None, *, held_out: bool = False) -> Axes:
     """Plot how far each site's part of the ELBO has moved since the first check.
 
     The terms differ in size by orders of magnitude, so their changes are drawn, and the legend has their
-    last training values. The globals' terms are summed. DSI-State's aren't drawn, since its moves change
-    which globals there are.
+    last values. The globals' terms are summed. DSI-State's aren't drawn, since its moves change which globals
+    there are.
 
     Parameters
     ----------
     fit : Fit
     ax : Axes, optional
+    held_out : bool
+        Draw the terms of the held-out dialogues, which have none for the globals.
     """
-    training, held_out, of_globals = _curves(fit)
-    ax = canvas(ax, width=7.0)
-    handles = []
-    for series, (site, curve) in enumerate(training.assign(globals=of_globals).items()):
-        style = look(series)
-        style["markersize"] = 4
-        label = f"{'z (−KL)' if site == 'z' else site}: {curve.iloc[-1]:,.1f}"
+    training, on_held_out, of_globals = _curves(fit)
+    if held_out and on_held_out.empty:
+        raise DSIError("this fit held no dialogues out")
+    terms = on_held_out if held_out else training.assign(globals=of_globals)
+    ax, handles = canvas(ax, width=7.4), []
+    for series, (site, curve) in enumerate(terms.items()):
+        label = f"{'−KL of z' if site == 'z' else site} ({curve.iloc[-1]:,.1f})"
         if site == "globals" and isinstance(fit.model, TracksStates):
             handles.append(Line2D([], [], linestyle="", label=f"{label}, not drawn"))
-            continue
-        handles += ax.plot(curve - curve.iloc[0], label=label, **style)
-        if site in held_out:
-            ax.plot(
-                held_out[site] - held_out[site].iloc[0], "--", linewidth=1, markerfacecolor="white", **style
-            )
-    handles += [Line2D([], [], color=GREY, linestyle="--", linewidth=1, label="held out")] * (
-        not held_out.empty
-    )
-    legend(ax, outside=True, handles=handles, title=f"training ELBO: {fit.history.training['elbo'][-1]:,.1f}")
-    return finish(ax, "The ELBO's terms", "step", "change, in nats per turn", grid="y")
+        else:
+            handles += ax.plot(curve - curve.iloc[0], label=label, markersize=4, **look(series))
+    legend(ax, outside=True, handles=handles, title="term (its last value)", alignment="left")
+    title = f"Changes in the {'held-out' if held_out else 'training'} ELBO's terms"
+    return finish(ax, title, "step", "nats per turn, since the first check", grid="y")
 
 
 def _curves(fit: Fit) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series]:
