@@ -15,6 +15,7 @@ from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.diagnostics.inputs import interval_ends, merged_slots
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.models.abilities import TracksStates
+from dsi_pyro.models.priors.automatic import AutoSimplex
 from dsi_pyro.models.state.slots import NEW_STRING
 from dsi_pyro.states.schema import Schema, Slot
 
@@ -79,7 +80,10 @@ def value_intervals(
 
 
 def _concentration(fit: Fit, source: str | None) -> NDArray[np.float64] | None:
-    """Return the parameters of the guide's Dirichlet rows, shape (K, V), if they are to be used."""
+    """Return the parameters of the guide's Dirichlet rows, shape (K, V), if they are to be used.
+
+    Under another prior, they are those of the Dirichlet with the guide's centre and variance.
+    """
     if source not in (None, "guide", "counts"):
         raise DSIError(f'source must be "guide" or "counts", not {source!r}')
     name, prior = "slot_values", "values=Dirichlet"
@@ -87,7 +91,8 @@ def _concentration(fit: Fit, source: str | None) -> NDArray[np.float64] | None:
         name, prior = "slot_strings", "spelling=Centred"
     site = fit.model.globals().get(name)
     if site is not None and site.mode == "variational" and source != "counts":
-        return site.posterior().base_dist.concentration.detach().double().numpy()
+        rows = site.as_dirichlet() if isinstance(site, AutoSimplex) else site.loc.exp()
+        return rows.detach().double().numpy()
     if source == "guide":
         raise DSIError(f'this fit has no posterior over values: fit with {prior}(..., mode="variational")')
     return None

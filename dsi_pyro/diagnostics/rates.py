@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
+from numpy.typing import NDArray
 from scipy.stats import beta
 
 from dsi_pyro.diagnostics.inputs import chosen_slots, interval_ends
 from dsi_pyro.fitting.fit import Fit
+from dsi_pyro.models import seeded
 from dsi_pyro.models.abilities import TracksStates, require
+from dsi_pyro.models.priors.automatic import AutoSimplex
+from dsi_pyro.models.priors.families import matched_concentration
 
+DRAWS = 4000
+"""For the intervals of a prior that is no Dirichlet."""
 SITES = {
     "fill": "slot_fills",
     "revision": "slot_revisions",
@@ -56,24 +64,32 @@ def rate_intervals(fit: Fit, *, slots: Sequence[str] | None = None, level: float
     """
     require(fit.model, TracksStates, "has no rates at which slots are filled and revised, as DSI-State has")
     schema, sites, ends, rows = fit.schema, fit.model.globals(), interval_ends(level), []
+    tables = {rate: _figures(sites[name], ends) for rate, name in SITES.items()}
     for slot in chosen_slots(schema, slots):
         ((_, k),) = slot.clusters
-        for rate, name in SITES.items():
-            site = sites[name]
-            no, yes = site.loc[k].exp().tolist()
-            own = beta.ppf(ends, yes, no) if site.mode == "variational" else [np.nan] * 2
-            against, towards = site.prior().base_dist.concentration[k].tolist()
-            prior = towards / (against + towards), *beta.ppf(ends, towards, against)
-            weight = 1.0 if site.mode == "fixed" else min(1.0, (against + towards) / (no + yes))
-            rows.append(
-                (
-                    slot.id,
-                    schema.decision(slot).name or slot.suggestion,
-                    rate,
-                    yes / (no + yes),
-                    *own,
-                    *prior,
-                    weight,
-                )
-            )
+        name = schema.decision(slot).name or slot.suggestion
+        rows += [(slot.id, name, rate, *table[k]) for rate, table in tables.items()]
     return pd.DataFrame(rows, columns=_COLUMNS)
+
+
+@torch.no_grad()
+def _figures(site: Any, ends: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the numeric columns for each of a site's K rows of (no, yes), shape (K, 7)."""
+    if not len(site.loc):
+        return np.zeros((0, 7))
+    if isinstance(site, AutoSimplex):
+        with seeded(0):
+            draws = [law.sample((DRAWS,)).double() for law in (site.posterior(), site.prior())]
+        own, prior = (np.vstack([x[..., 1].mean(0), np.quantile(x[..., 1], ends, axis=0)]) for x in draws)
+        worth = matched_concentration(draws[1].mean(0), draws[1].var(0))[:, 0]
+        weight = worth / (worth + site.counts.sum(-1))
+    else:
+        counts = site.loc.exp().double(), site.concentration.expand(site.loc.shape).double()
+        own, prior = (
+            np.vstack([yes / (no + yes), beta.ppf(ends[:, None], yes, no)])
+            for no, yes in (x.numpy().T for x in counts)
+        )
+        weight = (counts[1].sum(-1) / counts[0].sum(-1)).clamp(min=float(site.mode == "fixed"), max=1)
+    if site.mode != "variational":
+        own[1:] = np.nan
+    return np.vstack([own, prior, weight]).T

@@ -100,3 +100,17 @@ def test_the_guides_interval_counts_the_doubt_about_merged_slots_shares(planted_
     assert [row.probability, row.low, row.high] == pytest.approx(
         [0.62, *beta.ppf([0.05, 0.95], 62, 38)], abs=0.01
     )
+
+
+def test_the_guide_of_a_prior_that_is_no_dirichlet(planted_slot, features):
+    make, entries = planted_slot
+    prior = dsi.priors.Distribution("SoftmaxNormal", loc=0.0, scale=3.0)
+    model, counts = (
+        dsi.DSIBase(slots=2, values=prior).build(features.sizes),
+        torch.zeros(2, features.sizes.values),
+    )
+    counts[0, 10], counts[0, 11] = 3000, 1000
+    model.globals()["slot_values"].start_at(counts)
+    row = dsi.value_intervals(replace(make([(0, 0)], [6, 2]), model=model), top=1).iloc[0]
+    assert (row.value, row.source) == (entries[0], "guide")
+    assert 0.7 < row.low < row.probability < row.high < 0.8

@@ -6,7 +6,8 @@ import arviz as az
 import numpy as np
 import pytest
 import torch
-from scipy.stats import beta
+from scipy.special import expit
+from scipy.stats import beta, norm
 
 import dsi_pyro as dsi
 from dsi_pyro import priors
@@ -214,3 +215,18 @@ def test_a_fit_with_no_slot_is_checked_like_any_other(state_fit, tmp_path):
     assert dsi.to_arviz(empty, few, draws=1)["posterior"].sizes["slot"] == 0
     assert len(dsi.compare([empty, state_fit]).table) == 2
     assert "Not shown: there are no slots" in dsi.write_report(empty, tmp_path / "a.html", few).read_text()
+
+
+def test_rates_under_a_prior_that_is_no_dirichlet(loaded):
+    fit = respecified(loaded, revisions=priors.Distribution("SoftmaxNormal", loc=(2.0, 0.0), scale=0.5))
+    site, (a, b) = fit.model.globals()["slot_revisions"], loaded.schema.slots[:2]
+    counts = torch.zeros_like(site.loc)
+    counts[a.clusters[0][1]] = torch.tensor([200.0, 800.0])
+    site.start_at(counts)
+    rates = dsi.rate_intervals(fit, slots=[a.id, b.id]).query("rate == 'revision'")
+    learned, untouched = rates.itertuples()
+    assert learned.low < 0.79 < learned.high < 0.83
+    assert learned.prior_weight < 0.05 and untouched.prior_weight == 1
+    ends = expit(norm.ppf([0.05, 0.95], -2, 0.5 * 2**0.5))
+    assert [untouched.prior_low, untouched.prior_high] == pytest.approx(ends, rel=0.1)
+    assert "revisions" in kinds(fit)
