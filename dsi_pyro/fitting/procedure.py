@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
+from dsi_pyro.core.allocation import return_freed_memory
 from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
@@ -22,6 +23,8 @@ from dsi_pyro.models import DSIHMM, DSIState, ModelSpec, SlotModel
 from dsi_pyro.models.interface import model_name
 from dsi_pyro.states.registry import featurizer_for, reader_for
 from dsi_pyro.states.settings import ReadOut
+from dsi_pyro.text.encoder import load_encoder
+from dsi_pyro.text.languages.identification import unload_identifier
 
 DIALOGUES_PER_TOPIC = 100
 
@@ -89,6 +92,8 @@ def fit(
     if (dialogues := len(features.corpus)) < DIALOGUES_PER_TOPIC:
         advice = "%d dialogues can do for one topic. To tell topics apart, give about %d for each."
         _log.warning(advice, dialogues, DIALOGUES_PER_TOPIC)
+    if len(features.parts) > 1:
+        _unload_readers()
     fitted, stopping, origin = features.stored_training(), features.stopping, start.model if start else None
     seed_values = _seed_values(spec, features.featurizer)
     runs: list[tuple[float, int, SlotModel, History]] = []
@@ -123,6 +128,7 @@ def fit(
             runs[0][-1].stopped = "interrupted"  # even if the best seed had finished, the fit has not
             break
     del fitted  # or it would be in memory beside the tables that induction makes
+    return_freed_memory()
     _, number, module, history = runs[0]
     finish = partial(Fit.from_model, module, features, history=history, readout=readout, seed=number)
     try:
@@ -166,6 +172,13 @@ def _features_for(
     if type(given) is featurizer_for(spec):
         return data
     return make(data.corpus, cache=data.is_cached, device=device or given.device, **asdict(given.settings))
+
+
+def _unload_readers() -> None:
+    """Free the models that read text, which training doesn't use. Beside a large fit, reloading is quick."""
+    unload_identifier()
+    load_encoder.cache_clear()
+    return_freed_memory()
 
 
 def _seed_values(spec: ModelSpec, featurizer: Featurizer) -> list[list[int]]:

@@ -1,19 +1,25 @@
 import multiprocessing
 import os
 import pickle
+import platform
 import shutil
 import tempfile
+import weakref
 from itertools import islice
+from pathlib import Path
 
 import pytest
 import torch
 
 import dsi_pyro as dsi
+from dsi_pyro.core.allocation import return_freed_memory
 from dsi_pyro.core.batch import Batch, StoredBatch
 from dsi_pyro.core.hashing import digest
 from dsi_pyro.corpus import dialogue
 from dsi_pyro.features import dataset
 from dsi_pyro.inference import batches
+from dsi_pyro.text.encoder import load_encoder
+from dsi_pyro.text.languages import identification
 
 
 def test_a_corpus_that_overflows_to_disk_is_the_same_corpus(logs, monkeypatch, tmp_path):
@@ -111,6 +117,37 @@ def test_a_fit_from_disk_takes_the_mini_batches_of_one_in_memory(features, monke
     assert 500 <= from_disk.sample.turns < 520 < in_memory.sample.turns
     ours, theirs = (islice(batches.mini_batches(part, 50, 1, 3), 20) for part in (from_disk, in_memory))
     assert digest(ours) == digest(theirs)
+
+
+@pytest.mark.parametrize("held", [4000, 100], ids=["in memory", "on disk"])
+def test_a_large_mini_batch_is_held_once_and_only_while_it_is_used(held, monkeypatch):
+    whole = Batch(4000, 4000, torch.arange(4000).repeat_interleave(12), torch.arange(48_000))
+    sample, made, select = whole.select(torch.arange(held)), [], Batch.select
+    monkeypatch.setattr(Batch, "select", lambda *given: made.append(len(given[1])) or select(*given))
+    coming = batches.mini_batches(StoredBatch(4000, whole.select, sample), 1000, 0, 0)
+    rows = weakref.ref(next(coming).candidate_turn)
+    assert made == [1000] and rows() is None
+
+
+def test_a_fit_of_several_shards_unloads_the_readers_of_text(logs, small_shards):
+    features = dsi.featurize(logs)
+    loaded = identification._identifier.cache_info, load_encoder.cache_info
+    assert all(info().currsize for info in loaded)
+    fit = dsi.fit(features, dsi.DSIHMM(), training=dsi.Training(steps=1))
+    assert not any(info().currsize for info in loaded)
+    assert fit.predict(logs[:3], cache=False)[0].turns[-1].state == fit.predict()[0].turns[-1].state
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+def test_freed_memory_goes_back_to_the_system():
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    blocks = [torch.ones(25_000) for _ in range(1000)]  # 100 MB, in pieces that come from the heap
+    del blocks[::2]
+    before = resident()
+    return_freed_memory()
+    assert resident() < before - 40e6
 
 
 def test_long_dialogues_on_disk_come_in_pieces_that_keep_the_scale():

@@ -97,6 +97,11 @@ def check_language(corpus: Corpus, language: Language, known_words: Container[st
     )
 
 
+def unload_identifier() -> None:
+    """Free the 100 MB of the model that identifies languages. It is read again when it is next needed."""
+    _identifier.cache_clear()
+
+
 def _user_texts(corpus: Corpus) -> list[str]:
     """Return the users' side of a sample of the dialogues. Those with no letters are left out."""
     texts = (
