@@ -31,6 +31,22 @@ def choose_device(device: Device = None) -> torch.device:
 
 
 @contextmanager
+def seeded_on(device: torch.device, seed: int) -> Iterator[None]:
+    """Run a block with a GPU's generator at `seed`, and put its state back. The CPU's is left alone."""
+    if device.type == "cpu":
+        yield
+        return
+    backend = torch.get_device_module(device)
+    state = backend.get_rng_state(device)
+    with backend.device(device):
+        backend.manual_seed(seed)
+        try:
+            yield
+        finally:
+            backend.set_rng_state(state, device)
+
+
+@contextmanager
 def gpu_failures_named() -> Iterator[None]:
     """Turn a GPU that is full, or that this build of torch can't drive, into a `DSIError`."""
     try:

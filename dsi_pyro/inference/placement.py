@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
-from dsi_pyro.core.devices import gpu_failures_named
+from dsi_pyro.core.devices import gpu_failures_named, seeded_on
 from dsi_pyro.core.randomness import draw_seed
 
 
@@ -20,13 +20,7 @@ def on_device(
     if device.type == "cpu":
         yield
         return
-    backend, seed = torch.get_device_module(device), draw_seed()
-    with (
-        gpu_failures_named(),
-        torch.random.fork_rng([device], device_type=device.type),
-        backend.device(device),
-    ):
-        backend.manual_seed(seed)
+    with gpu_failures_named(), seeded_on(device, draw_seed()):
         try:
             _move(model, optimizer, device)
             yield

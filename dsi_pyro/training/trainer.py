@@ -14,9 +14,10 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from dsi_pyro.core.descent import descend
-from dsi_pyro.core.devices import gpu_failures_named
+from dsi_pyro.core.devices import gpu_failures_named, seeded_on
 from dsi_pyro.core.files import PathLike, real_path
 from dsi_pyro.core.hashing import digest
+from dsi_pyro.core.randomness import draw_seed
 from dsi_pyro.training.checkpoints import FINISHED, NAME_DIGITS, UNFINISHED, TrainingState
 
 CHECKPOINT_SECONDS = 15.0
@@ -94,6 +95,8 @@ def train(
     every = dict.fromkeys(chain(network.parameters(), *(group["params"] for group in _groups(optimizers))))
     parameters = [parameter for parameter in every if parameter.requires_grad]
     state = TrainingState([*parameters, *network.buffers()], optimizers)
+    with torch.random.fork_rng(devices=[]):
+        device_seed = draw_seed()
 
     file = None
     if checkpoints is not None:
@@ -104,6 +107,11 @@ def train(
         if state.step:
             _log.info("Carrying on from step %d of %d.", state.step, schedule.steps)
     saved_at = monotonic()
+
+    def seeded_loss(batch: B) -> Tensor:
+        # A GPU draws dropout from a generator of its own, which neither the seed nor a checkpoint covers.
+        with seeded_on(parameters[0].device, device_seed + state.step):
+            return loss(batch)
 
     def before_update() -> None:
         if max_norm is not None:
@@ -128,7 +136,7 @@ def train(
     network.train()
     with bar, gpu_failures_named():
         batches = _remaining_batches(epoch, state, schedule.steps)
-        descend(loss, batches, optimizers, before_update=before_update, after_update=after_update)
+        descend(seeded_loss, batches, optimizers, before_update=before_update, after_update=after_update)
     network.eval()
 
 

@@ -19,12 +19,12 @@ aten = torch.ops.aten
 _setup_privateuseone_for_python_backend("simulated")
 DEVICE, CPU = torch.device("simulated", 0), torch.device("cpu")
 vars(torch.simulated).update(
-    manual_seed=lambda seed: None,
+    manual_seed=lambda seed: seen.seeds.append(seed),
     device=lambda device: nullcontext(),
     get_rng_state=lambda device: None,
     set_rng_state=lambda state, device: None,
 )
-seen = SimpleNamespace(operations=0)
+seen = SimpleNamespace(operations=0, seeds=[])
 
 
 class Remote(torch.Tensor):
@@ -102,6 +102,22 @@ def move(module, function, recurse=True):
 torch.nn.Module._apply = move
 
 
+def check_that_the_seed_reaches_the_device():
+    from dsi_pyro.core.randomness import seeded
+    from dsi_pyro.training import Schedule, train
+
+    def seeds(seed):
+        seen.seeds = []
+        with seeded(seed):
+            network = torch.nn.Linear(2, 2).to(DEVICE)
+            optimizers = [torch.optim.SGD(network.parameters())]
+            train(network, lambda _: network.weight.sum(), lambda: [0], optimizers, Schedule(3), inputs=[])
+        return seen.seeds
+
+    first = seeds(0)
+    assert seeds(0) == first and len({*first, *seeds(1)}) == 6
+
+
 def main(folder):
     import dsi_pyro as dsi
     from dsi_pyro.features.settings import ENGLISH_ENCODER
@@ -139,4 +155,5 @@ def main(folder):
 
 
 if __name__ == "__main__":
+    check_that_the_seed_reaches_the_device()
     main(Path(sys.argv[1]))

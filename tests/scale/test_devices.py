@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,10 @@ import torch
 
 import dsi_pyro as dsi
 from dsi_pyro.core.devices import choose_device
+from dsi_pyro.core.randomness import seeded
+from dsi_pyro.training import trainer
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @pytest.fixture
@@ -63,7 +68,7 @@ def test_a_run_made_on_a_simulated_accelerator_loads_on_the_cpu(tmp_path, logs):
     assert any(dialogue.turns[-1].state for dialogue in dsi.load(tmp_path / "run").predict(logs[:5]))
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@needs_gpu
 def test_a_gpu_agrees_with_the_cpu(logs):
     on_cpu, on_gpu = (dsi.featurize(logs, device=name, cache=False) for name in ("cpu", "cuda"))
     torch.testing.assert_close(
@@ -71,3 +76,45 @@ def test_a_gpu_agrees_with_the_cpu(logs):
     )
     fits = [dsi.fit(on_cpu, dsi.DSIHMM(), training=dsi.Training(steps=5), device=x) for x in ("cpu", "cuda")]
     assert fits[1].history.training["elbo"] == pytest.approx(fits[0].history.training["elbo"], rel=1e-3)
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    "model", [dsi.DSIState(), dsi.DSIHMM(), dsi.DSIGM(slots=30)], ids=["state", "hmm", "gm"]
+)
+def test_a_run_made_on_a_gpu_predicts_alike_on_the_cpu(logs, tmp_path, model):
+    fit = dsi.fit(logs, model, training=dsi.Training(steps=4))
+    assert fit.featurizer.encoder.device.type == "cuda"
+    fit.save(tmp_path / "run")
+    ours, theirs = (
+        [turn.state for dialogue in each.predict(logs, cache=False) for turn in dialogue.turns]
+        for each in (fit, dsi.load(tmp_path / "run", device="cpu"))
+    )
+    assert ours == theirs and any(ours)
+
+
+@needs_gpu
+def test_the_seed_decides_a_trainings_dropout_on_a_gpu(tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
+
+    def masks(seed, stop_at=None, checkpoints=None):
+        drawn = []
+
+        def loss(_):
+            if len(drawn) == stop_at:
+                raise KeyboardInterrupt
+            drawn.append(torch.dropout(torch.ones(64, device="cuda"), 0.5, True).tolist())
+            return network.weight.sum()
+
+        with seeded(seed), suppress(KeyboardInterrupt):
+            network = torch.nn.Linear(2, 2).cuda()
+            optimizers, schedule = [torch.optim.SGD(network.parameters())], trainer.Schedule(4)
+            trainer.train(
+                network, loss, lambda: [0], optimizers, schedule, inputs=[], checkpoints=checkpoints
+            )
+        return drawn
+
+    before, whole = torch.cuda.get_rng_state(), masks(0)
+    assert masks(0) == whole != masks(1) and whole[0] != whole[1]
+    assert masks(0, 2, tmp_path) + masks(0, None, tmp_path) == whole
+    assert torch.cuda.get_rng_state().equal(before)
