@@ -13,15 +13,16 @@ from typing import Any, ClassVar
 
 import pyro
 import torch
+from pyro import poutine
 from torch import Tensor, nn
 
 from dsi_pyro.core.batch import Batch, Sizes
-from dsi_pyro.core.settings import Spec
 from dsi_pyro.models.priors import Global
+from dsi_pyro.models.priors.choices import HasPriors
 
 
 @dataclass(frozen=True)
-class ModelSpec(Spec, ABC):
+class ModelSpec(HasPriors, ABC):
     """A frozen choice of model, priors and settings, which holds no parameters."""
 
     display_name: ClassVar[str] = ""
@@ -90,8 +91,23 @@ class SlotModel(nn.Module, ABC):
         return super().__getstate__()
 
     def globals(self) -> dict[str, Global]:
-        """Return the global parameters, by the names of their sites."""
+        """Return the global parameters, by the names of their sites. Each looks after its hyperparameters."""
+        every = self.all_globals()
+        held = {part for site in every.values() for part in site.modules() if part is not site}
+        return {name: site for name, site in every.items() if site not in held}
+
+    def all_globals(self) -> dict[str, Global]:
+        """Return the global parameters and their hyperparameters, by the names of their sites."""
         return {module.name: module for module in self.modules() if isinstance(module, Global)}
+
+    def model_globals(self, batch: Batch | None = None) -> None:
+        """Sample every global from its prior: the part of `model` to make an ``AutoGuide`` for."""
+        for site in self.globals().values():
+            site()
+
+    def guide_locals(self, batch: Batch) -> None:
+        """Run `guide` with the globals hidden, for a guide of your own that has sampled those."""
+        poutine.block(self.guide, hide=list(self.all_globals()))(batch)
 
     def guide_globals(self) -> None:
         """Sample every global from its posterior: the first thing that a guide does."""
@@ -100,7 +116,7 @@ class SlotModel(nn.Module, ABC):
 
     def sample_globals(self, draws: int) -> dict[str, Tensor]:
         """Draw every global from its posterior, along a new first axis. A point estimate repeats."""
-        return {name: site.posterior().sample((draws,)).detach() for name, site in self.globals().items()}
+        return {name: site.posterior().sample((draws,)).detach() for name, site in self.all_globals().items()}
 
     def drawn_globals(self) -> AbstractContextManager[None]:
         """Within the block, read-outs and simulations use one posterior draw of the globals."""
@@ -109,7 +125,7 @@ class SlotModel(nn.Module, ABC):
     @contextmanager
     def globals_at(self, values: Mapping[str, Tensor]) -> Iterator[None]:
         """Within the block, read-outs and simulations use these values for the globals that they name."""
-        before = {site: site.override for site in self.globals().values()}
+        before = {site: site.override for site in self.all_globals().values()}
         try:
             for site in before:
                 site.override = values.get(site.name, site.override)

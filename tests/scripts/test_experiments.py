@@ -2,6 +2,7 @@ import importlib
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyro
 import pytest
@@ -100,25 +101,42 @@ def test_a_bad_file_of_models(script, tmp_path, text, message):
         script("sweep").read_models(tmp_path / "models.toml")
 
 
-def test_the_table_of_priors_is_that_of_the_sweep(script, logs, tmp_path, capsys):
-    gold = ["--name-on", logs[0], "--score", logs[1]]
-    quick = ["--seeds", "2", "--steps", "2", "--samples", "25"]
-    script("compare_priors").main([logs[0], "--out", str(tmp_path / "out"), *gold, *quick])
-    rows = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines() if line[:1] == "|"]
-    means = pd.read_csv(tmp_path / "out" / "sweep.csv").groupby("model")[["log_likelihood", "turn_f1"]].mean()
-    assert [row[0] for row in rows[2:]] == ["Gaussian", "Student-t", "mixture", "stick-breaking"]
-    for name, likelihood, _, _, _, f1, stability in rows[2:]:
-        assert float(likelihood) == pytest.approx(means.log_likelihood[name], abs=0.006)
-        assert float(f1.split()[0]) == pytest.approx(means.turn_f1[name], abs=0.06)
-        assert 0 < float(stability) < 1
+def test_a_sweep_scores_the_four_priors_by_default(script, logs, tmp_path):
+    gold, quick = (
+        ["--name-on", logs[0], "--score", logs[1]],
+        ["--seeds", "1", "--steps", "2", "--samples", "25"],
+    )
+    script("sweep").main([logs[0], "--out", str(tmp_path / "out"), *gold, *quick])
+    table = pd.read_csv(tmp_path / "out" / "sweep.csv")
+    assert table.model.tolist() == ["Gaussian", "Student-t", "mixture", "stick-breaking"]
+    assert table.turn_f1.between(0, 100).all() and table.turn_f1.max() > 1
+
+
+def test_the_coverage_of_shares_is_measured_on_simulations_and_on_a_corpus(script, state_fit):
+    module, rng = script("prevalence_coverage"), np.random.default_rng(0)
+    figures = module.summarize(figure for _ in range(4) for figure in module.simulated(rng)).figure
+    assert 0.8 < figures[figures.index.str.contains("share|contrast")].mean() < 0.97
+    own = module.Resampler(state_fit, state_fit.features, rng)
+    figures = module.summarize([*own.corrected(), *own.planted(0), *own.planted(100)]).figure
+    assert figures["gold share, 100 labelled: coverage"] >= 0.8
+    assert figures["gold share, 100 labelled: median width over Wilson's"] < 0.75
+    assert len(figures.filter(like="planted")) >= 4
 
 
 def test_coverage_matches_labels_before_it_counts(script):
     module = script("interval_coverage")
     assert module.matched(torch.tensor([0, 0, 1, 2]), torch.tensor([2, 2, 0, 1]), 3).tolist() == [2, 0, 1]
-    shares = module.coverage(module.SPREADS["separate"], replications=1, steps=30).iloc[0]
-    assert 0.6 < shares["value probabilities"] < 1
-    assert shares["slot means"] > 0.5
+    table = module.coverage(lambda seed: module.of_chain(seed, 0.3, module.Training(steps=10)), corpora=1)
+    assert table.covered[["value probabilities", "slot means"]].between(80, 97).all(), table
+
+
+def test_value_intervals_cover_the_generators_shares(script, either_fit):
+    module = script("value_coverage")
+    truth = module.true_shares(dsi.sample(3000, seed=1))
+    assert truth["vet-animal", "dog"] == pytest.approx(1 / 6, abs=0.03)
+    cases = module.cases(either_fit, dsi.sample(), truth)
+    assert len(cases) > 80
+    assert 0.72 < cases.covered.mean() < 0.97  # one corpus, so the standard error is 0.04
 
 
 def test_nuts_runs_on_the_model(script, monkeypatch):

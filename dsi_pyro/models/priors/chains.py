@@ -10,7 +10,9 @@ from pydantic import Field
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Natural, Positive, Spec, must_be
-from dsi_pyro.models.priors.parameters import Dirichlet, Mode, SimplexGlobal
+from dsi_pyro.models.priors.general import Distribution
+from dsi_pyro.models.priors.parameters import Dirichlet, SimplexGlobal
+from dsi_pyro.models.priors.sites import Mode
 
 
 @dataclass(frozen=True)
@@ -22,20 +24,22 @@ class Sticky(Spec, stored_as="Sticky"):
     stay : float
         The prior mean of p(d[t] = d[t-1]) is ``stay + (1 - stay) / D``.
     strength : float
-        How many transitions out of each domain the prior is worth. Under a weak prior, the chain learns to
-        change domain with the dialogue act.
+        How many transitions out of each domain the prior is worth.
     mode : {"point", "variational", "fixed"}
         As for `GlobalPrior`. A fixed matrix is the prior's mean.
     """
 
     stay: Annotated[float, Field(gt=0, lt=1), must_be("above 0 and below 1")] = 0.9
-    strength: Positive = 5000.0
+    strength: Positive = 10.0
     mode: Mode = "point"
 
     def site(self, name: str, domains: int) -> SimplexGlobal:
         """Return a transition matrix, shape (D, D)."""
         leaving = Dirichlet(self.strength * (1 - self.stay) / domains, mode=self.mode)
         return leaving.site(name, (domains, domains), self.strength * self.stay * torch.eye(domains))
+
+
+ChainPrior = Annotated[Sticky | Distribution, must_be("a Sticky, or a distribution of probabilities")]
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
+import torch
 from pydantic import AfterValidator, Field
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Positive, Spec, must_be
 from dsi_pyro.models.priors.parameters import SimplexGlobal
+
+SEED_SHARE = 0.2
+"""A cluster can be a seed's if at least this share of its mentions have the seed's values."""
 
 Text = Annotated[str, Field(pattern=r"\S"), must_be("a string")]
 
@@ -24,7 +28,7 @@ class Seed(Spec, stored_as="Seed"):
     name : str
     values : tuple of str
     strength : float
-        The pseudo-count that each value adds to the slot's Dirichlet prior.
+        How many observations the belief is worth. Each value adds this to the slot's Dirichlet prior.
 
     Examples
     --------
@@ -50,7 +54,9 @@ Seeds = Annotated[
 
 def add_pseudo_counts(table: SimplexGlobal, seeds: Sequence[Seed], values: Sequence[Sequence[int]]) -> None:
     """Add the i-th seed's strength to row i of the prior on the slots' values, at its values' indices."""
+    counts = torch.zeros(table.loc.shape)
     for slot, (seed, indices) in enumerate(zip(seeds, values, strict=True)):
         if not indices:
             raise DSIError(f"none of the seed values for {seed.name!r} is a candidate in the corpus")
-        table.concentration[slot, list(indices)] += seed.strength
+        counts[slot, list(indices)] = seed.strength
+    table.add_pseudo_counts(counts)
