@@ -222,15 +222,14 @@ class SpanSizes(Sizes):
         G.
     context_words : int
         V′. Only the vocabulary's first words serve as context.
-    conjunctions, before_verbs : tuple of int
-        The words that join a list's items, and those that a verb tends to follow.
+    conjunctions : tuple of int
+        The words that join a list's items.
     """
 
     word_class: tuple[int, ...] = field(repr=False)
     content_classes: int
     context_words: int
     conjunctions: tuple[int, ...] = ()
-    before_verbs: tuple[int, ...] = ()
 
     @property
     def first_known(self) -> int:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.core.settings import Natural, Spec, must_be
+from dsi_pyro.core.settings import Natural, Share, Spec, must_be
 
 ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -30,6 +30,13 @@ class FeatureSettings(Spec, stored_as="FeatureSettings"):
         How many of its layers to run. The default is the lower half.
     dimensions : int
         E, the width of an embedding: half for the span and a quarter for each neighbour.
+    listed, cohesive : float
+        For DSI-State. At every cut of a string, one side predicts the whole this often: for the string to be
+        listed, and for it to hold together.
+    window : int
+        For DSI-State. The other speaker's messages in which a copy or an echo counts.
+    word_classes : int
+        For DSI-State. The classes of content words. Function words have a quarter as many.
     """
 
     language: str = "en"
@@ -37,6 +44,10 @@ class FeatureSettings(Spec, stored_as="FeatureSettings"):
     encoder: str | None = None
     layers: Natural | None = None
     dimensions: Annotated[int, Field(gt=0, multiple_of=4), must_be("a positive multiple of 4")] = 128
+    listed: Share = 0.1
+    cohesive: Share = 0.75
+    window: Natural = 2
+    word_classes: Annotated[int, Field(ge=4), must_be("a whole number from 4")] = 64
 
     def __post_init__(self) -> None:
         if isinstance(self.encoder, os.PathLike):

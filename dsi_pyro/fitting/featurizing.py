@@ -53,7 +53,7 @@ def featurize(
     scheduler : str or distributed.Client, optional
         A Dask scheduler, whose workers then encode the shards.
     **settings
-        The fields of `FeatureSettings`: ``language``, ``extractor``, ``encoder``, ``layers``, ``dimensions``.
+        The fields of `FeatureSettings`: ``language``, ``extractor``, ``encoder``, ``layers`` and the rest.
         With no ``language``, it is the one that most of the users write in.
 
     Raises

@@ -218,7 +218,8 @@ class _LiveDialogue:
 
     def __init__(self, reader: StateReader, indexer: Indexer, predictor: Predictor) -> None:
         self._reader, self._indexer, self._predictor = reader, indexer, predictor
-        self._follower, self._carried = Follower(reader.featurizer.lexicon), predictor.start(1)
+        self._follower = Follower(reader.featurizer.lexicon, reader.featurizer.settings.window)
+        self._carried = predictor.start(1)
         self._write = _Writer(reader.schema, reader.readout)
         self._topics: Tensor | None = None
 

@@ -28,8 +28,6 @@ from dsi_pyro.states.suggestions import distinct_names
 STORED_CUES = 6
 NAMING_LIFT = 1.8
 """A word names a slot if it is this much likelier near it than elsewhere, in nats."""
-FLAG_SHARE = 0.7
-"""A slot that is one word this often is a flag: the user either wants the thing, or doesn't."""
 
 _ROLES: tuple[Role, ...] = ("slot", "request", "junk")
 _FORM_WORDS = {Form.TIME: "time", Form.DATE: "date", Form.ADDRESS: "address", Form.CODE: "code"}
@@ -58,7 +56,7 @@ def induce(model: StateModel, features: Features, readout: ReadOut) -> Schema:
             values=_values(own, featurizer),
             example=_example(own, featurizer),
             cues=cues[number],
-            is_flag=_is_flag(own),
+            is_flag=_is_flag(own, model.spec.flag_share),
         )
         slots.append(slot)
         if seed != NO_SEED:
@@ -135,9 +133,9 @@ def _example(mentions: pd.DataFrame, featurizer: SpanFeaturizer) -> str:
     return featurizer.masker.message(typical.text)[max(0, typical.end - EXAMPLE_LENGTH) :][:EXAMPLE_LENGTH]
 
 
-def _is_flag(mentions: pd.DataFrame) -> bool:
+def _is_flag(mentions: pd.DataFrame, share: float) -> bool:
     commonest = mentions.value[mentions.form == 0].value_counts().to_numpy()[:1].sum()
-    return bool(len(mentions) and commonest >= FLAG_SHARE * len(mentions))
+    return bool(len(mentions) and commonest >= share * len(mentions))
 
 
 def _topic_names(model: StateModel, features: Features) -> list[str]:

@@ -55,10 +55,10 @@ class SpanFeaturizer(Featurizer):
         if settings.extractor != "phrases":
             raise DSIError("DSI-State finds its own spans: an extractor is for the models hmm, gm and base")
         encoder = load_encoder(str(settings.encoder), settings.layers, choose_device(device))
-        lexicon, said = Lexicon.learn(corpus, load_language(settings.language, True))
+        lexicon, said = Lexicon.learn(corpus, load_language(settings.language, True), settings)
         if (content := sum(word.content for word in said)) < MIN_CANDIDATES:
             raise DSIError(f"a fit needs at least {MIN_CANDIDATES} content words from users, not {content}")
-        vectors = WordVectors.learn(lexicon, said, encoder, settings.dimensions // 4)
+        vectors = WordVectors.learn(lexicon, said, encoder, settings.dimensions // 4, settings.word_classes)
         return cls._of(settings, lexicon, vectors, encoder.fingerprint, encoder.revision, device)
 
     @classmethod
@@ -87,7 +87,6 @@ class SpanFeaturizer(Featurizer):
             content_classes=len(vectors.centres),
             context_words=min(len(vectors.word_class), vectors.first_word + CONTEXT_WORDS),
             conjunctions=tuple(i for i, word in enumerate(self.words) if word in known.conjunctions),
-            before_verbs=tuple(i for i, word in enumerate(self.words) if word in known.before_verbs),
         )
 
     @cached_property
@@ -100,7 +99,9 @@ class SpanFeaturizer(Featurizer):
     def encode(self, dialogues: Corpus) -> Entry:
         """Compute one shard, in the form that the cache holds."""
         indexer = Indexer(self.lexicon, self.vectors, partial(self.vectors, encoder=self.encoder))
-        batch = indexer([with_hindsight(dialogue, self.lexicon) for dialogue in dialogues])
+        batch = indexer(
+            [with_hindsight(dialogue, self.lexicon, self.settings.window) for dialogue in dialogues]
+        )
         nothing = Spans.of([[]] * batch.turns)
         return Shard(batch, nothing, nothing).to_entry()
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from dsi_pyro.core.lattice import NO_WORD, Form
 from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.features.spans.words import Word, split_words
 from dsi_pyro.features.spelling import Spelling
 from dsi_pyro.features.topic_words import topic_words
@@ -24,8 +25,6 @@ PUBLIC_FORMS = (None, Form.SHORT_NUMBER, Form.AMOUNT, Form.TIME, Form.DATE)
 LONGEST_STRING = 8
 CONTEXT_WORDS = 1000
 """The commonest words serve as context. The others count as rare there."""
-KNOWN, COHESIVE = 0.1, 0.75
-"""At every cut of a string, one side predicts the whole this often: to be listed, and to hold together."""
 YES, NO = "yes", "no"
 
 
@@ -56,7 +55,9 @@ class Lexicon:
     masker: Masker
 
     @classmethod
-    def learn(cls, corpus: Corpus, language: Language) -> tuple[Lexicon, list[Word]]:
+    def learn(
+        cls, corpus: Corpus, language: Language, settings: FeatureSettings
+    ) -> tuple[Lexicon, list[Word]]:
         """Learn from the text of these dialogues. Returns the lexicon, and all the users' words."""
         texts = {turn.text for dialogue in corpus for turn in dialogue.turns}
         spelling = Spelling.learn(map(language.tokenize, sorted(texts)), language)
@@ -74,7 +75,7 @@ class Lexicon:
         masker = Masker.learn(([turn.text for turn in dialogue.turns] for dialogue in corpus), language)
         spelling = _pruned(spelling, {*masker.words, *words})
         edges = {word for word in words if language.is_content(word) or word in spelling.names}
-        strings = dict.fromkeys((YES, NO), True) | _strings(dialogues, set(words), edges)
+        strings = dict.fromkeys((YES, NO), True) | _strings(dialogues, set(words), edges, settings)
         strings = {string: whole for string, whole in strings.items() if not find_identifiers(string)}
         lexicon = cls(spelling, words, strings, {}, terms, masker.allowing([*words, *terms]))
         by_users = [[split[turn.text] for turn in d.turns if turn.speaker == "user"] for d in corpus]
@@ -160,7 +161,9 @@ def _pruned(spelling: Spelling, kept: set[str]) -> Spelling:
     return Spelling(spelling.language, standard | numbers, spelling.names & kept, common)
 
 
-def _strings(dialogues: list[list[list[Word]]], known: set[str], edges: set[str]) -> dict[str, bool]:
+def _strings(
+    dialogues: list[list[list[Word]]], known: set[str], edges: set[str], settings: FeatureSettings
+) -> dict[str, bool]:
     """Find the recurring strings whose parts go together. A message counts once, however often it is sent."""
     senders: dict[tuple[str, ...], set[int]] = defaultdict(set)
     for number, messages in enumerate(dialogues):
@@ -180,8 +183,8 @@ def _strings(dialogues: list[list[list[Word]]], known: set[str], edges: set[str]
         for gram in longer.keys() & counts.keys():
             # One is added, so that a string that was met twice doesn't look certain.
             cuts = (counts[gram] / (1 + min(counts[gram[:i]], counts[gram[i:]])) for i in range(1, n))
-            if (cohesion := min(cuts, default=1.0)) >= KNOWN and {gram[0], gram[-1]} <= edges:
-                strings[" ".join(gram)] = cohesion >= COHESIVE
+            if (cohesion := min(cuts, default=1.0)) >= settings.listed and {gram[0], gram[-1]} <= edges:
+                strings[" ".join(gram)] = cohesion >= settings.cohesive
         places = [
             (words, i)
             for words, i in places

@@ -21,8 +21,6 @@ from dsi_pyro.features.spans.vectors import WordVectors, as_read
 from dsi_pyro.features.spans.words import Word, is_mark, split_words
 from dsi_pyro.features.topic_words import topic_words
 
-WINDOW = 2
-"""The other speaker's messages in which a copy or an echo counts."""
 QUESTION_WORDS = 20
 _QUOTES = frozenset("\"'“”„«»")
 
@@ -61,10 +59,10 @@ class Heard:
 class Follower:
     """Takes one dialogue's exchanges in order, and keeps what the later ones are compared with."""
 
-    def __init__(self, lexicon: Lexicon) -> None:
+    def __init__(self, lexicon: Lexicon, window: int) -> None:
         self._lexicon = lexicon
         self._keys: dict[str, int] = {}
-        self._by_system, self._by_user = deque[str](maxlen=WINDOW), deque[str](maxlen=WINDOW)
+        self._by_system, self._by_user = deque[str](maxlen=window), deque[str](maxlen=window)
         self._last_words: list[Word] = []
 
     def __call__(self, exchange: Exchange) -> Heard:
@@ -86,14 +84,14 @@ class Follower:
         )
 
 
-def with_hindsight(dialogue: Dialogue, lexicon: Lexicon) -> list[Heard]:
+def with_hindsight(dialogue: Dialogue, lexicon: Lexicon, window: int) -> list[Heard]:
     """Take a whole dialogue apart, with the system's reply to each turn and what that repeats."""
-    heard = list(map(Follower(lexicon), dialogue.exchanges()))
+    heard = list(map(Follower(lexicon, window), dialogue.exchanges()))
     last = [split_words(text, lexicon.spelling) for text in dialogue.replies()[-1:]]
     replies = [turn.system.words for turn in heard[1:]] + last
     searched = list(map(joined, replies))
     for place, (turn, reply) in enumerate(zip(heard, replies, strict=True)):
-        said, standard = "".join(searched[place : place + WINDOW]), [w.standard for w in turn.user.words]
+        said, standard = "".join(searched[place : place + window]), [w.standard for w in turn.user.words]
         turn.reply = reply
         turn.user.echoed = [repeated(standard, span.first, span.last, said) for span in turn.user.spans]
     return heard

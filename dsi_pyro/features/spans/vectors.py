@@ -17,9 +17,6 @@ from dsi_pyro.features.spans.lexicon import PUBLIC_FORMS, Lexicon
 from dsi_pyro.features.spans.words import Word, is_mark
 from dsi_pyro.text.encoder import Encoder
 
-CLASSES = 64
-"""The classes of content words. Function words have a quarter as many, and marks have one."""
-
 _DIGIT, _LETTERS = re.compile(r"\d"), re.compile(r"[^\W\d]+")
 
 
@@ -45,7 +42,7 @@ class WordVectors:
 
     @classmethod
     def learn(
-        cls, lexicon: Lexicon, sample: Sequence[Word], encoder: Encoder, dimensions: int
+        cls, lexicon: Lexicon, sample: Sequence[Word], encoder: Encoder, dimensions: int, classes: int
     ) -> WordVectors:
         """Learn from the lexicon's words, and from a sample of the users' words, which has rare ones too."""
         known = _encoded(lexicon.words, encoder)
@@ -58,18 +55,18 @@ class WordVectors:
         content = torch.tensor(
             [lexicon.language.is_content(word) for word in lexicon.words], dtype=torch.bool
         )
-        centres = _centres(torch.cat([known[content], met]), CLASSES)
-        others = _centres(known[~content], CLASSES // 4)
-        first_known = len(Form) + CLASSES
+        centres = _centres(torch.cat([known[content], met]), classes)
+        others = _centres(known[~content], classes // 4)
+        first_known = len(Form) + classes
         word_class = torch.where(
             content,
             first_known + (known @ centres.T).argmax(1),
-            first_known + CLASSES + (known @ others.T).argmax(1),
+            first_known + classes + (known @ others.T).argmax(1),
         )
         forms = {word.standard: word.form for word in sample if word.form}
         for index, word in enumerate(lexicon.words):
             if word in forms or is_mark(word):
-                word_class[index] = forms.get(word) or first_known + CLASSES + len(others)
+                word_class[index] = forms.get(word) or first_known + classes + len(others)
         return cls(mean, axes, centres, torch.cat([torch.arange(first_known), word_class]))
 
     @property

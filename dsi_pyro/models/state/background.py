@@ -14,6 +14,8 @@ VIEWS = (*AROUND, "question")
 """The parts of a mention's context."""
 MARKS, LEVELS = 5, 4
 """A span's marks and its stance, and the most levels that one of them has."""
+JEFFREYS = 0.5
+"""The count that an outcome has before it is seen."""
 
 
 def tally(row: Tensor, column: Tensor, weight: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -109,8 +111,8 @@ class Background(nn.Module):
         for name, shape in shapes.items():
             self.register_buffer(name, shares(torch.ones(shape)))
 
-    def learn(self, turns: Turns, topic: Tensor) -> None:
-        """Count in some turns, whose topics have shape (T,)."""
+    def learn(self, turns: Turns, topic: Tensor, borrowed: float) -> None:
+        """Count in some turns, whose topics have shape (T,). A topic borrows some counts from all."""
         user, system, question = turns.user.words, turns.system.words, turns.question
         topics, width = self.contexts.shape[1:]
         counts = []
@@ -121,9 +123,9 @@ class Background(nn.Module):
             counts.append(tally(rows, words.flatten(), torch.ones(len(rows)), (topics, width)))
         exposure = torch.bincount(user.turn, minlength=turns.batch.turns) / torch.bincount(question.turn)
         counts.append(tally(topic[question.turn], question.word, exposure[question.turn], (topics, width)))
-        self.contexts = shares(_smoothed(torch.stack(counts)))
+        self.contexts = shares(_smoothed(torch.stack(counts), borrowed))
         said = tally(topic[user.turn], user.word, torch.ones(len(user)), (topics, len(self.word_class)))
-        self.words = _smoothed(said)
+        self.words = _smoothed(said, borrowed)
         self.system_contexts = torch.stack([_frequencies(getattr(system, view), width) for view in AROUND])
         self.system_words = _frequencies(system.word, len(self.word_class))
         self.marks, self.system_marks = (
@@ -133,18 +135,18 @@ class Background(nn.Module):
 
     def classes(self) -> Tensor:
         """Return the users' frequencies of the classes of words."""
-        return shares(torch.bincount(self.word_class, self.words.sum(0)) + 1)
+        return shares(torch.bincount(self.word_class, self.words.sum(0)) + JEFFREYS)
 
     def within_class(self) -> Tensor:
         """Return log p(word | its class), shape (V,)."""
-        counts = self.words.sum(0) + 0.5
+        counts = self.words.sum(0) + JEFFREYS
         return (counts / torch.bincount(self.word_class, counts)[self.word_class]).log()
 
 
-def _smoothed(counts: Tensor) -> Tensor:
+def _smoothed(counts: Tensor, borrowed: float) -> Tensor:
     """Add to each topic's counts, shape (..., D, V), a few words from all topics."""
-    return counts + 50 * shares(counts.sum(-2, keepdim=True) + 0.1)
+    return counts + borrowed * shares(counts.sum(-2, keepdim=True) + JEFFREYS)
 
 
 def _frequencies(outcomes: Tensor, size: int) -> Tensor:
-    return shares(torch.bincount(outcomes.flatten(), minlength=size) + 0.5)
+    return shares(torch.bincount(outcomes.flatten(), minlength=size) + JEFFREYS)

@@ -127,7 +127,9 @@ def closing_turns(turns: Turns) -> Tensor:
     return (position > 0) & (position.roll(-1) == 0)
 
 
-def signs_of(turns: Turns, topic: Tensor, span: Tensor, background: Background, sizes: SpanSizes) -> Signs:
+def signs_of(
+    turns: Turns, topic: Tensor, span: Tensor, background: Background, sizes: SpanSizes, opening: int
+) -> Signs:
     """Return what `judge_groups` needs of some of the user's spans, shape (M,), which are in order."""
     said, replies = turns.user.take(span), turns.system.spans
     spans, string = said.spans, said.spans.string.long()
@@ -148,7 +150,8 @@ def signs_of(turns: Turns, topic: Tensor, span: Tensor, background: Background, 
         frame=frames(said, sizes),
         vector=vector,
         entity=is_entity(said, background, sizes),
-        forward=_opening_turns(turns, topic)[spans.turn] | ((share >= 1) & (spans.meaning == Meaning.ITSELF)),
+        forward=_opening_turns(turns, topic, opening)[spans.turn]
+        | ((share >= 1) & (spans.meaning == Meaning.ITSELF)),
         share=share,
         topical=(shares(background.words.T) - shares(background.words.sum(1)) / 2)[
             words.word[first], topic[spans.turn]
@@ -183,10 +186,10 @@ def _function_words(words: Words, background: Background) -> Tensor:
     return pad(words.vector[rows[find_rows(each, each).unique()]].float(), (0, 0, 0, 1))
 
 
-def _opening_turns(turns: Turns, topic: Tensor) -> Tensor:
-    """Tell whether each turn is the first of its dialogue in its topic, or the one after that, shape (T,)."""
+def _opening_turns(turns: Turns, topic: Tensor, count: int) -> Tensor:
+    """Tell whether each turn is among so many from its dialogue's first in its topic, shape (T,)."""
     each = turns.batch.turn_dialogue, topic
-    return torch.arange(len(topic)) <= find_rows(each, each) + 1
+    return torch.arange(len(topic)) < find_rows(each, each) + count
 
 
 def _forms(word_class: Tensor, sizes: SpanSizes) -> Tensor:

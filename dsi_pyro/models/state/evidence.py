@@ -214,11 +214,15 @@ class TopicEvidence:
     def _around(self, part: Lattice, tables: list[Tensor]) -> Tensor:
         first, last = (self._all.background.is_ordinary[part.words.word[edge], None] for edge in part.edges())
         total = torch.zeros(())
-        for words, table, ordinary in zip(words_around(part).values(), tables, (first, last) * 2, strict=True):
+        for words, table, ordinary in zip(
+            words_around(part).values(), tables, (first, last) * 2, strict=True
+        ):
             # Numbers and rare words are no context for each other, or the parts of a code or an address
             # would each vouch for the next, and never be joined.
             counts = ordinary | (words == NO_WORD) | (words >= len(Form))
-            total = total + embedding_bag(words, table, mode="sum", per_sample_weights=counts / words.shape[1])
+            total = total + embedding_bag(
+                words, table, mode="sum", per_sample_weights=counts / words.shape[1]
+            )
         return self._all.powers.nearby * total
 
     def _marks(self, part: Lattice, table: Tensor, marks: list[int]) -> Tensor:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -26,12 +26,15 @@ class Grouper:
     ----------
     spec : DSIState
     found : Description
+    belief : Tensor, shape (M, seeds)
+        The strength of each seed that has a mention's value.
     anchor : Tensor, shape (M,)
-        The group, from 0, that a mention is held in, or `BACKGROUND`. Such groups never merge with each other.
+        The group, from 0, that a mention is held in, or `BACKGROUND`. No two of these are merged.
     """
 
     spec: StateSettings
     found: Description
+    belief: Tensor
     anchor: Tensor
 
     def groups(self, slot: Tensor, by_value: bool, votes: int) -> Tensor:
@@ -93,7 +96,7 @@ class Grouper:
             keep, revise = spec.revisions.worth(2)
             piece = piece[kept].unique(return_inverse=True)[1]
             merged = merge_groups(
-                self.found.traits(kept),
+                replace(self.found.traits(kept), belief=self.belief[kept]),
                 piece,
                 spec.merging,
                 (keep, revise),

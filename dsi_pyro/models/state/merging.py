@@ -50,6 +50,8 @@ class Traits:
         Whether it is a number, a time or a date, which says little of its slot.
     listed : Tensor, shape (M,), optional
         Whether it follows a conjunction, as a further item of a list does.
+    belief : Tensor, shape (M, seeds), optional
+        The strength of each seed that has its value.
     """
 
     dialogue: Tensor
@@ -63,6 +65,7 @@ class Traits:
     echoes: Sequence[Bag]
     numeric: Tensor
     listed: Tensor | None = None
+    belief: Tensor | None = None
 
 
 def log_law(filled: Any, values: Any, dialogues: int, revisions: tuple[float, float]) -> Any:
@@ -155,6 +158,9 @@ class Pairs(NamedTuple):
         The repeats of the one that has fewer.
     twins : ndarray, shape (G,)
         Their likeness in values, as far as both are numeric.
+    belief : ndarray, shape (G,)
+        From -1 to 1: the strength of the seeds that they share, less that of those which part them, as a
+        share of all that strength and `size`.
     """
 
     law: Reals
@@ -167,6 +173,7 @@ class Pairs(NamedTuple):
     echo: Reals
     echoed: Reals
     twins: Reals
+    belief: Reals
 
 
 def merge_log_odds(pairs: Pairs, weights: MergeWeights) -> Reals:
@@ -178,7 +185,7 @@ def merge_log_odds(pairs: Pairs, weights: MergeWeights) -> Reals:
     # Two samples of n from one distribution fall short of a likeness of 1, by less than about 1 / √n.
     contrast = (1 - pairs.echo - (pairs.echoed + 1) ** -0.5).clip(min=0)
     return np.asarray(
-        weights.bias
+        weights.bias * (1 - pairs.belief)
         + weights.law * law
         + weights.likeness * (pairs.kind + pairs.context + pairs.cues + echo)
         + weights.doubt * pairs.size**-0.5
@@ -214,6 +221,8 @@ class _Groups:
         self._rows = [np.flatnonzero(column) for column in (self._table != 0).T.copy()]
         self._totals = np.stack([part.square_().sum(0) for part in parts]).astype(np.float64)
         self._vector = torch.zeros(count, traits.vector.shape[1]).index_add(0, group, traits.vector).numpy()
+        belief = torch.zeros(len(group), 0) if traits.belief is None else traits.belief
+        self._belief = torch.zeros(count, belief.shape[1]).index_add(0, group, belief).numpy()
         self._numeric = np.bincount(group.numpy(), traits.numeric.numpy())
         self.size = np.bincount(group.numpy()).astype(np.float64)
 
@@ -231,9 +240,14 @@ class _Groups:
         (same, form, cues), echoes, contexts = np.split(likeness, [3, 3 + self._echo_parts])
         echoed, numeric = totals[_PRESENCES + 3], self._numeric / self.size
         length = np.sqrt(np.einsum("ge,ge->g", self._vector, self._vector)) + _TINY
+        size, belief = (
+            self.size[own] * self.size / (self.size[own] + self.size),
+            self._belief / self.size[:, None],
+        )
+        believed = np.minimum(belief[own].sum(), belief.sum(1))
         return Pairs(
             law=together - alone - alone[own],
-            size=self.size[own] * self.size / (self.size[own] + self.size),
+            size=size,
             clashes=clashes + same.clip(max=1) * (unlisted - clashes),  # a list of like values is one slot's
             turns=np.minimum(turns[own], turns),
             kind=form * (self._vector @ self._vector[own]) / (length * length[own]),
@@ -242,6 +256,7 @@ class _Groups:
             echo=echoes.min(0),
             echoed=np.minimum(echoed[own], echoed),
             twins=same * np.minimum(numeric[own], numeric),
+            belief=(2 * np.minimum(belief[own], belief).sum(1) - believed) / (believed + size),
         )
 
     def merge(self, kept: int, gone: int) -> None:
@@ -252,6 +267,7 @@ class _Groups:
         self._table[rows, kept] = column
         self._totals[:, kept] = np.bincount(self._part[rows], column**2, len(self._totals))
         self._vector[kept] += self._vector[gone]
+        self._belief[kept] += self._belief[gone]
         self._numeric[kept] += self._numeric[gone]
         self.size[kept] += self.size[gone]
 

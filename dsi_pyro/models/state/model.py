@@ -66,6 +66,10 @@ class DSIState(StateSettings, stored_as="DSIState"):
         On a style's words, around the topic's own frequencies.
     spelling : Centred
         On a slot's classes of words and marks, around the corpus's, and on its lengths, around a power law.
+    background : float
+        The counts that a topic's frequencies of words borrow from all topics, and its background from those.
+    length_decay : float
+        The exponent of that power law.
     discount : float
         The count that each of a slot's strings gives up to new ones: more expects more new values.
     response_log_odds : (float, float, float)
@@ -75,6 +79,8 @@ class DSIState(StateSettings, stored_as="DSIState"):
         That a word names a slot, in "any day will do" and "the same day".
     carry_log_odds : float
         That a value is carried over from another slot.
+    flag_share : float
+        A slot that is one word this often is a flag, which "no heating" sets to ``no``.
     seeds : tuple of Seed
         Slots that are known beforehand. Each topic in which a seed's values are said has a slot for it.
     topic_priors : TopicPriors
@@ -209,7 +215,7 @@ class StateModel(SlotModel):
         self.topics = TopicChain(posterior.shape[1], self.sizes.words, spec.topic_priors)
         self.topics.start(sample, posterior)
         self.background = Background(self.sizes, posterior.shape[1])
-        self.background.learn(Turns.of(sample), self._topic(sample))
+        self.background.learn(Turns.of(sample), self._topic(sample), spec.background)
         mover = self._mover(sample)
         self._restart(mover, *mover.regroup(None, by_value=True))
 
@@ -256,8 +262,10 @@ class StateModel(SlotModel):
         turns, topic = Turns.of(batch), self._topic(batch)
         evidence = self.evidence()
         mentions = Tracking(evidence, turns, topic).mentions()
-        # Until the last move has given the system's mentions rivals, a slot would take all that look like its own.
-        by_system = _by_system(evidence, turns, topic) if self.moves_made > len(self.spec.search.moves) else None
+        # Until the last move gives them rivals, slots would take any of the system's numbers and names.
+        by_system = (
+            _by_system(evidence, turns, topic) if self.moves_made > len(self.spec.search.moves) else None
+        )
         counts = self.topics.counts(batch) | self._counts(turns, topic, mentions, by_system)
         for name, site in self.globals().items():
             cast(SimplexGlobal, site).step_towards(batch.scale * counts[name], rate)

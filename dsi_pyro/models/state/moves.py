@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from dsi_pyro.core.lattice import Meaning, SpanSizes, Turns
 from dsi_pyro.models.state.background import Background
@@ -63,12 +64,12 @@ class Mover:
         for topic in span_topic[proposed].unique().tolist():
             span = (proposed & (span_topic == topic)).nonzero()[:, 0]
             found = Description(self.turns, span, self.background, self.sizes)
-            anchor, seeded = self._seed_anchors(found.string)
-            grouper = Grouper(self.spec, found, anchor)
+            belief = self.seeded.T[found.string] * self._strengths
+            grouper = Grouper(self.spec, found, belief, torch.full_like(span, BACKGROUND))
             own = grouper.groups(label[span], by_value, 1 if starting else self.spec.search.votes)
             if (kept := own != BACKGROUND).any():
                 slot[span[kept]], style[span] = len(seeds) + own[kept], grouper.styles(own)
-                seeds += [*seeded, *[NO_SEED] * (int(own.max()) + 1 - len(seeded))]
+                seeds += self._seeds_of(own[kept], belief[kept] > 0)
         return self._judged(slot, style, torch.tensor(seeds, dtype=torch.long))
 
     def roles(self, slot: Tensor, seed: Tensor) -> tuple[Tensor, Tensor]:
@@ -83,12 +84,15 @@ class Mover:
         role, odds = torch.full_like(seed, Role.BACKGROUND), torch.full(seed.shape, NEVER)
         if len(span := (slot != BACKGROUND).nonzero()[:, 0]):
             used, group = slot[span].unique(return_inverse=True)
-            signs = signs_of(self.turns, self.topic, span, self.background, self.sizes)
+            signs = signs_of(
+                self.turns, self.topic, span, self.background, self.sizes, self.spec.search.opening
+            )
             closing = float(closing_turns(self.turns).float().mean())
             role[used], odds[used] = judge_groups(
                 signs, group, closing, self.spec.roles, self.spec.slot_log_odds
             )
-        return role.masked_fill(seed != NO_SEED, Role.VALUE), odds
+        odds += pad(self._strengths, (0, 1))[seed]  # each observation that a seed is worth is a nat
+        return role.masked_fill(odds > 0, Role.VALUE), odds
 
     def _free_chunks(self, label: Tensor, starting: bool) -> Tensor:
         """Tell whether each span is a chunk that no mention touches, shape (C,)."""
@@ -101,15 +105,18 @@ class Mover:
             )
         return proposed & (user.sums(taken) == 0)
 
-    def _seed_anchors(self, string: Tensor) -> tuple[Tensor, list[int]]:
-        """Hold the mentions of each seed's values together. Returns the anchors, and each one's seed."""
-        anchor, seeded = torch.full_like(string, BACKGROUND), list[int]()
-        for seed, strings in enumerate(self.seeded):
-            own = strings[string] & (anchor == BACKGROUND)
-            if own.sum() >= self.spec.search.least:
-                anchor[own] = len(seeded)
-                seeded.append(seed)
-        return anchor, seeded
+    @property
+    def _strengths(self) -> Tensor:
+        return torch.tensor([seed.strength for seed in self.spec.seeds])
+
+    def _seeds_of(self, group: Tensor, has_value: Tensor) -> list[int]:
+        """List each group's seed. A seed goes to the group with most of its values, shape (M, seeds)."""
+        counts = torch.zeros(int(group.max()) + 1, has_value.shape[1]).index_add(0, group, has_value.float())
+        seeds = [NO_SEED] * len(counts)
+        while counts.numel() and counts.max() >= self.spec.search.least:
+            number, seed = divmod(int(counts.argmax()), counts.shape[1])
+            seeds[number], counts[number], counts[:, seed] = seed, 0, 0
+        return seeds
 
     def _judged(self, slot: Tensor, style: Tensor, seed: Tensor) -> tuple[Inventory, Mentions]:
         """Keep the slots that give values or ask for things, and the runners-up. The rest are background."""

@@ -66,9 +66,8 @@ def _grouped(mover: Mover, topic: Tensor, echoed: Tensor, known: int) -> Tensor:
     for number in span_topic[proposed].unique().tolist():
         span = (proposed & (span_topic == number)).nonzero()[:, 0]
         slots, anchor = torch.cat([torch.tensor([BACKGROUND]), echoed[span]]).unique(return_inverse=True)
-        grouper = Grouper(
-            mover.spec, Description(mirrored, span, mover.background, mover.sizes), anchor[1:] - 1
-        )
+        found = Description(mirrored, span, mover.background, mover.sizes)
+        grouper = Grouper(mover.spec, found, torch.zeros(len(span), 0), anchor[1:] - 1)
         group = grouper.groups(torch.full_like(span, BACKGROUND), by_value=True, votes=1)
         new = max(known, int(label.max()) + 1) + torch.arange(int(group.max()) + 2 - len(slots))
         label[span] = torch.cat([slots, new])[group + 1]

@@ -33,7 +33,7 @@ class Signs:
     entity : Tensor
         Whether it is a name, a number, a time or a date.
     forward : Tensor
-        Whether it is put forward: in a topic's first two turns, or as a whole reply.
+        Whether it is put forward: as a topic opens, or as a whole reply.
     share : Tensor
         Its share of its message's content words.
     topical : Tensor

@@ -111,6 +111,8 @@ class Search(Spec, stored_as="Search"):
         Mentions that make up a reply are joined if one of their slots has this share of its mentions there.
     prose : int
         The fewest content words in a sentence of free text.
+    opening : int
+        What is said in a topic's first so many turns is put forward, which is a sign of a value.
     votes : int
         A move splits and merges this many times, and mentions go together if they do in most.
     runner_up : float
@@ -124,6 +126,7 @@ class Search(Spec, stored_as="Search"):
     least: Natural = 3
     bound: Share = 0.5
     prose: Natural = 3
+    opening: Natural = 2
     votes: Natural = 3
     runner_up: Number = -4.5
     turns: Natural = 25_000
@@ -142,10 +145,13 @@ class StateSettings(ModelSpec):
     said_again: tuple[Share, Share] = (0.25, 0.65)
     contexts: TablePrior = field(default=Centred(10.0))
     spelling: TablePrior = field(default=Centred(2.0))
+    background: Positive = 50.0
+    length_decay: Number = 2.5
     discount: Share = 0.3
     response_log_odds: tuple[Number, Number, Number] = (-1.3, 1.4, -4.0)
     cue_log_odds: Number = -1.3
     carry_log_odds: Number = 0.0
+    flag_share: Share = 0.7
     seeds: Seeds = ()
     topic_priors: TopicPriors = field(default=TopicPriors())
     topic_search: TopicSearch = field(default=TopicSearch())

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from dsi_pyro.core.lattice import LONGEST_SPAN
 from dsi_pyro.models.priors import Centred, Dirichlet
 from dsi_pyro.models.priors.parameters import SimplexGlobal
-from dsi_pyro.models.state.background import AROUND, VIEWS, Background, shares
+from dsi_pyro.models.state.background import AROUND, JEFFREYS, VIEWS, Background, shares
 from dsi_pyro.models.state.settings import StateSettings
 
 NEW_STRING = 0
@@ -124,11 +124,11 @@ class Slots(nn.Module):
         slots, styles = len(inventory.slot_topic), len(inventory.style_slot)
         width, classes = background.contexts.shape[-1], background.classes()
         known = torch.zeros(slots, seeded.shape[1])
-        known[:, NEW_STRING] = 0.5
+        known[:, NEW_STRING] = JEFFREYS
         for number, seed in enumerate(spec.seeds):
             known[inventory.slot_seed == number] += seed.strength * seeded[number]
         own_styles = inventory.style_slot == torch.arange(slots)[:, None]
-        lengths = shares(torch.arange(1.0, LONGEST_SPAN + 1) ** -2.5)
+        lengths = shares(torch.arange(1.0, LONGEST_SPAN + 1) ** -spec.length_decay)
         contexts = background.contexts[:, inventory.slot_topic[inventory.style_slot]].transpose(0, 1)
         sites = [
             spec.fills.site("slot_fills", (slots, 2)),
@@ -140,7 +140,9 @@ class Slots(nn.Module):
             spec.spelling.site("slot_marks", (slots, *background.marks.shape), background.marks),
             Centred().site("slot_styles", (slots, styles), own_styles.float()),
             spec.contexts.site("style_contexts", (styles, len(VIEWS), width), contexts),
-            Centred(50.0).site("background_words", background.words.shape, shares(background.words)),
+            Centred(spec.background).site(
+                "background_words", background.words.shape, shares(background.words)
+            ),
             Dirichlet(tuple(spec.fills.worth(2))).site("system_mentions", (slots, 2)),
             spec.contexts.site("system_contexts", (slots, len(AROUND), width), background.system_contexts),
             spec.spelling.site("system_marks", (slots, *background.marks.shape), background.system_marks),

@@ -134,7 +134,7 @@ def _mark_counts(said: Lattice, slot: Tensor, weight: Tensor, slots: int) -> Ten
 
 
 def echoed_slots(turns: Turns, topic: Tensor, chosen: Mentions, inventory: Inventory) -> Tensor:
-    """Label the system's spans, shape (C,), that say a value which the user gives a slot, earlier or later."""
+    """Label the system's spans, shape (C,), that say a value which the user gives a slot at any time."""
     dialogue, spans = turns.batch.turn_dialogue, turns.system.spans
     by_user = dialogue[chosen.turn], turns.user.spans.key[chosen.span], inventory.slot_topic[chosen.slot]
     by_system = dialogue[spans.turn], spans.key, system_topic(turns, topic)[spans.turn]

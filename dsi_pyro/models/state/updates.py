@@ -105,7 +105,7 @@ def uptake_counts(turns: Turns, chosen: Mentions, span: Tensor, slot: Tensor, sl
     fills, answering = (
         torch.bincount(chosen.slot[x], minlength=slots) for x in (chosen.fills, chosen.fills & answers)
     )
-    again = torch.where(last > 2 * offer.turn, 1, (answering / (fills + 1))[slot] ** 2)[new]
+    again = torch.where(last > 2 * offer.turn, 1, (answering / (fills + 1))[slot])[new]
     return torch.zeros(slots, 2).index_add(0, slot[new], torch.stack([1 - again, again], 1))
 
 
