@@ -174,9 +174,14 @@ def frames(said: Lattice, sizes: SpanSizes) -> Tensor:
 
 
 def is_entity(said: Lattice, background: Background, sizes: SpanSizes) -> Tensor:
-    """Tell whether each span is a run of capitalised words, or begins or ends in a number, time or date."""
+    """Tell whether each span is numeric, or a run of capitalised words, shape (C,)."""
+    return is_numeric(said, background, sizes) | (said.spans.marks[:, CAPITALS] == WHOLE)
+
+
+def is_numeric(said: Lattice, background: Background, sizes: SpanSizes) -> Tensor:
+    """Tell whether each span begins or ends in a number, a time or a date, shape (C,)."""
     first, last = (_forms(background.word_class[said.words.word[edge]], sizes) for edge in said.edges())
-    return (torch.maximum(first, last) > Form.RARE) | (said.spans.marks[:, CAPITALS] == WHOLE)
+    return torch.maximum(first, last) > Form.RARE
 
 
 def _function_words(words: Words, background: Background) -> Tensor:

@@ -220,6 +220,7 @@ class TopicEvidence:
             # Numbers and rare words are no context for each other, or the parts of a code or an address
             # would each vouch for the next, and never be joined.
             counts = ordinary | (words == NO_WORD) | (words >= len(Form))
+            counts &= ~self._all.background.is_conjunction[words]  # any slot may have a list
             total = total + embedding_bag(
                 words, table, mode="sum", per_sample_weights=counts / words.shape[1]
             )

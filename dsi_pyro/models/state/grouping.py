@@ -39,7 +39,9 @@ class Grouper:
 
     def groups(self, slot: Tensor, by_value: bool, votes: int) -> Tensor:
         """Return each mention's group or `BACKGROUND`, given its slot so far. Both have shape (M,)."""
-        tries = [self._merged(self._pieces(slot, by_value)) for _ in range(votes)]
+        cell, after_a_word = self._cells(slot, by_value)
+        family = (cell + 1) * after_a_word
+        tries = [self._merged(self._pieces(slot, cell, by_value), family) for _ in range(votes)]
         if votes == 1:
             return tries[0]
         return self._merged(majority(torch.stack(tries, 1), self._anchors, self.spec.search.least))
@@ -56,7 +58,7 @@ class Grouper:
     def _anchors(self) -> int:
         return int(self.anchor.max()) + 1
 
-    def _pieces(self, slot: Tensor, by_value: bool) -> Tensor:
+    def _pieces(self, slot: Tensor, cell: Tensor, by_value: bool) -> Tensor:
         """Split the slots, and the background's chunks. The anchors are the first pieces."""
         found, piece = self.found, self.anchor.clone()
         # All the mentions of a word are evidence of its kind, so a common one is kept together.
@@ -65,7 +67,6 @@ class Grouper:
         few = max([self.spec.merging.few, *ranked[MOST_STRINGS:][:1].tolist()])
         whole = found.is_word & (counts[pair] > few) & ((slot == BACKGROUND) | by_value) & (piece < 0)
         piece[whole] = self._anchors + pair[whole].unique(return_inverse=True)[1]
-        cell = self._cells(slot, by_value)
         for number in cell[piece < 0].unique().tolist():
             own = (cell == number) & (piece < 0)
             if slot[own][0] == BACKGROUND:
@@ -77,20 +78,23 @@ class Grouper:
         large = (equals(piece) >= self.spec.search.least) | (self.anchor != BACKGROUND)
         return piece.masked_fill(~large, BACKGROUND)
 
-    def _cells(self, slot: Tensor, by_value: bool) -> Tensor:
-        """Make a first cut of the slots, which k-means then splits further."""
+    def _cells(self, slot: Tensor, by_value: bool) -> tuple[Tensor, Tensor]:
+        """Make a first cut of the slots, and tell whether the word before each mention made it."""
         if by_value:
-            return slot
+            return slot, torch.zeros_like(slot)
         # Roles differ most in the word before them. Bare answers differ only in their question, which the
         # other mentions' contexts would drown.
         common = equals(slot, self.found.left) >= (equals(slot) / MOST_PIECES).clamp(
             min=self.spec.search.piece
         )
         cut = torch.where(self.found.bare, 1, (2 + self.found.left) * common) * (slot != BACKGROUND)
-        return slot * (int(cut.max()) + 1) + cut
+        return slot * (int(cut.max()) + 1) + cut, cut > 1
 
-    def _merged(self, piece: Tensor) -> Tensor:
-        """Merge pieces into groups, numbered from 0. Both have shape (M,), and may be `BACKGROUND`."""
+    def _merged(self, piece: Tensor, family: Tensor | None = None) -> Tensor:
+        """Merge pieces into groups, numbered from 0. Both have shape (M,), and may be `BACKGROUND`.
+
+        The pieces of a family go first. Two roles show their clashes only once each is nearly whole.
+        """
         spec, kept, group = self.spec, piece != BACKGROUND, piece.clone()
         if kept.any():
             keep, revise = spec.revisions.worth(2)
@@ -102,6 +106,9 @@ class Grouper:
                 (keep, revise),
                 spec.slot_log_odds,
                 self._anchors,
+                None
+                if family is None
+                else piece.new_zeros(int(piece.max()) + 1).index_put((piece,), family[kept]),
             )
             group[kept] = merged[piece].unique(return_inverse=True)[1]
         return group

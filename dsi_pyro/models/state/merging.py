@@ -22,7 +22,7 @@ Bag = tuple[Tensor, Tensor, Tensor]
 """Some words of each mention, as (mention, word, weight). All have shape (n,)."""
 Reals = NDArray[np.float64]
 
-_PRESENCES, _TINY = 4, 1e-9
+_PRESENCES, _TINY, _FIRST = 4, 1e-9, 1e6
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,7 @@ def merge_groups(
     revisions: tuple[float, float],
     log_odds: float = 0.0,
     apart: int = 0,
+    family: Tensor | None = None,
 ) -> Tensor:
     """Merge groups while any two are likelier than not to be one slot. Returns each group's slot, shape (G,).
 
@@ -118,16 +119,20 @@ def merge_groups(
         The prior's, for one slot more.
     apart : int
         The first so many groups never merge with each other, and keep their numbers.
+    family : Tensor, shape (G,), optional
+        Groups with the same number here, from 1, go before all other pairs.
     """
     groups = _Groups(traits, group)
     slot, alive = np.arange(len(groups.size)), np.ones(len(groups.size), dtype=bool)
+
+    kin = np.zeros(len(slot)) if family is None else family.numpy().copy()
 
     def priorities(own: int) -> Reals:
         pairs = groups.compare(own, revisions)
         odds = merge_log_odds(pairs, weights) - log_odds
         allowed = alive & (odds > 0)
         allowed[own], allowed[: apart if own < apart else 0] = False, False
-        return np.where(allowed, odds * pairs.context, -np.inf)
+        return np.where(allowed, odds * pairs.context + _FIRST * (kin == kin[own]) * (kin > 0), -np.inf)
 
     priority = np.stack([priorities(own) for own in range(len(slot))])
     while np.isfinite(priority.flat[best := priority.argmax()]):

@@ -63,11 +63,11 @@ class DSIState(StateSettings, stored_as="DSIState"):
     said_again : (float, float)
         The chance of that for an offer that wasn't taken, and for one that was.
     contexts : Centred
-        On a style's words, around the topic's own frequencies.
+        On a style's words and on the background's, around the topic's own frequencies.
     spelling : Centred
         On a slot's classes of words and marks, around the corpus's, and on its lengths, around a power law.
     background : float
-        The counts that a topic's frequencies of words borrow from all topics, and its background from those.
+        The counts that a topic's frequencies of words borrow from all topics.
     length_decay : float
         The exponent of that power law.
     discount : float
@@ -245,7 +245,8 @@ class StateModel(SlotModel):
             slots, done = self.slots.inventory, "judged, with the system's offers"
             role, log_odds = mover.roles(label, slots.slot_seed)
             judged = slots._replace(slot_role=role, value_log_odds=log_odds)
-            slots, mentions, by_system = with_offers(mover, judged, mentions)
+            guessed = _by_system(self.evidence(), mover.turns, mover.topic)
+            slots, mentions, by_system = with_offers(mover, judged, mentions, guessed)
             self._restart(mover, slots, mentions, by_system)
             # The move labels only some kinds of offers, and the uptake must count them all.
             self._restart(mover, slots, mentions, _by_system(self.evidence(), mover.turns, mover.topic))

@@ -13,18 +13,20 @@ import torch
 from torch import Tensor
 
 from dsi_pyro.core.lattice import NO_WORD, Bag, Form, Response, Turns
-from dsi_pyro.models.state.describing import Description, frames, is_entity
+from dsi_pyro.models.state.describing import Description, frames, is_entity, is_numeric
 from dsi_pyro.models.state.filtering import BACKGROUND, Mentions
 from dsi_pyro.models.state.grouping import Grouper
 from dsi_pyro.models.state.moves import Mover
 from dsi_pyro.models.state.roles import Groups
-from dsi_pyro.models.state.slots import NO_SEED, Inventory, Role
+from dsi_pyro.models.state.slots import NEW_STRING, NO_SEED, Inventory, Role
 from dsi_pyro.models.state.statistics import echoed_slots, find_rows, system_topic
 from dsi_pyro.models.state.updates import taken_share, uptake_counts
 
 
-def with_offers(mover: Mover, inventory: Inventory, mentions: Mentions) -> tuple[Inventory, Mentions, Tensor]:
-    """Add the system's slots to an inventory.
+def with_offers(
+    mover: Mover, inventory: Inventory, mentions: Mentions, guessed: Tensor
+) -> tuple[Inventory, Mentions, Tensor]:
+    """Add the system's slots to an inventory. `guessed` has the guide's slots for its spans, shape (C,).
 
     Returns
     -------
@@ -37,7 +39,17 @@ def with_offers(mover: Mover, inventory: Inventory, mentions: Mentions) -> tuple
     turns, known = mover.turns, len(inventory.slot_topic)
     chosen = mentions.take(mentions.chosen & (inventory.slot_role[mentions.slot] == Role.VALUE))
     topic = system_topic(turns, mover.topic)
-    label = _grouped(mover, topic, echoed_slots(turns, mover.topic, chosen, inventory), known)
+    echoed, spans = echoed_slots(turns, mover.topic, chosen, inventory), turns.system.spans
+    # A word that users give a slot tells that slot, where a number could be any.
+    strings = turns.user.spans.string[chosen.span] * known + chosen.slot
+    is_word = (spans.string != NEW_STRING) & ~is_numeric(turns.system, mover.background, mover.sizes)
+    told = (
+        (echoed == BACKGROUND)
+        & (guessed != BACKGROUND)
+        & is_word
+        & torch.isin(spans.string * known + guessed, strings)
+    )
+    label = _grouped(mover, topic, torch.where(told, guessed, echoed), known)
     span = (label >= known).nonzero()[:, 0]
     if not len(span):
         return inventory, mentions, label

@@ -140,9 +140,7 @@ class Slots(nn.Module):
             spec.spelling.site("slot_marks", (slots, *background.marks.shape), background.marks),
             Centred().site("slot_styles", (slots, styles), own_styles.float()),
             spec.contexts.site("style_contexts", (styles, len(VIEWS), width), contexts),
-            Centred(spec.background).site(
-                "background_words", background.words.shape, shares(background.words)
-            ),
+            spec.contexts.site("background_words", background.words.shape, shares(background.words)),
             Dirichlet(tuple(spec.fills.worth(2))).site("system_mentions", (slots, 2)),
             spec.contexts.site("system_contexts", (slots, len(AROUND), width), background.system_contexts),
             spec.spelling.site("system_marks", (slots, *background.marks.shape), background.system_marks),
