@@ -72,6 +72,8 @@ class Prevalence(Printable):
         about = self.rows.loc[self.rows.index.repeat(groups)].reset_index(drop=True)
         columns = {"group": np.tile(self.groups.index, len(self.rows))} if self.groups.name else {}
         columns |= zip(("share", "low", "high"), self._summary(self.estimate, self.draws), strict=True)
+        if "in_labels" in about:  # what no label has may be wholly the model's invention
+            columns["low"] = np.where(about.corrected & (about.in_labels == 0), 0, columns["low"])
         if groups > 1:
             names = "difference", "difference_low", "difference_high"
             differences = self._against_the_rest(self.estimate), self._against_the_rest(self.draws)

@@ -95,6 +95,9 @@ def prevalence(
         raise DSIError("there are no dialogues to estimate shares from")
     sample = None if labelled is None else _wholly_labelled(Corpus.of(labelled))
     groups = divide(corpus, sample or (), by, period, time_format)
+    if strays := int((groups.labelled == len(groups.names)).sum()):
+        advice = "%d labelled dialogues are in no group of the inputs, and so do little for the intervals."
+        _log.warning(advice, strays)
     features = (
         fit.transform(data) if isinstance(data, Features) else fit.featurizer.transform(corpus, cache=cache)
     )

@@ -18,8 +18,6 @@ from dsi_pyro.models.abilities import TracksStates
 from dsi_pyro.states.schema import Decision
 
 DRAWS = 20_000
-ROUNDING_VARIANCE = 1 / 12
-"""The least variance between fits. A few equal whole numbers don't show that the next will be the same."""
 
 
 def schema_size(fits: Fit | Iterable[Fit], *, level: float = 0.9) -> SchemaSize:
@@ -108,7 +106,9 @@ def size_intervals(
     for name, means, doubt, least in ("slots", expected, within, 0), ("topics", topics, 0 * within, 1):
         drawn = np.mean(means) + doubt
         if (fits := len(means)) > 1:  # Student's predictive distribution for one more fit
-            variance = max(np.var(means, ddof=1), ROUNDING_VARIANCE) * (1 + 1 / fits)
+            # As if rounded: a few equal whole numbers don't show that the next will be the same.
+            unrounded = rng.uniform(-0.5, 0.5, (len(drawn), fits)) + np.asarray(means)
+            variance = unrounded.var(axis=1, ddof=1) * (1 + 1 / fits)
             drawn += np.sqrt(variance) * rng.standard_t(fits - 1, len(drawn))
         low, high = np.quantile(drawn.clip(min=least), interval_ends(level), method="nearest").round(6)
         nearest = round(np.mean(means))

@@ -84,7 +84,7 @@ class Study:
         typical = typical_seed_variance(counts, self._sizes)
         _fill(estimate[cut:], drawn[:, cut:], counts, partial(found_shares, typical=typical, **given))
         return Prevalence(
-            rows=self._describe(rows, values),
+            rows=self._describe(rows, row_of, values),
             groups=pd.Series(self._sizes[:shown].astype(int), self.groups.names, name=self.groups.by),
             found=self._count([self.mode], rows, self._named(row_of))[0, :, :shown].astype(int),
             estimate=estimate,
@@ -142,11 +142,13 @@ class Study:
         rows = (row for row, count in uses.items() if row[0] in place and count >= MIN_DIALOGUES)
         return sorted(rows, key=lambda row: (place[row[0]], -uses[row], row))
 
-    def _describe(self, rows: list[Row], values: bool) -> pd.DataFrame:
+    def _describe(self, rows: list[Row], row_of: RowOf, values: bool) -> pd.DataFrame:
         table = pd.DataFrame(rows, columns=["slot", "value"][: 1 + values], dtype=str)
         table["corrected"] = table.slot.isin(self._gold)
         table["suggestion"] = ["" if slot in self._gold else self.slots[slot] for slot in table.slot]
         if self.labelled:
+            uses = self.labelled.gold.uses(row_of)
+            table["in_labels"] = np.array([uses[row] for row in rows], dtype=int)
             named = {own: self._names[own].slot if own in self._names else own for own in self.slots}
             table["model_slots"] = [" + ".join(s for s in named if named[s] == slot) for slot in table.slot]
         return table

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -55,6 +57,13 @@ def test_a_rare_slot_with_no_error_in_the_sample_still_allows_for_some(rng):
     found = [{"day": "monday"} if state else {} for state in gold]
     (row,) = study(gold, found, 100).estimate(rng).table.itertuples()
     assert row.share == pytest.approx(0.03) and row.low < 0.025 and row.high > 0.04
+
+
+def test_a_value_that_no_label_has_may_have_a_share_of_zero(rng):
+    gold = [{"day": "monday"}] * 1000
+    own = replace(study(gold, gold[:900] + [{"day": "someday"}] * 100, 100), value_row=lambda *pair: pair)
+    monday, someday = own.estimate(rng, values=True).table.itertuples()
+    assert (monday.in_labels, someday.in_labels, someday.low) == (100, 0, 0) and monday.low > 0.8
 
 
 def test_a_split_slot_is_joined_up_and_an_unrelated_one_has_no_match():

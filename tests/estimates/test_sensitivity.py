@@ -38,6 +38,17 @@ def test_a_users_own_priors_are_found_and_each_is_changed_alone():
     assert unvaried == ["pinned"] and made[0][:2] == ("part.rates", "concentration ÷ 10")
 
 
+def test_any_distribution_is_rescaled_through_the_prior_on_its_scale():
+    def means(scale):
+        return priors.Distribution("StudentT", df=4, scale=priors.Distribution("HalfNormal", scale=scale))
+
+    made, _ = alternatives_to(dsi.DSIHMM(means=means(3.0)), "means")
+    assert [(each.change, each.spec.means) for each in made] == [
+        ("scale ÷ 3", means(1.0)),
+        ("scale × 3", means(9.0)),
+    ]
+
+
 @pytest.mark.parametrize(
     ("spec", "some"),
     [
