@@ -77,7 +77,14 @@ class _Writer:
         featurizer, schema = cast(SpanFeaturizer, fit.featurizer), fit.schema
         self._batch, self._script, self._random = batch, cast(Script, Script.of(batch)), Random(seed)
         self._entries = [*featurizer.words, *featurizer.vocabulary.values]
-        self._terms, self._first_word = featurizer.vocabulary.words, featurizer.vectors.first_word
+        self._first_word = featurizer.vectors.first_word
+        # The system's other words are a bag, in which a value's words would stand apart. "<code>" is no word.
+        in_values = {
+            word for slots in schema.kept for slot in slots for value in slot.values for word in value.split()
+        }
+        self._terms = [
+            term * (term not in in_values and term[0] != "<") for term in featurizer.vocabulary.words
+        ]
         self._names = {
             k: schema.key(slot) for slots in schema.kept for slot in slots for _, k in slot.clusters
         }
@@ -95,8 +102,7 @@ class _Writer:
         questions = _by_turn(
             script.question.turn.tolist(), list(map(self._word, script.question.word.tolist()))
         )
-        terms = [term * (not term.startswith("<")) for term in self._terms]  # "<code>" is no word
-        chatter = _by_turn(reply.word_turn.tolist(), [terms[term] for term in reply.word.tolist()])
+        chatter = _by_turn(reply.word_turn.tolist(), [self._terms[term] for term in reply.word.tolist()])
         for number, own in groupby(range(self._batch.turns), self._batch.turn_dialogue.tolist().__getitem__):
             turns, state, said = list[Turn](), dict[str, tuple[str, ...]](), ""
             for turn in own:

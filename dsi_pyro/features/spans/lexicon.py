@@ -68,6 +68,7 @@ class Lexicon:
             for messages in dialogues
         )
         words = [word for word in common if not find_identifiers(word)]
+        words += sorted(language.knowledge.conjunctions - set(words))  # new text may have lists all the same
         terms = _common(
             {term for said in messages for term in topic_words(public_words(said), language)}
             for messages in dialogues

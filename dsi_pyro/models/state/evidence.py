@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -27,7 +28,7 @@ from dsi_pyro.models.state.slots import NEW_STRING, Inventory, Law, Tables
 
 LIKELIEST_SLOTS, LEAST_LOG_ODDS = 3, -6.0
 """The guide considers a span's likeliest slots, and only if their log odds pass this."""
-SPANS_AT_ONCE = 50_000
+SPANS_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,8 @@ class Evidence:
     def __init__(self, tables: Tables, inventory: Inventory, background: Background, powers: Powers) -> None:
         self.tables, self.inventory, self.background, self.powers = tables, inventory, background, powers
         self.law, self.within_class = Law.of(tables), background.within_class()
-        self.topics = [TopicEvidence(self, topic) for topic in range(len(background.words))]
+        shared = copy(self)  # it has no topics, so no cycle keeps their tables alive after use
+        self.topics = [TopicEvidence(shared, topic) for topic in range(len(background.words))]
 
     def user(self, turns: Turns, topic: Tensor, hindsight: bool) -> Options:
         """Score the user's spans in their turns' topics, shape (T,). `hindsight` admits the system's echo."""

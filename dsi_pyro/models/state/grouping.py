@@ -41,10 +41,10 @@ class Grouper:
         """Return each mention's group or `BACKGROUND`, given its slot so far. Both have shape (M,)."""
         cell, after_a_word = self._cells(slot, by_value)
         family = (cell + 1) * after_a_word
-        tries = [self._merged(self._pieces(slot, cell, by_value), family) for _ in range(votes)]
+        tries = [self.merged(self._pieces(slot, cell, by_value), family) for _ in range(votes)]
         if votes == 1:
             return tries[0]
-        return self._merged(majority(torch.stack(tries, 1), self._anchors, self.spec.search.least))
+        return self.merged(majority(torch.stack(tries, 1), self._anchors, self.spec.search.least))
 
     def styles(self, group: Tensor) -> Tensor:
         """Return each mention's style within its group, shape (M,)."""
@@ -90,7 +90,7 @@ class Grouper:
         cut = torch.where(self.found.bare, 1, (2 + self.found.left) * common) * (slot != BACKGROUND)
         return slot * (int(cut.max()) + 1) + cut, cut > 1
 
-    def _merged(self, piece: Tensor, family: Tensor | None = None) -> Tensor:
+    def merged(self, piece: Tensor, family: Tensor | None = None) -> Tensor:
         """Merge pieces into groups, numbered from 0. Both have shape (M,), and may be `BACKGROUND`.
 
         The pieces of a family go first. Two roles show their clashes only once each is nearly whole.

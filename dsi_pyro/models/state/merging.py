@@ -185,7 +185,7 @@ def merge_log_odds(pairs: Pairs, weights: MergeWeights) -> Reals:
     """Return the log odds that each pair is one slot, shape (G,)."""
     few = weights.few
     # Two slots may exclude each other, so the law's favour levels off. Its objections don't.
-    law = 1 - np.exp(-pairs.law / (pairs.size + few))
+    law = 1 - np.exp(-weights.steepness * pairs.law / (pairs.size + few))
     echo = (pairs.echo - 1 / 2) * pairs.echoed / (pairs.echoed + few)
     # Two samples of n from one distribution fall short of a likeness of 1, by less than about 1 / √n.
     contrast = (1 - pairs.echo - (pairs.echoed + 1) ** -0.5).clip(min=0)

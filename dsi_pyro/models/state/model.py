@@ -217,7 +217,7 @@ class StateModel(SlotModel):
         self.background = Background(self.sizes, posterior.shape[1])
         self.background.learn(Turns.of(sample), self._topic(sample), spec.background)
         mover = self._mover(sample)
-        self._restart(mover, *mover.regroup(None, by_value=True))
+        self._restart(mover, *mover.start())
 
     def initialize_from(self, other: SlotModel, training: Batch) -> None:
         """Take another fit's topics and slots, under this model's priors. Its moves are then made again."""
@@ -239,17 +239,11 @@ class StateModel(SlotModel):
         if self.moves_made > len(moves):
             return None
         mover = self._mover(self._sample(training))
-        mentions = Tracking(self.evidence(), mover.turns, mover.topic).mentions()
-        label = mentions.labels(len(mover.turns.user.spans))
+        turns, topic = mover.turns, mover.topic
+        label = Tracking(self.evidence(), turns, topic).mentions().labels(len(turns.user.spans))
         if self.moves_made == len(moves):
-            slots, done = self.slots.inventory, "judged, with the system's offers"
-            role, log_odds = mover.roles(label, slots.slot_seed)
-            judged = slots._replace(slot_role=role, value_log_odds=log_odds)
-            guessed = _by_system(self.evidence(), mover.turns, mover.topic)
-            slots, mentions, by_system = with_offers(mover, judged, mentions, guessed)
-            self._restart(mover, slots, mentions, by_system)
-            # The move labels only some kinds of offers, and the uptake must count them all.
-            self._restart(mover, slots, mentions, _by_system(self.evidence(), mover.turns, mover.topic))
+            self._settle(mover, label)
+            done = "merged and judged, with the system's offers"
         else:
             by_value = moves[int(self.moves_made)] == "v"
             self._restart(mover, *mover.regroup(label, by_value))
@@ -310,6 +304,17 @@ class StateModel(SlotModel):
         return Mover(
             self.spec, self.sizes, self.background, Turns.of(sample), self._topic(sample), self.seeded
         )
+
+    def _settle(self, mover: Mover, label: Tensor) -> None:
+        """Make the last move, which takes in the system's mentions."""
+        turns, topic, (slots, mentions) = mover.turns, mover.topic, mover.settle(label)
+        self._restart(mover, slots, mentions)
+        slots, mentions, by_system = with_offers(
+            mover, slots, mentions, _by_system(self.evidence(), turns, topic)
+        )
+        self._restart(mover, slots, mentions, by_system)
+        # The move labels only some kinds of offers, and the uptake must count them all.
+        self._restart(mover, slots, mentions, _by_system(self.evidence(), turns, topic))
 
     def _restart(
         self, mover: Mover, inventory: Inventory, mentions: Mentions, by_system: Tensor | None = None

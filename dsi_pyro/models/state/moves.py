@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -14,12 +15,9 @@ from dsi_pyro.models.state.describing import Description, closing_turns, signs_o
 from dsi_pyro.models.state.filtering import BACKGROUND, Mentions
 from dsi_pyro.models.state.grouping import MOST_PIECES, Grouper
 from dsi_pyro.models.state.joining import join_replies, whole_replies
-from dsi_pyro.models.state.roles import judge_groups
+from dsi_pyro.models.state.roles import Verdicts, judge_groups
 from dsi_pyro.models.state.settings import StateSettings
 from dsi_pyro.models.state.slots import NO_SEED, Inventory, Role
-
-NEVER = -20.0
-"""The log odds of a slot with no mention."""
 
 
 @dataclass(frozen=True)
@@ -43,67 +41,64 @@ class Mover:
     topic: Tensor
     seeded: Tensor
 
-    def regroup(self, label: Tensor | None, by_value: bool) -> tuple[Inventory, Mentions]:
+    def start(self) -> tuple[Inventory, Mentions]:
+        """Group the chunks of each topic by their values, merge the groups once, and judge them."""
+        spans = self.turns.user.spans
+        label = torch.full((len(spans),), BACKGROUND)
+        return self._grouped(self._chunks(), lambda grouper, span: grouper.groups(label[span], True, 1))
+
+    def regroup(self, label: Tensor, by_value: bool) -> tuple[Inventory, Mentions]:
         """Join and split the slots, add groups of the background's chunks, merge all, and judge roles.
 
         Parameters
         ----------
-        label : Tensor, shape (C,), or None
-            Each span's slot or `BACKGROUND`. At the start there is none.
+        label : Tensor, shape (C,)
+            Each span's slot or `BACKGROUND`.
         by_value : bool
             Split slots by their values, and not by their contexts.
         """
-        spans, starting = self.turns.user.spans, label is None
-        if label is None:
-            label = torch.full((len(spans),), BACKGROUND)
-        else:
-            label = join_replies(self.turns, self.background, label, self.spec.search)
-        proposed = (label != BACKGROUND) | self._free_chunks(label, starting)
-        span_topic, slot = self.topic[spans.turn], torch.full_like(label, BACKGROUND)
+        search, user = self.spec.search, self.turns.user
+        label = join_replies(self.turns, self.background, label, search)
+        taken = torch.zeros(len(user.words)).index_fill(0, user.take(label != BACKGROUND).inside()[0], 1)
+        # A reply in which no value was found may be one, as free text.
+        prose = whole_replies(self.turns, self.background) & (user.spans.length > search.prose)
+        proposed = (label != BACKGROUND) | ((self._chunks() | prose) & (user.sums(taken) == 0))
+        return self._grouped(
+            proposed, lambda grouper, span: grouper.groups(label[span], by_value, search.votes)
+        )
+
+    def settle(self, label: Tensor) -> tuple[Inventory, Mentions]:
+        """Merge and judge the slots as they have been fitted, with no split and no birth."""
+        return self._grouped(label != BACKGROUND, lambda grouper, span: grouper.merged(label[span]))
+
+    def _grouped(
+        self, proposed: Tensor, groups: Callable[[Grouper, Tensor], Tensor]
+    ) -> tuple[Inventory, Mentions]:
+        """Make slots of the proposed spans, shape (C,), where `groups` labels those of one topic."""
+        spans = self.turns.user.spans
+        span_topic, slot = self.topic[spans.turn], torch.full((len(spans),), BACKGROUND)
         style, seeds = torch.zeros(len(spans), dtype=torch.long), list[int]()
         for topic in span_topic[proposed].unique().tolist():
             span = (proposed & (span_topic == topic)).nonzero()[:, 0]
             found = Description(self.turns, span, self.background, self.sizes)
             belief = self.seeded.T[found.string] * self._strengths
             grouper = Grouper(self.spec, found, belief, torch.full_like(span, BACKGROUND))
-            own = grouper.groups(label[span], by_value, 1 if starting else self.spec.search.votes)
+            own = groups(grouper, span)
             if (kept := own != BACKGROUND).any():
                 slot[span[kept]], style[span] = len(seeds) + own[kept], grouper.styles(own)
                 seeds += self._seeds_of(own[kept], belief[kept] > 0)
         return self._judged(slot, style, torch.tensor(seeds, dtype=torch.long))
 
-    def roles(self, slot: Tensor, seed: Tensor) -> tuple[Tensor, Tensor]:
-        """Return K slots' roles, and their log odds of giving values, both of shape (K,).
-
-        Parameters
-        ----------
-        slot : Tensor, shape (C,)
-            Each span's slot or `BACKGROUND`.
-        seed : Tensor, shape (K,)
-        """
-        role, odds = torch.full_like(seed, Role.BACKGROUND), torch.full(seed.shape, NEVER)
-        if len(span := (slot != BACKGROUND).nonzero()[:, 0]):
-            used, group = slot[span].unique(return_inverse=True)
-            signs = signs_of(
-                self.turns, self.topic, span, self.background, self.sizes, self.spec.search.opening
-            )
-            closing = float(closing_turns(self.turns).float().mean())
-            role[used], odds[used] = judge_groups(
-                signs, group, closing, self.spec.roles, self.spec.slot_log_odds
-            )
+    def _roles(self, span: Tensor, slot: Tensor, seed: Tensor) -> Verdicts:
+        """Judge K slots, given M spans, their slots, and each slot's seed."""
+        signs = signs_of(self.turns, self.topic, span, self.background, self.sizes, self.spec.search.opening)
+        closing = float(closing_turns(self.turns).float().mean())
+        role, odds = judge_groups(signs, slot, closing, self.spec.roles, self.spec.slot_log_odds)
         odds += pad(self._strengths, (0, 1))[seed]  # each observation that a seed is worth is a nat
-        return role.masked_fill(odds > 0, Role.VALUE), odds
+        return Verdicts(role.masked_fill(odds > 0, Role.VALUE), odds)
 
-    def _free_chunks(self, label: Tensor, starting: bool) -> Tensor:
-        """Tell whether each span is a chunk that no mention touches, shape (C,)."""
-        user = self.turns.user
-        taken = torch.zeros(len(user.words)).index_fill(0, user.take(label != BACKGROUND).inside()[0], 1)
-        proposed = user.spans.chunk & (user.spans.meaning <= Meaning.YES_OR_NO)
-        if not starting:  # a reply in which no value was found may be one, as free text
-            proposed |= whole_replies(self.turns, self.background) & (
-                user.spans.length > self.spec.search.prose
-            )
-        return proposed & (user.sums(taken) == 0)
+    def _chunks(self) -> Tensor:
+        return self.turns.user.spans.chunk & (self.turns.user.spans.meaning <= Meaning.YES_OR_NO)
 
     @property
     def _strengths(self) -> Tensor:
@@ -123,7 +118,7 @@ class Mover:
         span = (slot != BACKGROUND).nonzero()[:, 0]
         if not len(span):
             return Inventory.empty(), Mentions.certain(self.turns, span, span, span)
-        role, odds = self.roles(slot, seed)
+        role, odds = self._roles(span, slot[span], seed)
         topic = torch.zeros_like(seed).index_put((slot[span],), self.topic[self.turns.user.spans.turn[span]])
         kept = ((role != Role.BACKGROUND) | (odds > self.spec.search.runner_up)).nonzero()[:, 0]
         kept = kept[torch.bincount(slot[span])[kept].argsort(descending=True, stable=True)]

@@ -43,8 +43,8 @@ class MergeWeights(Spec, stored_as="MergeWeights"):
 
     Attributes
     ----------
-    law : float
-        Of 1 - 1 / B, where B is the Bayes factor of the one-value law for each mention.
+    law, steepness : float
+        The first weighs 1 - B^-steepness, where B is the Bayes factor of the one-value law for each mention.
     likeness : float
         Of the sum of four likenesses: in kind of value, in the words around them, in content words anywhere
         near, and in the words around the system's repeats.
@@ -60,12 +60,13 @@ class MergeWeights(Spec, stored_as="MergeWeights"):
         It is added to each count that divides, so that tiny groups don't look certain.
     """
 
-    law: Number = 2.3
+    law: Number = 1.8
+    steepness: Positive = 1.5
     likeness: Number = 6.0
     clash: Number = -5.0
     contrast: Number = -12.0
     doubt: Number = 3.0
-    bias: Number = -11.1
+    bias: Number = -10.9
     few: Positive = 5.0
 
 

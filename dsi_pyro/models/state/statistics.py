@@ -80,9 +80,18 @@ def expected_counts(
         "slot_marks": _mark_counts(said, slot, weight, slots),
         "slot_styles": tally(slot, mentions.style, weight, (slots, styles)),
         "style_contexts": torch.stack(contexts, 1),
-        "background_words": tally(topic[words.turn], words.word, free, background.words.shape),
+        "background_words": _background_counts(topic[words.turn], words.word, free, background),
         **_system_counts(turns, topic, by_system, inventory, width),
     }
+
+
+def _background_counts(topic: Tensor, word: Tensor, free: Tensor, background: Background) -> Tensor:
+    """Count the words outside mentions, less one for a word that is mostly in them, shape (D, V).
+
+    Otherwise a value that was missed once would be known to the background, and be missed from then on.
+    """
+    outside, said = (tally(topic, word, x, background.words.shape) for x in (free, torch.ones_like(free)))
+    return (outside - (said - outside) / said.clamp(min=1)).clamp(min=0)
 
 
 def _law_counts(turns: Turns, topic: Tensor, mentions: Mentions, inventory: Inventory) -> dict[str, Tensor]:
