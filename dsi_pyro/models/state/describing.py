@@ -9,6 +9,7 @@ from torch.nn.functional import embedding_bag, normalize, one_hot, pad
 from dsi_pyro.core.lattice import (
     CAPITALS,
     ECHOED,
+    NO_WORD,
     WHOLE,
     Form,
     Lattice,
@@ -52,9 +53,9 @@ class Description:
     numeric : Tensor, shape (M,)
         Whether it is a number, a time or a date.
     bare : Tensor, shape (M,)
-        Whether it has all the content words of its message.
-    context_point, value_point : Tensor, shape (M, ...)
-        Points that lie close for like contexts, and for values of one kind.
+        Whether it begins its message, and has all its content words.
+    context_point, question_point, value_point : Tensor, shape (M, ...)
+        Points that lie close for like contexts, for like questions, and for values of one kind.
     """
 
     def __init__(self, turns: Turns, span: Tensor, background: Background, sizes: SpanSizes) -> None:
@@ -72,8 +73,10 @@ class Description:
         bags = context_bags(said, turns)
         # What comes well after a value is mostly about the next one.
         self._contexts = {view: bag for view, bag in bags.items() if view != "after"}
-        self.bare = content_share(said, background.is_content, turns.batch.turns) >= 1
         self.left = self._contexts["left"][1]
+        self.bare = (self.left == NO_WORD) & (
+            content_share(said, background.is_content, turns.batch.turns) >= 1
+        )
         # In "and 2 lattes", the conjunction stands before the count.
         counted = torch.where(
             self.left == Form.SHORT_NUMBER, said.words.before[said.edges()[0], 0], self.left
@@ -89,6 +92,7 @@ class Description:
         self._echoes = _echoes(turns, span)
         self._cues = _cues([*bags.values(), *self._echoes], background)
         self.context_point = normalize(torch.stack(list(codes.values())).sum(0))
+        self.question_point = codes["question"]
         # A value is known by the company that it keeps in all its mentions.
         _, value = self._value.unique(return_inverse=True)
         profile = normalize(torch.zeros_like(self.context_point).index_add(0, value, self.context_point))[

@@ -71,6 +71,8 @@ class Grouper:
             own = (cell == number) & (piece < 0)
             if slot[own][0] == BACKGROUND:
                 parts = k_means(found.value_point[own], round(int(own.sum()) ** 0.5))
+            elif not by_value and found.bare[own][0]:
+                parts = k_means(found.question_point[own], min(MOST_PIECES, round(int(own.sum()) ** 0.5)))
             else:
                 points = found.value_point if by_value else found.context_point
                 parts = k_means(points[own], self._piece_count(own))

@@ -161,8 +161,8 @@ class Pairs(NamedTuple):
         Their likeness in the part of the system's repeats in which they differ most.
     echoed : ndarray, shape (G,)
         The repeats of the one that has fewer.
-    twins : ndarray, shape (G,)
-        Their likeness in values, as far as both are numeric.
+    values, numeric : ndarray, shape (G,)
+        Their likeness in values, and the smaller of their numeric shares.
     belief : ndarray, shape (G,)
         From -1 to 1: the strength of the seeds that they share, less that of those which part them, as a
         share of all that strength and `size`.
@@ -177,15 +177,17 @@ class Pairs(NamedTuple):
     cues: Reals
     echo: Reals
     echoed: Reals
-    twins: Reals
+    values: Reals
+    numeric: Reals
     belief: Reals
 
 
 def merge_log_odds(pairs: Pairs, weights: MergeWeights) -> Reals:
     """Return the log odds that each pair is one slot, shape (G,)."""
     few = weights.few
-    # Two slots may exclude each other, so the law's favour levels off. Its objections don't.
-    law = 1 - np.exp(-weights.steepness * pairs.law / (pairs.size + few))
+    # Two slots may exclude each other, so the law's favour levels off. Its objections don't, and they count
+    # most between groups of the same values, which look alike whether they are one role or two.
+    law = 1 - np.exp(-(1 + weights.steepness * pairs.values) * pairs.law / (pairs.size + few))
     echo = (pairs.echo - 1 / 2) * pairs.echoed / (pairs.echoed + few)
     # Two samples of n from one distribution fall short of a likeness of 1, by less than about 1 / √n.
     contrast = (1 - pairs.echo - (pairs.echoed + 1) ** -0.5).clip(min=0)
@@ -195,7 +197,7 @@ def merge_log_odds(pairs: Pairs, weights: MergeWeights) -> Reals:
         + weights.likeness * (pairs.kind + pairs.context + pairs.cues + echo)
         + weights.doubt * pairs.size**-0.5
         + weights.clash * np.sqrt(pairs.clashes / (pairs.turns + few))
-        + weights.contrast * pairs.twins * contrast
+        + weights.contrast * pairs.values * pairs.numeric * contrast
     )
 
 
@@ -260,7 +262,8 @@ class _Groups:
             cues=cues,
             echo=echoes.min(0),
             echoed=np.minimum(echoed[own], echoed),
-            twins=same * np.minimum(numeric[own], numeric),
+            values=same,
+            numeric=np.minimum(numeric[own], numeric),
             belief=(2 * np.minimum(belief[own], belief).sum(1) - believed) / (believed + size),
         )
 

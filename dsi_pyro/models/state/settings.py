@@ -44,7 +44,8 @@ class MergeWeights(Spec, stored_as="MergeWeights"):
     Attributes
     ----------
     law, steepness : float
-        The first weighs 1 - B^-steepness, where B is the Bayes factor of the one-value law for each mention.
+        The first weighs 1 - B^-(1 + steepness × their likeness in values), where B is the Bayes factor of the
+        one-value law for each mention.
     likeness : float
         Of the sum of four likenesses: in kind of value, in the words around them, in content words anywhere
         near, and in the words around the system's repeats.
@@ -61,7 +62,7 @@ class MergeWeights(Spec, stored_as="MergeWeights"):
     """
 
     law: Number = 1.8
-    steepness: Positive = 1.5
+    steepness: Power = 2.0
     likeness: Number = 6.0
     clash: Number = -5.0
     contrast: Number = -12.0
