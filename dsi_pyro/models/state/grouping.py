@@ -39,8 +39,8 @@ class Grouper:
 
     def groups(self, slot: Tensor, by_value: bool, votes: int) -> Tensor:
         """Return each mention's group or `BACKGROUND`, given its slot so far. Both have shape (M,)."""
-        cell, after_a_word = self._cells(slot, by_value)
-        family = (cell + 1) * after_a_word
+        cell, is_family = self._cells(slot, by_value)
+        family = (cell + 1) * is_family
         tries = [self.merged(self._pieces(slot, cell, by_value), family) for _ in range(votes)]
         if votes == 1:
             return tries[0]
@@ -81,9 +81,9 @@ class Grouper:
         return piece.masked_fill(~large, BACKGROUND)
 
     def _cells(self, slot: Tensor, by_value: bool) -> tuple[Tensor, Tensor]:
-        """Make a first cut of the slots, and tell whether the word before each mention made it."""
+        """Make a first cut of the slots, and tell whether each mention's cell is a family."""
         if by_value:
-            return slot, torch.zeros_like(slot)
+            return slot, slot != BACKGROUND
         # Roles differ most in the word before them. Bare answers differ only in their question, which the
         # other mentions' contexts would drown.
         common = equals(slot, self.found.left) >= (equals(slot) / MOST_PIECES).clamp(

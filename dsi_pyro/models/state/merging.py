@@ -188,16 +188,16 @@ def merge_log_odds(pairs: Pairs, weights: MergeWeights) -> Reals:
     # Two slots may exclude each other, so the law's favour levels off. Its objections don't, and they count
     # most between groups of the same values, which look alike whether they are one role or two.
     law = 1 - np.exp(-(1 + weights.steepness * pairs.values) * pairs.law / (pairs.size + few))
-    echo = (pairs.echo - 1 / 2) * pairs.echoed / (pairs.echoed + few)
+    heard = pairs.echoed / (pairs.echoed + few)
     # Two samples of n from one distribution fall short of a likeness of 1, by less than about 1 / √n.
     contrast = (1 - pairs.echo - (pairs.echoed + 1) ** -0.5).clip(min=0)
     return np.asarray(
         weights.bias * (1 - pairs.belief)
         + weights.law * law
-        + weights.likeness * (pairs.kind + pairs.context + pairs.cues + echo)
+        + weights.likeness * (pairs.kind + pairs.context + pairs.cues + heard * (pairs.echo - 1 / 2))
         + weights.doubt * pairs.size**-0.5
         + weights.clash * np.sqrt(pairs.clashes / (pairs.turns + few))
-        + weights.contrast * pairs.values * pairs.numeric * contrast
+        + weights.contrast * pairs.values * pairs.numeric * heard * contrast
     )
 
 

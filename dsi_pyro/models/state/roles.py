@@ -158,7 +158,7 @@ def judge_groups(
         mean((signs.gap <= 1) * (variety * entity)[group.roll(-1)]),  # "leave" in "leave at 5"
         mean(signs.functional),
         1 - filling / groups.distinct(signs.dialogue, signs.key),  # further values in a dialogue
-        requested,
+        requested.sqrt(),
         _beyond(mean(signs.closing), closing_turns),
     )
     support = weights.size * (size / dialogues.sqrt()).log()

@@ -65,7 +65,7 @@ class MergeWeights(Spec, stored_as="MergeWeights"):
     steepness: Power = 2.0
     likeness: Number = 6.0
     clash: Number = -5.0
-    contrast: Number = -12.0
+    contrast: Number = -20.0
     doubt: Number = 3.0
     bias: Number = -10.9
     few: Positive = 5.0
@@ -88,11 +88,11 @@ class RoleWeights(Spec, stored_as="RoleWeights"):
     bias : float
     """
 
-    choice: Number = 16.3
-    size: Number = 1.4
-    for_values: Number = 2.1
-    against: Number = -3.9
-    bias: Number = -6.2
+    choice: Number = 16.6
+    size: Number = 1.6
+    for_values: Number = 2.6
+    against: Number = -4.3
+    bias: Number = -7.4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,7 +144,7 @@ class StateSettings(ModelSpec):
     revisions: SimplexPrior = field(default=Dirichlet((9.0, 1.0), mode="variational"))
     repeats: SimplexPrior = field(default=Dirichlet((200.0, 0.5), mode="variational"))
     uptake: SimplexPrior = field(default=Dirichlet((8.0, 2.0), mode="variational"))
-    said_again: tuple[Share, Share] = (0.25, 0.65)
+    said_again: tuple[Share, Share] = (0.3, 0.7)
     contexts: TablePrior = field(default=Centred(10.0))
     spelling: TablePrior = field(default=Centred(2.0))
     background: Positive = 50.0
