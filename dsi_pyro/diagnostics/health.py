@@ -200,7 +200,7 @@ def _check_components(model: SlotModel, batch: Batch, found: Diagnosis) -> None:
         found.findings.append(Finding("dead", message, own_advice or advice))
     if len(posterior) >= LEAST_TURNS and (groups := _identical(posterior, dead)):
         listed = "; ".join(", ".join(map(str, group)) for group in groups)
-        message = f"Identical components: domains {listed} take the same turns, and so tell nothing apart."
+        message = f"Identical or nearly identical components: domains {listed} take much the same turns."
         advice = (
             "Ask for fewer domains, or try other seeds (`restarts=`). In your own loop, start them apart."
         )

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 from matplotlib.axes import Axes
+from matplotlib.patheffects import withStroke
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
@@ -295,6 +296,5 @@ def _name_in_place(ax: Axes, points: pd.DataFrame) -> None:
         if name != NO_MATCH and all((abs(middle - other) > extent * NAME_ROOM).any() for other in taken):
             taken.append(middle)
             text = shorten_name(name.rsplit(" (", 1)[0], 20)
-            ax.annotate(
-                text, tuple(middle), (0, 6), textcoords="offset points", ha="center", size=SMALL - 1.5
-            )
+            written = ax.annotate(text, tuple(middle), (0, 7), textcoords="offset points", ha="center")
+            written.set(size=SMALL - 1.5, path_effects=[withStroke(linewidth=2, foreground="white")])
