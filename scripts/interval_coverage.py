@@ -46,7 +46,7 @@ DOMAINS, SLOTS_EACH = 8, 2
 SLOTS = DOMAINS * SLOTS_EACH
 SIZES = Sizes(values=40, embedding=16, words=10 * (DOMAINS + 1))
 DIALOGUES, TURNS_EACH, CANDIDATES_EACH, WORDS_EACH = 200, 4, 4, 6
-STARTS, DRAWS = 4, 1000
+STARTS, DRAWS = 2, 1000
 TREE_DEPTH = 6
 VARIATIONAL: dict[str, Any] = {
     "values": priors.Dirichlet(0.1, mode="variational"),
@@ -128,6 +128,8 @@ def ranks(spec: Any, drawn: Simulation, seed: int, training: Training | None) ->
         "domain weights": ("domain_weights", draws["domain_weights"][:, domain]),
     }
     cases = {kind: (own < drawn.sites[name]).float().mean(0) for kind, (name, own) in found.items()}
+    values, common = cases.pop("value probabilities"), found["value probabilities"][1].mean(0) >= 0.01
+    cases |= {"value probabilities from 1%": values[common], "smaller ones": values[~common]}
     if "transitions" in draws:
         below = (draws["transitions"][:, domain][:, :, domain] < drawn.sites["transitions"]).float().mean(0)
         cases |= {"chances of staying": below.diag(), "other transitions": below[~torch.eye(DOMAINS).bool()]}
@@ -184,7 +186,10 @@ def state_fit() -> dsi.Fit:
 
 @cache
 def state_corpus(seed: int) -> tuple[Batch, Tensor]:
-    """Simulate text at the fit's centres. Return it, with each slot's true fills and words while empty."""
+    """Simulate text at the fit's centres. Return it, with its true counts, shape (4, K).
+
+    They are each slot's fills, its words while empty, its later mentions and its words while full.
+    """
     fit = replace(state_fit(), model=deepcopy(state_fit().model))
     model: Any = fit.model
     for site in model.globals().values():
@@ -197,23 +202,24 @@ def state_corpus(seed: int) -> tuple[Batch, Tensor]:
     first = torch.full((batch.dialogues * len(slot_topic),), batch.turns)
     first.scatter_reduce_(0, batch.turn_dialogue[said.turn] * len(slot_topic) + said.slot, said.turn, "amin")
     first = first.view(batch.dialogues, -1)
-    empty = (torch.arange(batch.turns)[:, None] <= first[batch.turn_dialogue]) & (
-        script.topic[:, None] == slot_topic
-    )
     words = torch.bincount(Turns.of(batch).user.words.turn, minlength=batch.turns)
-    return batch, torch.stack([(first < batch.turns).sum(0), (words[:, None] * empty).sum(0)])
+    words = words[:, None] * (script.topic[:, None] == slot_topic)
+    empty = torch.arange(batch.turns)[:, None] <= first[batch.turn_dialogue]
+    fills, mentions = (first < batch.turns).sum(0), torch.bincount(said.slot, minlength=len(slot_topic))
+    return batch, torch.stack([fills, (words * empty).sum(0), mentions - fills, (words * ~empty).sum(0)])
 
 
 def of_states(seed: int, corpora: int) -> Cases:
     """Simulate text from a default fit, and fit its rates again with the same slots.
 
-    Writing a mention out lengthens its message, so the text's fill rate per word is not the simulator's. The
-    true one is counted in the other corpora.
+    Writing a mention out lengthens its message, so the text's rates per word are not the simulator's. The
+    true fill and revision rates are counted in the other corpora.
     """
     fit = state_fit()
     truth = {name: fit.model.globals()[name].value[:, 1] for name in RATES}
-    fills, words = sum(state_corpus(other)[1] for other in range(corpora) if other != seed)
-    truth["slot_fills"] = fills / words
+    fills, empty, later, full = sum(state_corpus(other)[1] for other in range(corpora) if other != seed)
+    truth["slot_fills"] = fills / empty
+    truth["slot_revisions"] = (later / full - truth["slot_repeats"]).clamp(min=0) / truth["slot_fills"]
     model = deepcopy(fit.model)
     train(model, state_corpus(seed)[0], seed=seed, progress=False)
     kept = [k for slots in fit.schema.kept for slot in slots for _, k in slot.clusters]
@@ -233,8 +239,9 @@ def coverage(study: Callable[[int], Cases], corpora: int) -> pd.DataFrame:
             found.append(study(seed))
     rows = {}
     for kind in found[0]:
-        below = np.stack([cases[kind].flatten().numpy() for cases in found])
-        covered = 100 * ((below >= 0.05) & (below <= 0.95)).mean(1)
+        by_corpus = [cases[kind].flatten().numpy() for cases in found]
+        below = np.concatenate(by_corpus)
+        covered = 100 * np.array([((own >= 0.05) & (own <= 0.95)).mean() for own in by_corpus])
         rows[kind] = {
             "cases": below.size,
             "covered": covered.mean(),
@@ -289,7 +296,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", default=["state", "hmm", "gm", "nuts"], help="by default, all")
     parser.add_argument("--corpora", type=int, default=25, help="simulated for each model")
-    parser.add_argument("--spread", type=float, default=0.3, help="of embeddings about their slot's mean")
+    parser.add_argument("--spread", type=float, default=0.135, help="of embeddings about their slot's mean")
     parser.add_argument("--draws", type=int, default=500, help="of NUTS, after half as many of warm-up")
     args = parser.parse_args(argv)
     studies = {

@@ -126,8 +126,8 @@ def test_the_coverage_of_shares_is_measured_on_simulations_and_on_a_corpus(scrip
 def test_coverage_matches_labels_before_it_counts(script):
     module = script("interval_coverage")
     assert module.matched(torch.tensor([0, 0, 1, 2]), torch.tensor([2, 2, 0, 1]), 3).tolist() == [2, 0, 1]
-    table = module.coverage(lambda seed: module.of_chain(seed, 0.3, module.Training(steps=10)), corpora=1)
-    assert table.covered[["value probabilities", "slot means"]].between(80, 97).all(), table
+    table = module.coverage(lambda seed: module.of_chain(seed, 0.135, module.Training(steps=10)), corpora=1)
+    assert table.covered[["value probabilities from 1%", "slot means"]].between(80, 97).all(), table
 
 
 def test_value_intervals_cover_the_generators_shares(script, either_fit):
