@@ -122,10 +122,6 @@ class SimplexGlobal(Global):
             total = matched_concentration(mean, draws.var(0))
         self.loc.copy_(logs(mean * total))
 
-    def as_dirichlet(self) -> Tensor:
-        """Return the guide's concentration."""
-        return self.loc.exp()
-
     def probe(self) -> Tensor:
         """Return a small step in the logits."""
         return probe_of_rows(self._centre(), self.loc.exp().sum(-1, keepdim=True))
