@@ -59,7 +59,7 @@ def _match_globals(model: SlotModel, guide: Guide, training: Batch) -> bool:
     draws = {name: site.loc.new_empty(count, *site.loc.shape) for name, site in sites.items()}
     with model.frozen():
         for number in range(count):
-            nodes = poutine.trace(guide).get_trace(training).nodes
+            nodes: Any = poutine.trace(guide).get_trace(training).nodes
             if missing := [name for name in sites if name not in nodes]:
                 raise DSIError(f"the guide doesn't sample {', '.join(missing)}: is it this model's?")
             for name, own in draws.items():

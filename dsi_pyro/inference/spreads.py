@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from pyro import poutine
@@ -61,7 +62,7 @@ def _gradients(
         values |= {name: as_own(sites[name].constrained(x)) for name, x in moved.items()}
         story = poutine.condition(poutine.replay(model.model, drawn), values)
         trace = prune_subsample_sites(poutine.trace(story).get_trace(batch))
-        total = trace.log_prob_sum(lambda name, _: name not in sites) + sum(
+        total: Any = trace.log_prob_sum(lambda name, _: name not in sites) + sum(
             0 * x.sum() for x in moved.values()
         )
         return dict(zip(moved, torch.autograd.grad(total, list(moved.values())), strict=True))

@@ -138,6 +138,14 @@ def test_the_general_step_finds_a_posterior_that_is_known_exactly(mode):
         assert ratio.tolist() == pytest.approx([1, 1, 1], abs=0.12)
 
 
+def test_the_general_step_reaches_a_prior_far_narrower_than_its_start():
+    site = Distribution("SoftmaxNormal", loc=0, scale=0.002).site("rate", (3, 2))
+    site.start_at(torch.tensor([[0.0, 0.0], [5.0, 0.0], [30.0, 1.0]]))
+    logit = site.posterior().sample((4000,))[..., 1].logit()
+    assert logit.std(0).tolist() == pytest.approx([0.002 * 2**0.5] * 3, rel=0.1)
+    assert logit.mean(0).abs().max() < 0.002
+
+
 @pytest.mark.parametrize("scale", [0.2, 5.0])
 def test_a_hierarchical_scale_is_learned_and_rows_without_data_take_it(scale):
     site = Distribution("StudentT", df=8, loc=0, scale=dist.HalfCauchy(1.0)).site("x", (41, 10))

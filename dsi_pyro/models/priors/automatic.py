@@ -31,6 +31,8 @@ from dsi_pyro.models.priors.sites import START_SPREAD, Global, effective_trials,
 STEPS = 200
 FIRST_RATE, LAST_RATE = 0.3, 0.002
 """Adam's steps shrink geometrically, so they cross 10 units and still settle in a narrow posterior."""
+SPREAD_GRADIENT = 10.0
+"""Near its optimum a log spread's gradient is about 1. Far larger ones would slow Adam's later steps."""
 ENTRIES_DRAWN = 20_000
 """A small table gets more draws in a step, up to about this many numbers."""
 
@@ -118,6 +120,7 @@ class AutoGlobal(Global):
         free = [x for x in self.parameters() if not (hold_centre and x is self.loc)]
         if not (self.is_free and free):
             return
+        spreads = [x for name, x in self.named_parameters() if name.endswith("log_spread")]
         optimizer = torch.optim.Adam(free, betas=(0.8, 0.95))
         with seeded(0), torch.enable_grad():
             for rate in torch.logspace(math.log10(FIRST_RATE), math.log10(LAST_RATE), STEPS).tolist():
@@ -129,6 +132,8 @@ class AutoGlobal(Global):
                     )
                 self.zero_grad()
                 loss.backward()
+                for spread in spreads:
+                    nn.utils.clip_grad_value_(spread, SPREAD_GRADIENT)
                 optimizer.param_groups[0]["lr"] = rate
                 optimizer.step()
         self.zero_grad()

@@ -154,9 +154,9 @@ class Distribution(GlobalPrior, stored_as="Distribution"):
     def site(self, name: str, shape: tuple[int, ...] | int, base: Tensor | None = None) -> Any:
         """Return an `AutoGlobal` of this shape. A bare D means a transition matrix, with a sticky base."""
         if isinstance(shape, int):
-            shape, base = (shape, shape), 0.9 * torch.eye(shape) + 0.1 / shape
+            return self.site(name, (shape, shape), 0.9 * torch.eye(shape) + 0.1 / shape)
         kind = AutoSimplex if is_simplex(self.support) else AutoNumbers
-        return kind(name, self, tuple(shape), self._parents(name, tuple(shape), base), base)
+        return kind(name, self, tuple(shape), self._parents(name, tuple(shape)), base)
 
     def worth(self, outcomes: int) -> list[float]:
         """Return the concentration of the Dirichlet that has this prior's mean and total variance."""
@@ -200,7 +200,7 @@ class Distribution(GlobalPrior, stored_as="Distribution"):
             return self.families[self.family](**arguments)
         return _FAMILIES[self.family](**arguments, validate_args=validate)
 
-    def _parents(self, name: str, shape: tuple[int, ...], base: Tensor | None) -> list[AutoGlobal]:
+    def _parents(self, name: str, shape: tuple[int, ...]) -> list[AutoGlobal]:
         """Return a site for each parameter that has a prior. It has an axis for each of the global's."""
         parents = []
         for owner, parameter, prior in self.hyperpriors():
