@@ -78,8 +78,8 @@ def test_only_what_is_comparable_is_compared(state_fit, loaded, with_rates, base
     assert str(result).startswith("Composite log likelihood")
     with pytest.raises(dsi.DSIError, match=r"DSI-State has a composite likelihood .* than DSI-base's"):
         dsi.compare([base_fit, state_fit])
-    other = respecified(state_fit, powers=replace(state_fit.model.spec.powers, question=0.123))
-    with pytest.raises(dsi.DSIError, match=r"different powers \(question\)"):
+    other = respecified(state_fit, powers=replace(state_fit.model.spec.powers, nearby=0.123))
+    with pytest.raises(dsi.DSIError, match=r"different powers \(nearby\)"):
         dsi.compare([state_fit, other])
 
 

@@ -1,5 +1,6 @@
 """DSI-State's simulator follows its story, and the model finds the slots of what it simulated."""
 
+from collections import Counter
 from dataclasses import replace
 
 import pandas as pd
@@ -118,36 +119,17 @@ def test_a_model_of_candidates_has_no_text(base_fit):
         dsi.simulate(base_fit)
 
 
-def recovered(truth, seed=0):
-    """Refit a simulation. Return the numbers of slots that are true, kept and matched, and the turn F1."""
-    corpus = dsi.simulate(truth, seed=seed)
-    slots = {slot for dialogue in corpus for slot in dialogue.user_turns[-1].state}
-    refit = dsi.fit(corpus)
-    assert len(refit.schema.domains) == len(truth.schema.domains)
-    predicted = refit.predict()
-    found = score(corpus[:200], predicted[:200], (corpus[200:], predicted[200:])).one_to_one.summary()
-    return len(slots), sum(map(len, refit.schema.kept)), found["gold_slots_found"], found["strict"]["turn_f1"]
-
-
-@pytest.fixture(scope="module")
-def unclear(state_fit):
-    # A slot's role is no part of the story, so the truth has only the slots that clearly give values.
-    return state_fit.model.slots.inventory.value_log_odds < 5
-
-
 @pytest.mark.parametrize("seed", [0, 1])
-def test_the_model_recovers_the_slots_that_it_simulated_and_their_number(
-    state_fit, with_rates, unclear, seed
-):
-    model = state_fit.model
-    topic, roots = model.slots.inventory.slot_topic, model.slots.values()["slot_strings"][:, 1:].sqrt()
-    twin = ((roots @ roots.T > 0.5) & (topic == topic[:, None]) & ~unclear).tril(-1).any(1)
-    rare = model.evidence().law.fill < 0.01
-    true, kept, matched, f1 = recovered(with_rates(unclear | twin | rare, fills=0.0), seed)
-    assert true == kept == matched > 10 and f1 > 80
-
-
-@pytest.mark.xfail(strict=True, reason="two slots with the same values and 100 mentions each are merged")
-def test_the_model_recovers_twin_slots_too(with_rates, unclear):
-    true, kept, matched, _ = recovered(with_rates(unclear, fills=0.0))
-    assert true == kept == matched
+def test_the_model_recovers_the_slots_that_it_simulated_and_their_number(state_fit, with_rates, seed):
+    # A slot's role is no part of the story, so the truth has only the slots that clearly give values.
+    truth = with_rates(state_fit.model.slots.inventory.value_log_odds < 2, fills=0.0)
+    corpus = dsi.simulate(truth, dsi.sample(800), seed=seed, dialogues=800)
+    filled = Counter(slot for dialogue in corpus for slot in dialogue.user_turns[-1].state)
+    true = {slot for slot, dialogues in filled.items() if dialogues >= 20}
+    refit = dsi.fit(corpus)
+    predicted = refit.predict()
+    scores = score(corpus[:400], predicted[:400], (corpus[400:], predicted[400:])).one_to_one
+    assert len(refit.schema.domains) == len(truth.schema.domains)
+    assert true <= {name.slot for name in scores.names.values()} and len(true) >= 24
+    assert sum(map(len, refit.schema.kept)) <= len(filled) + 2
+    assert scores.summary()["strict"]["turn_f1"] > 82

@@ -96,9 +96,6 @@ def test_a_fit_that_finds_no_slot_still_serves(tmp_path, cause):
     assert dsi.evaluate(fit, name_on=new[:6], score=new[6:]).summary()["strict"]["turn_f1"] == 0
 
 
-@pytest.mark.xfail(
-    strict=True, reason="an opening turn's words count as put forward, even if they never vary"
-)
 def test_what_opens_every_dialogue_alike_is_no_slot():
     assert not any(fitted_on_copies(*CHATTER).slots().keep)
 

@@ -206,3 +206,54 @@ def test_a_town_is_no_reference_to_another_topics_date(state_fit):
     assert list(last_turn(state_fit, *said, "can we do it near Dunhollow instead?").update.values()) == [
         "dunhollow"
     ]
+
+
+def test_a_change_of_mind_may_be_worded_as_a_first_request(state_fit):
+    turn = last_turn(state_fit, "I need a ferry on Friday", "Where to?", "I need a ferry on Saturday")
+    assert list(turn.update.values()) == ["saturday"] and "friday" not in turn.state.values()
+
+
+def test_two_values_around_a_conjunction_are_a_list(state_fit):
+    turn = last_turn(state_fit, "I need a ferry on Friday or Saturday")
+    assert list(turn.lists.values()) == [["friday", "saturday"]]
+
+
+def test_from_and_to_are_told_apart_in_bare_answers_too(state_fit):
+    corpus, keys = dsi.sample(), {}
+    for whole, prediction in zip(corpus, state_fit.predict(), strict=True):
+        for slot, (value, *_) in whole.user_turns[-1].state.items():
+            if slot.endswith(("-from", "-to")):
+                own = [key for key, guess in prediction.turns[-1].state.items() if guess == value.lower()]
+                keys.setdefault(slot, []).append(own)
+    best = {slot: Counter(chain(*own)).most_common(1)[0] for slot, own in keys.items()}
+    assert len({key for key, _ in best.values()}) == len(best) == 4
+    assert all(count > 0.85 * len(keys[slot]) for slot, (_, count) in best.items())
+
+
+def with_a_cook(rng, said):
+    """End an order with the offer of a cook, whom no user names, and with a price that is never repeated."""
+    cook, taken = f"{rng.choice(FIRST).title()} {word(rng).title()}", rng.random() < 0.7
+    offer = f"{rng.choice(['our cook today is', 'i can give it to'])} {cook} at ${rng.randint(11, 99)} is that fine"
+    ending = (
+        ["yes that is fine", f"it will be made by {cook}"] if taken else ["no thanks", "then i cancel it"]
+    )
+    return [*(text for text, _ in said[:7]), offer, *ending, "bye"]
+
+
+def test_a_slot_that_only_the_system_fills_is_found(orders):
+    rng = random.Random(1)
+    fit = dsi.fit(dsi.Corpus(dialogue(with_a_cook(rng, said), str(n)) for n, said in enumerate(orders)))
+    start = "i want a goulash with chives and 2% cream", "our cook today is Gus Varomi at $45 is that fine"
+    taken, refused = (last_turn(fit, *start, answer).state for answer in ("yes that is fine", "no thanks"))
+    assert "gus varomi" in taken.values() and "$45" not in taken.values()
+    assert "gus varomi" not in refused.values()
+    (slot,) = (fit.schema.by_id[key] for key, value in taken.items() if value == "gus varomi")
+    assert 150 < slot.count < 260 and "Varomi" not in slot.example
+
+
+@pytest.mark.parametrize(("strength", "slots"), [(1e-6, 2), (1e6, 1)])
+def test_data_overrule_a_wrong_seed_unless_it_is_strong(features, strength, slots):
+    fit = dsi.fit(features, dsi.DSIState(seeds=(dsi.priors.Seed("odd", ("chives", "borscht"), strength),)))
+    said = "can i get a borscht with 10% cream and chives"
+    mentions = last_turn(fit, said).candidates
+    assert len({mention.slot for mention in mentions if mention.value in ("chives", "borscht")}) == slots
