@@ -16,8 +16,7 @@ SPEC = dsi.DSIState()
 REFITS = {
     "the moves": replace(SPEC, search=replace(SPEC.search, moves="")),
     "the one-value law in merges": replace(SPEC, merging=replace(SPEC.merging, law=0.0, clash=0.0)),
-    "the question": replace(SPEC, powers=replace(SPEC.powers, question=0.0)),
-    "the words around a value": replace(SPEC, powers=replace(SPEC.powers, nearby=0.0, before=0.0)),
+    "the words around a value": replace(SPEC, powers=replace(SPEC.powers, nearby=0.0)),
     "topics": replace(SPEC, topics=dsi.priors.Count(1, 1)),
 }
 READ_OUT_PARTS = ("junk", "offers", "references", "negation")

@@ -62,6 +62,10 @@ class DSIState(StateSettings, stored_as="DSIState"):
         On (no, yes): whether a value that the system brings up is said again, as taken offers are.
     said_again : (float, float)
         The chance of that for an offer that wasn't taken, and for one that was.
+    system_fills : Dirichlet
+        On (no, yes): whether a word of the system begins a mention.
+    strings, styles : Centred
+        On a slot's strings, around half a count for a new one and its seed's counts; and on its styles.
     contexts : Centred
         On a style's words and on the background's, around the topic's own frequencies.
     spelling : Centred

@@ -136,7 +136,7 @@ def _in_order(inventory: Inventory, mentions: Mentions, label: Tensor) -> tuple[
     number = order.argsort()
     style_slot, styles = number[inventory.style_slot].sort(stable=True)
     return (
-        Inventory(*(column[order] for column in inventory[:-1]), style_slot),
+        Inventory(*(column[order] for column in inventory))._replace(style_slot=style_slot),
         replace(mentions, slot=number[mentions.slot], style=styles.argsort()[mentions.style]),
         number[label].masked_fill(label == BACKGROUND, BACKGROUND),
     )

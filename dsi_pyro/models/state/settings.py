@@ -145,6 +145,9 @@ class StateSettings(ModelSpec):
     repeats: SimplexPrior = field(default=Dirichlet((200.0, 0.5), mode="variational"))
     uptake: SimplexPrior = field(default=Dirichlet((8.0, 2.0), mode="variational"))
     said_again: tuple[Share, Share] = (0.3, 0.7)
+    system_fills: SimplexPrior = field(default=Dirichlet((10.0, 0.1)))
+    strings: TablePrior = field(default=Centred())
+    styles: TablePrior = field(default=Centred())
     contexts: TablePrior = field(default=Centred(10.0))
     spelling: TablePrior = field(default=Centred(2.0))
     background: Positive = 50.0

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 
 from dsi_pyro.core.lattice import LONGEST_SPAN
-from dsi_pyro.models.priors import Centred, Dirichlet
 from dsi_pyro.models.priors.parameters import SimplexGlobal
 from dsi_pyro.models.state.background import AROUND, JEFFREYS, VIEWS, Background, shares
 from dsi_pyro.models.state.settings import StateSettings
@@ -134,14 +133,14 @@ class Slots(nn.Module):
             spec.fills.site("slot_fills", (slots, 2)),
             spec.revisions.site("slot_revisions", (slots, 2)),
             spec.repeats.site("slot_repeats", (slots, 2)),
-            Centred(mode=spec.spelling.mode).site("slot_strings", (slots, known.shape[1]), known),
+            spec.strings.site("slot_strings", (slots, known.shape[1]), known),
             spec.spelling.site("slot_lengths", (slots, LONGEST_SPAN), lengths),
             spec.spelling.site("slot_classes", (slots, 3, len(classes)), classes),
             spec.spelling.site("slot_marks", (slots, *background.marks.shape), background.marks),
-            Centred().site("slot_styles", (slots, styles), own_styles.float()),
+            spec.styles.site("slot_styles", (slots, styles), own_styles.float()),
             spec.contexts.site("style_contexts", (styles, len(VIEWS), width), contexts),
             spec.contexts.site("background_words", background.words.shape, shares(background.words)),
-            Dirichlet(tuple(spec.fills.worth(2))).site("system_mentions", (slots, 2)),
+            spec.system_fills.site("system_mentions", (slots, 2)),
             spec.contexts.site("system_contexts", (slots, len(AROUND), width), background.system_contexts),
             spec.spelling.site("system_marks", (slots, *background.marks.shape), background.system_marks),
             spec.uptake.site("offer_uptake", (slots, 2)),

@@ -27,6 +27,7 @@ def exposures(turns: Turns, topic: Tensor, inventory: Inventory, filled: Mention
     first = filled.take(previous_of(torch.stack([batch.turn_dialogue[filled.turn], filled.slot], 1)) < 0)
     last_turn = torch.searchsorted(batch.turn_dialogue, batch.turn_dialogue[first.turn], right=True) - 1
     later = so_far[last_turn, slot_topic[first.slot]] - so_far[first.turn, slot_topic[first.slot]]
+    later += words[first.turn] - turns.user.spans.first[first.span] - 1  # it is full from the next word on
     full = later.new_zeros(len(slot_topic)).index_add(0, first.slot, later)
     return (so_far[-1, slot_topic] - full).float(), full.float()
 

@@ -26,7 +26,8 @@ from dsi_pyro.core.batch import Batch
 from dsi_pyro.core.settings import Natural, Number, Share, Spec
 from dsi_pyro.models.clustering import factorize
 from dsi_pyro.models.hmm.chain import Chain
-from dsi_pyro.models.priors import Count, Sticky
+from dsi_pyro.models.priors import Count
+from dsi_pyro.models.priors.chains import ChainPrior
 from dsi_pyro.models.state.topics import TopicChain, TopicPriors, spoken
 
 START_TOPICS = 30
@@ -133,7 +134,7 @@ class _Links:
 
 
 def _one_topic_less(
-    links: _Links, posterior: Tensor, count: Count, settings: TopicSearch, sticky: Sticky
+    links: _Links, posterior: Tensor, count: Count, settings: TopicSearch, sticky: ChainPrior
 ) -> Tensor | None:
     """Return the posterior with a phase dropped or two topics merged, or ``None`` if all topics stand."""
     batch, topics = links.batch, posterior.shape[1]
