@@ -12,22 +12,17 @@ from dsi_pyro.features.candidates import Kind
 from dsi_pyro.models.state.merging import merge_groups
 from dsi_pyro.models.state.moves import MOST_STRINGS
 from dsi_pyro.models.state.roles import judge_groups
-from dsi_pyro.models.state.settings import RoleWeights, StateSettings
+from dsi_pyro.models.state.settings import MergeWeights, RoleWeights, StateSettings
 from dsi_pyro.models.state.slots import Role
-from dsi_pyro.states.traits import COMMON_WORD, SILENT, Description, codes
+from dsi_pyro.states.traits import COMMON_WORD, Description, codes
 
-MERGE_LOG_ODDS = 1.0
-"""The prior log odds of one slot more. They are high, since a review can merge rows but can't split one."""
-LONE_LOG_ODDS = 1.25
-"""The prior log odds of giving values, for a group that gets little or no credit for rival values."""
-UNHEARD_LOG_ODDS = 2.6
-"""Those odds in logs where the system repeats nothing, so that going unrepeated is no evidence."""
-RIVALS = 0.3
-"""The weight of a word's rivals, the other words in its contexts. It is low, since synonyms count too."""
-WORD_WEIGHTS = StateSettings.roles
-"""A word needs less support than a slot, of which it is one value."""
-ENOUGH_SHARE = 0.05
-"""A slot has full support with a mention in this share of a domain's dialogues. Strays grow with a corpus."""
+_MERGING, _ROLES = StateSettings.merging, StateSettings.roles
+CLUSTER_MERGING = replace(_MERGING, law=2 * _MERGING.law, clash=2 * _MERGING.clash, bias=_MERGING.bias + 0.5)
+"""Candidates have coarser contexts than DSI-State's mentions, so how clusters meet counts more."""
+SLOT_ROLES = replace(_ROLES, choice=0.0, bias=_ROLES.bias + 1)
+"""A slot's words have passed already, and a model may give one common value a cluster of its own."""
+USED = 0.4
+"""Dialogues go on to use a cluster of offers more than this many times for each that answers a request."""
 COMPARED_MENTIONS = 25_000
 """Merging reads about this many of a domain's mentions at most, which bounds its memory."""
 
@@ -53,17 +48,9 @@ def judge_words(description: Description) -> tuple[pd.Series, pd.Series]:
     parts = [user.domain, is_word, user.k.mask(whole, -1), user.value.where(whole, "")]
     piece = user.groupby(parts).ngroup()
     large = piece.groupby(piece).transform("size") >= StateSettings.search.least
-    group = _merged(description, user[large], piece, by_context=False)
-
-    rows = user.assign(group=group, follows=0.0)
-    odds, asks = _word_odds(description, rows)
-    is_value = ~is_word | (odds > 0)
-    # Words that lead values go out first, so that a value doesn't seem to follow one.
-    for side, near in ((-1, user.follows.shift(-1, fill_value=False)), (1, user.follows)):
-        beside = near & is_value.shift(side, fill_value=False)
-        odds, _ = _word_odds(description, _after_neighbours(rows, piece, beside, side))
-        is_value &= ~is_word | (odds.loc[user.index] > 0)
-    roles = pd.Series(np.select([is_value, asks], ["slot", "request"], "junk"), dtype=object)
+    group = _merged(description, user[large], piece, _MERGING)
+    odds, asks = _odds(description, user, group, _ROLES)
+    roles = pd.Series(np.select([~is_word | (odds > 0), asks], ["slot", "request"], "junk"), dtype=object)
     return roles[whole].groupby([user.domain, user.value]).first(), roles
 
 
@@ -73,18 +60,13 @@ def offered(description: Description, requests: pd.Series) -> pd.DataFrame:
     `requests` has the turns in which the user asks for something.
     """
     rows = description.offers(requests)
-    if rows.empty:
-        return rows
-    by_cluster = rows.groupby(["domain", "k"])
-    # Addresses and booking codes vary as much as offers do.
-    alike = rows.assign(value="", common=True)
-    odds, _ = _odds(description, alike, by_cluster.ngroup(), _slot_weights(description))
-    return rows.assign(role="slot", evidence=by_cluster.echoed.transform("mean"))[odds > 0]
+    used, asked = (rows.groupby(["domain", "k"])[sign].transform("mean") for sign in ("echoed", "requested"))
+    return rows.assign(role="slot", evidence=used)[used > USED * asked]
 
 
 def merge_clusters(description: Description, rows: pd.DataFrame) -> pd.Series:
     """Return each mention's slot: the largest user cluster of those that its ``cluster`` is merged with."""
-    group = _merged(description, rows[rows.role == "slot"], rows.cluster, by_context=True)
+    group = _merged(description, rows[rows.role == "slot"], rows.cluster, CLUSTER_MERGING)
     sizes = rows.assign(group=group).groupby(["speaker", "cluster", "group"]).size().reset_index(name="n")
     # The users' "s" sorts after the replies' "r".
     return group.map(sizes.sort_values(["speaker", "n"], kind="stable").groupby("group").cluster.last())
@@ -95,48 +77,20 @@ def judge_slots(description: Description, rows: pd.DataFrame) -> pd.Series:
     real = rows[rows.role == "slot"]
     if real.empty:
         return rows.role
-    # Requests and carriers are out by now.
-    plain = real.assign(follows=False, requested=0.0)
-    odds, _ = _odds(description, plain, real.slot, _slot_weights(description))
-    odds += LONE_LOG_ODDS * (real.kind == Kind.WORD).groupby(real.slot).transform("mean")
+    odds, _ = _odds(description, real, real.slot, SLOT_ROLES)
     return rows.role.mask(rows.index.isin(real.index[odds <= 0]), "junk")
 
 
-def _slot_weights(description: Description) -> RoleWeights:
-    dialogues = description.user.groupby("domain").dialogue.nunique().mean()
-    return replace(StateSettings.roles, enough=int(max(StateSettings.roles.enough, ENOUGH_SHARE * dialogues)))
+def settled(verdicts: pd.Series, rows: pd.DataFrame) -> pd.Series:
+    """Make junk of the words that are mostly in junk slots. As values, they would be sent to real ones."""
+    said = rows[rows.speaker == "s"]
+    in_junk = (said.role == "junk").groupby([said.domain, said.value]).mean()
+    return verdicts.mask(in_junk.reindex(verdicts.index) > 0.5, "junk")
 
 
-def _word_odds(description: Description, rows: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    """As `_odds` for each row's ``group``, with less credit for rivals if the system repeats values."""
-    is_word = (rows.kind == Kind.WORD) & (rows.group >= 0)
-    alone = rows.assign(value=rows.value.mask(is_word, ""), common=rows.common | is_word)
-    rivalled, _ = _odds(description, rows, rows.group, WORD_WEIGHTS)
-    lone, asks = _odds(description, alone, rows.group, WORD_WEIGHTS)
-    # What everyone says, such as the name of the domain in one wording or another, is no choice.
-    filled, dialogues = (rows.groupby(by).dialogue.transform("nunique") for by in ("group", "domain"))
-    optional = 1 - (filled / dialogues) ** 2
-    if description.user.echoed.mean() < SILENT:
-        return rivalled + UNHEARD_LOG_ODDS * optional, asks
-    return RIVALS * rivalled + (1 - RIVALS) * lone + LONE_LOG_ODDS * optional, asks
-
-
-def _after_neighbours(rows: pd.DataFrame, piece: pd.Series, beside: pd.Series, side: int) -> pd.DataFrame:
-    """Put the value that is `side` rows before each mention in front of it, where the two are `beside`.
-
-    `judge_groups` takes a group for a carrier if it follows a group whose values vary. So each piece's
-    neighbours are a group of their own. They have negative groups and row numbers.
-    """
-    neighbours = rows.assign(
-        value=rows.value.shift(side), common=rows.common.shift(side, fill_value=False), group=-1 - piece
-    )
-    # A value that is only now and then beside another is no carrier at all.
-    own = rows.assign(follows=beside * beside.groupby(piece).transform("mean"))
-    both = pd.concat([neighbours[beside], own]).sort_index(kind="stable")
-    return both.set_axis(both.index.where(both.group >= 0, -1 - both.index))
-
-
-def _merged(description: Description, rows: pd.DataFrame, piece: pd.Series, by_context: bool) -> pd.Series:
+def _merged(
+    description: Description, rows: pd.DataFrame, piece: pd.Series, weights: MergeWeights
+) -> pd.Series:
     """Merge the pieces that these rows are in, domain by domain. Each group goes by one of its pieces."""
     keep, revise = StateSettings.revisions.worth(2)
     leader: dict[object, object] = {}
@@ -144,9 +98,7 @@ def _merged(description: Description, rows: pd.DataFrame, piece: pd.Series, by_c
         sample = own[pd.factorize(own.dialogue)[0] % (1 + len(own) // COMPARED_MENTIONS) == 0]
         number, names = pd.factorize(piece[sample.index])
         traits, group = description.traits(sample), torch.from_numpy(number)
-        found = merge_groups(
-            traits, group, StateSettings.merging, (keep, revise), MERGE_LOG_ODDS, by_context=by_context
-        )
+        found = merge_groups(traits, group, weights, (keep, revise))
         leader |= zip(names, names[found.numpy()], strict=True)
     return piece.map(lambda name: leader.get(name, name))
 
@@ -156,6 +108,7 @@ def _odds(
 ) -> tuple[pd.Series, pd.Series]:
     """For each row: the log odds that its group gives values, and whether it is judged to ask for things."""
     number = codes(group[rows.index])
-    role, odds = judge_groups(description.signs(rows), number, description.closing_share, weights)
+    signs = description.signs(rows)
+    role, odds = judge_groups(signs, number, description.closing_share, weights)
     own_odds, asks = odds[number].numpy(), (role == Role.REQUEST)[number].numpy()
     return pd.Series(own_odds, rows.index), pd.Series(asks, rows.index)

@@ -12,7 +12,7 @@ from dsi_pyro.features.candidates import Kind
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.models import CandidateModel
 from dsi_pyro.models.state.settings import Search
-from dsi_pyro.states.clusters import judge_slots, judge_words, merge_clusters, offered
+from dsi_pyro.states.clusters import judge_slots, judge_words, merge_clusters, offered, settled
 from dsi_pyro.states.mentions import Mentions, overlaps, tally
 from dsi_pyro.states.schema import ROLE_ORDER, Decision, Schema, Slot
 from dsi_pyro.states.settings import ReadOut
@@ -42,7 +42,7 @@ def induce(model: CandidateModel, features: Features, readout: ReadOut) -> Schem
     masker = features.featurizer.masker
     public = mentions.masked(masker.language)  # all text in the schema comes from these
     openers = opening_words(public)
-    description = Description(mentions)
+    description = Description(mentions, masker.language.knowledge)
     verdicts, roles = judge_words(description)
     shared = verdicts[verdicts == "slot"].groupby("value").size().loc[lambda domains: domains > 1].index
     things = public.user[(roles == "junk") | ((roles == "slot") & ~mentions.user.value.isin(shared))]
@@ -59,6 +59,7 @@ def induce(model: CandidateModel, features: Features, readout: ReadOut) -> Schem
     rows["slot"] = merge_clusters(description, rows) if readout.merging else rows.cluster
     if readout.junk:
         rows["role"] = judge_slots(description, rows).mask(rows.slot.isin(rows.slot[is_seeded]), "slot")
+        verdicts = settled(verdicts, rows)
     known: list[dict] = [{} for _ in range(mentions.domains)]
     shown = set(public.user.value[~public.user.masked])
     for (domain, value), role in verdicts.items() if readout.junk else ():

@@ -10,6 +10,7 @@ from dsi_pyro.features.candidates import Kind
 from dsi_pyro.states import clusters
 from dsi_pyro.states.mentions import CONTEXT, Mentions
 from dsi_pyro.states.traits import Description
+from dsi_pyro.text.languages import load_language
 
 TURNS = 4
 TOWNS = ["saltby", "zembla", "orwick", "thule", "ostia", "lyonesse"]
@@ -36,7 +37,8 @@ def describe(say, dialogues=200):
     user["span"], reply["span"] = user.kind, reply.kind
     dialogue = np.arange(dialogues * TURNS) // TURNS
     turns = pd.DataFrame({"dialogue": dialogue, "domain": 0, "text": texts["user"], "reply": texts["system"]})
-    return Description(Mentions(turns, user, reply, np.eye(len(Kind), dtype=np.float32), 1))
+    mentions = Mentions(turns, user, reply, np.eye(len(Kind), dtype=np.float32), 1)
+    return Description(mentions, load_language("en").knowledge)
 
 
 def slots(description, rows):
@@ -74,7 +76,8 @@ def test_numbers_merge_only_where_dialogues_agree():
         people, nights = (str(rng.randrange(8)) for _ in range(2))
         # Every two of them are as alike in their contexts, so only their agreement tells.
         lefts = [rng.choice(["for", own]) for own in ("with", "party of", "staying")]
-        return [said(k, k, value, Kind.NUMBER, lefts[k]) for k, value in enumerate([people, people, nights])]
+        given = [(k, value) for k, value in enumerate([people, people, nights]) if rng.random() < 0.5]
+        return [said(k, k, value, Kind.NUMBER, lefts[k]) for k, value in given]
 
     description = describe(say)
     assert sorted(map(sorted, slots(description, description.user).values())) == [["s0", "s1"], ["s2"]]
@@ -139,9 +142,11 @@ def test_a_word_that_follows_numbers_is_no_value():
 
 def test_a_system_in_another_language_still_shows_the_values():
     def say(rng):
+        # The two words stand alike. Only the system's reply tells them apart.
         wish = [said(0, 0, "riscaldamento", Kind.WORD, "con"), said(0, -1, "heating", Kind.WORD, by="system")]
-        aside = [said(1, 1, "magari", Kind.WORD, "e")] * (rng.random() < 0.4)
-        return wish * (rng.random() < 0.4) + aside + [said(2, 2, rng.choice(TOWNS))]
+        aside = [said(1, 1, "magari", Kind.WORD, "e")]
+        towns = [said(turn, 2, rng.choice(TOWNS)) for turn in (0, 1)]
+        return [*wish * (rng.random() < 0.4), towns[0], *aside * (rng.random() < 0.4), towns[1]]
 
     assert verdicts_on(say) == {"riscaldamento": "slot", "magari": "junk"}
 
@@ -165,14 +170,40 @@ def test_a_word_in_late_questions_is_asked_for(kind, turn, role):
     assert set(clusters.judge_words(description)[1][description.user.value == "terrace"]) == {role}
 
 
-@pytest.mark.parametrize("dialogues", [200, 5000])
-def test_a_slot_that_few_dialogues_fill_is_junk(dialogues):
+@pytest.mark.parametrize("dialogues", [1000, 5000])
+@pytest.mark.parametrize(("share", "role"), [(0.002, "junk"), (0.3, "slot")])
+def test_what_is_said_in_passing_is_a_slot_only_if_many_say_it(dialogues, share, role):
     def say(rng):
-        return [said(0, 0, rng.choice(TOWNS))] + [said(1, 1, rng.choice(TOWNS))] * (rng.random() < 0.006)
+        town, aside = rng.choice(TOWNS), said(2, 1, f"x{rng.randrange(10**6)}")
+        passing = [aside, said(2, 2, "wondering", Kind.WORD), said(2, 2, "today", Kind.WORD)]
+        return [said(0, 0, town), said(0, -1, town, by="system"), *passing * (rng.random() < share)]
 
     description = describe(say, dialogues)
-    rows = description.user.assign(role="slot", slot=description.user.k)
-    assert set(zip(rows.k, clusters.judge_slots(description, rows), strict=True)) == {
-        (0, "slot"),
-        (1, "junk"),
-    }
+    rows = description.user[description.user.k < 2].assign(role="slot", slot=description.user.k)
+    assert set(zip(rows.k, clusters.judge_slots(description, rows), strict=True)) == {(0, "slot"), (1, role)}
+
+
+def test_a_word_in_a_junk_slot_is_not_sent_to_a_real_one():
+    words = ["upper", "wondering", "lower"]
+    verdicts = pd.Series("slot", pd.MultiIndex.from_product([[0], words], names=["domain", "value"]))
+    roles = ["slot", "slot", "junk", "junk"]
+    rows = pd.DataFrame({"speaker": "s", "domain": 0, "value": 3 * ["upper"] + ["wondering"], "role": roles})
+    assert clusters.settled(verdicts, rows).tolist() == ["slot", "junk", "slot"]
+
+
+def test_a_denial_is_a_sign_but_indifference_is_not():
+    leads = ["no", "with", "I do not", "not"]
+
+    def say(rng):
+        words = ["heating", "heating", "care", "heating"]
+        return [said(turn, 0, words[turn], Kind.WORD, lead) for turn, lead in enumerate(leads)]
+
+    assert describe(say, 1).user.denied.tolist() == [True, False, False, True]
+
+
+def test_ways_to_say_one_thing_are_junk_if_the_system_passes_over_them():
+    def say(rng):
+        thing, stray = (rng.choice(["ferry", "sailing", "crossing", "boat"]) for _ in range(2))
+        return [said(0, 0, thing, Kind.WORD, "need"), said(3, -1, stray, Kind.WORD, by="system")]
+
+    assert set(verdicts_on(say).values()) == {"junk"}
