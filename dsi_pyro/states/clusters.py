@@ -9,8 +9,8 @@ import pandas as pd
 import torch
 
 from dsi_pyro.features.candidates import Kind
-from dsi_pyro.models.state.merging import merge_groups
 from dsi_pyro.models.state.grouping import MOST_STRINGS
+from dsi_pyro.models.state.merging import merge_groups
 from dsi_pyro.models.state.roles import judge_groups
 from dsi_pyro.models.state.settings import MergeWeights, RoleWeights, StateSettings
 from dsi_pyro.models.state.slots import Role

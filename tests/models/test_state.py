@@ -17,8 +17,8 @@ from dsi_pyro.inference import elbo_terms, start_model
 from dsi_pyro.models import seeded
 from dsi_pyro.models.state.distributions import Tracking
 from dsi_pyro.models.state.filtering import BACKGROUND, EMPTY
-from dsi_pyro.models.state.merging import log_law
 from dsi_pyro.models.state.grouping import majority
+from dsi_pyro.models.state.merging import log_law
 from dsi_pyro.models.state.segmentation import Intervals, marginals
 from dsi_pyro.models.weights import load_tensors, stored_tensors
 

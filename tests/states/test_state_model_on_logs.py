@@ -230,10 +230,13 @@ def test_from_and_to_are_told_apart_in_bare_answers_too(state_fit):
     assert all(count > 0.85 * len(keys[slot]) for slot, (_, count) in best.items())
 
 
+OFFERING = ["our cook today is", "i can give it to"]
+
+
 def with_a_cook(rng, said):
     """End an order with the offer of a cook, whom no user names, and with a price that is never repeated."""
     cook, taken = f"{rng.choice(FIRST).title()} {word(rng).title()}", rng.random() < 0.7
-    offer = f"{rng.choice(['our cook today is', 'i can give it to'])} {cook} at ${rng.randint(11, 99)} is that fine"
+    offer = f"{rng.choice(OFFERING)} {cook} at ${rng.randint(11, 99)} is that fine"
     ending = (
         ["yes that is fine", f"it will be made by {cook}"] if taken else ["no thanks", "then i cancel it"]
     )

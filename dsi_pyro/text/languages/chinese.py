@@ -10,6 +10,7 @@ _NUMERAL = "[0-9一二两三四五六七八九十]{1,3}"
 
 CHINESE = Knowledge(
     conjunctions=word_set("和 或 或者 以及 还有 、"),
+    before_verbs=word_set("我 你 您 我们 请 能 想 要 再 可以"),
     chatter=word_set(
         "你好 您好 谢谢 多谢 感谢 再见 拜拜 麻烦 请问 好的 不错 帮 帮忙 想 想要 找 告诉 一下 一家"
     ),

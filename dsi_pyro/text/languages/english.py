@@ -51,6 +51,9 @@ ENGLISH = Knowledge(
     articles=word_set("the a an"),
     hedges=word_set("around approximately roughly"),
     conjunctions=word_set("and or & plus"),
+    before_verbs=word_set(
+        "i you we they he she it that who please will 'll would should can could must n't am 'm be 've also"
+    ),
     chatter=word_set(
         """hi hello hey howdy greetings goodbye bye thanks thank thx thankyou welcome sorry apologize pardon
         yes yeah yep yup nope nah ok okay alright sure oh ah hmm um wow actually maybe definitely certainly

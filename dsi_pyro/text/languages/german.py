@@ -14,6 +14,7 @@ GERMAN = Knowledge(
     articles=word_set("der die das den dem des ein eine einen einem einer eines"),
     hedges=word_set("etwa ungefähr circa ca."),
     conjunctions=word_set("und oder sowie"),
+    before_verbs=word_set("ich du wir er sie es man"),
     chatter=word_set(
         """hallo hi servus moin tschüss tschüs wiedersehen wiederhören danke dank vielen bitte gerne gern
         ja nein ok okay super prima toll perfekt klar genau entschuldigung leider suche suchen brauche

@@ -16,6 +16,7 @@ ITALIAN = Knowledge(
     text2num_code="it",
     articles=word_set("il lo la l' i gli le un uno una un'"),
     conjunctions=word_set("e ed o oppure"),
+    before_verbs=word_set("io mi ti ci si non che vorrei posso può puoi"),
     chatter=word_set(
         """ciao salve buongiorno buonasera arrivederci addio grazie mille prego favore cortesia piacere
         scusi scusa sì si ok okay certo bene benissimo ottimo perfetto fantastico vorrei voglio cerco

@@ -57,6 +57,8 @@ class Knowledge:
         Skipped when looking for the word before a candidate.
     conjunctions : frozenset of str
         They join the items of a list.
+    before_verbs : frozenset of str
+        Subjects, auxiliaries and the like, which a verb follows far more often than a value does.
     chatter : frozenset of str
         Greetings, thanks and the like, which join spaCy's stop words.
     content : frozenset of str
@@ -107,6 +109,7 @@ class Knowledge:
     articles: frozenset[str] = frozenset()
     hedges: frozenset[str] = frozenset()
     conjunctions: frozenset[str] = frozenset()
+    before_verbs: frozenset[str] = frozenset()
     chatter: frozenset[str] = frozenset()
     content: frozenset[str] = frozenset()
     name_links: frozenset[str] = frozenset()
