@@ -265,7 +265,7 @@ def _check_revisions(fit: Fit, found: Diagnosis) -> None:
 def _check_search(fit: Fit, found: Diagnosis) -> None:
     """See whether the slots' moves were all made, and whether the topics' number met its bound."""
     spec, history = fit.model.spec, fit.history
-    planned = len(spec.search.moves) + 1  # the last judges the slots
+    planned = len(spec.search.moves) + 1  # the last is made in any case
     if history.stopped in ("budget", "converged") and len(history.moves) < planned:
         message = f"No convergence: training ended after {len(history.moves)} of {planned} moves."
         advice = "Each check of training makes one, so give it more steps, more patience or more checks."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,15 @@ from dsi_pyro.inference.settings import Training
 from dsi_pyro.inference.spreads import settle_spreads
 from dsi_pyro.inference.step import gradient_step, make_optimizer
 from dsi_pyro.models import Batch, ModelSpec, Sizes, SlotModel, seeded, to_dict
-from dsi_pyro.models.abilities import Conjugate, HasClusters, Moves, StartsFromOthers, TakesSeeds, require
+from dsi_pyro.models.abilities import (
+    Concludes,
+    Conjugate,
+    HasClusters,
+    Moves,
+    StartsFromOthers,
+    TakesSeeds,
+    require,
+)
 from dsi_pyro.models.weights import copy_weights
 
 MONITORED_DIALOGUES = 256
@@ -221,7 +229,9 @@ class _Run:
         """Try moves, score the model, keep it if it is the best, and write the checkpoint."""
         state = self.state
         if state.step < self.settings.steps and isinstance(self.model, Moves):
-            self._adapt(self.model)
+            self._move(self.model.adapt)
+        elif isinstance(self.model, Concludes):
+            self._move(self.model.conclude)
         training = elbo_terms(self.model, self.monitored, self.weights)
         held_out = (
             elbo_terms(self.model, self.stopping, self.weights, with_globals=False) if self.stopping else {}
@@ -240,10 +250,10 @@ class _Run:
             state.save(self.checkpoint, self.fingerprint)
         return score
 
-    def _adapt(self, model: Moves) -> None:
+    def _move(self, make: Callable[[Batch], str | None]) -> None:
         state = self.state
         before = {parameter: parameter.detach().clone() for parameter in self.model.parameters()}
-        if move := model.adapt(self.training):
+        if move := make(self.training):
             state.history.moves.append(f"step {state.step}: {move}")
             state.best_score = -math.inf  # or early stopping could undo the move
             for parameter, old in before.items():

@@ -159,6 +159,14 @@ class Moves(Protocol):
 
 
 @runtime_checkable
+class Concludes(Protocol):
+    """It has a last move, which training makes before it ends, however few its steps."""
+
+    def conclude(self, training: Batch) -> str | None:
+        """Make that move in place and describe it, unless it has been made."""
+
+
+@runtime_checkable
 class Conjugate(Protocol):
     """It takes natural-gradient steps in closed form, on the CPU, in place of Adam's."""
 

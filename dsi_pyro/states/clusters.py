@@ -17,7 +17,7 @@ from dsi_pyro.models.state.slots import Role
 from dsi_pyro.states.traits import COMMON_WORD, Description, codes
 
 _MERGING, _ROLES = StateSettings.merging, StateSettings.roles
-CLUSTER_MERGING = replace(_MERGING, law=2 * _MERGING.law, clash=2 * _MERGING.clash, bias=_MERGING.bias + 0.5)
+CLUSTER_MERGING = replace(_MERGING, law=2 * _MERGING.law, clash=2 * _MERGING.clash, bias=_MERGING.bias + 1.2)
 """Candidates have coarser contexts than DSI-State's mentions, so how clusters meet counts more."""
 SLOT_ROLES = replace(_ROLES, choice=0.0, bias=_ROLES.bias + 1)
 """A slot's words have passed already, and a model may give one common value a cluster of its own."""

@@ -173,7 +173,7 @@ def test_the_prior_on_revisions_moves_how_often_slots_are_revised(state_fit):
 
 def test_mentions_go_together_if_most_votes_put_them_so():
     fused, apart, cut = [0] * 8, [0] * 4 + [1] * 4, [1, 1, 1, 2] + [0] * 4
-    assert majority(torch.tensor([fused, apart, cut]).T, anchors=0, least=3).tolist() == [1] * 4 + [0] * 4
+    assert majority(torch.tensor([fused, apart, cut]).T, least=3).tolist() == [1] * 4 + [0] * 4
 
 
 def test_taken_offers_must_be_said_again_more_often():

@@ -21,7 +21,7 @@ Text = Annotated[str, Field(pattern=r"\S"), must_be("a string")]
 class Seed(Spec, stored_as="Seed"):
     """A slot that is named beforehand, and pulled towards some values.
 
-    A model's i-th seed is its slot i.
+    In DSI-base, DSI-GM and DSI-HMM, the i-th seed is slot i.
 
     Attributes
     ----------

@@ -15,7 +15,7 @@ from dsi_pyro.models.state.roles import equals
 from dsi_pyro.models.state.settings import StateSettings
 
 MOST_PIECES, MOST_STRINGS = 8, 300
-"""Bounds on the work: the pieces of one slot, and the strings of one topic that are groups by themselves."""
+"""Bounds on the work: the parts that one cut of a slot makes, and the strings of a topic that stand alone."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Grouper:
         The strength of each seed that has a mention's value.
     anchor : Tensor, shape (M,)
         The group, from 0, that a mention is held in, or `BACKGROUND`. No two of these are merged.
+        Several votes would renumber them.
     """
 
     spec: StateSettings
@@ -44,7 +45,7 @@ class Grouper:
         tries = [self.merged(self._pieces(slot, cell, by_value), family) for _ in range(votes)]
         if votes == 1:
             return tries[0]
-        return self.merged(majority(torch.stack(tries, 1), self._anchors, self.spec.search.least))
+        return self.merged(majority(torch.stack(tries, 1), self.spec.search.least))
 
     def styles(self, group: Tensor) -> Tensor:
         """Return each mention's style within its group, shape (M,)."""
@@ -119,15 +120,15 @@ class Grouper:
         return min(MOST_PIECES, 1 + int((int(own.sum()) / self.spec.search.piece) ** 0.5))
 
 
-def majority(groups: Tensor, anchors: int, least: int) -> Tensor:
+def majority(groups: Tensor, least: int) -> Tensor:
     """Combine R groupings of M mentions, shape (M, R), into one, shape (M,).
 
     Mentions that all groupings keep together are a core. From the largest down, each core joins the leader
-    that most groupings put it with, or else leads a group. The anchors' groups keep their numbers.
+    that most groupings put it with, or else leads a group.
     """
     cores, core, sizes = groups.unique(dim=0, return_inverse=True, return_counts=True)
     rows = cores.numpy()
-    leaders = np.arange(anchors)[:, None].repeat(groups.shape[1], 1)
+    leaders = rows[:0]
     group, half = torch.full((len(cores),), BACKGROUND), groups.shape[1] / 2
     for number in sizes.argsort(descending=True, stable=True).tolist():
         votes = ((leaders == rows[number]) & (rows[number] != BACKGROUND)).sum(1)

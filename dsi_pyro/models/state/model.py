@@ -8,6 +8,9 @@ for each dialogue, and each turn t:
     it draws one of k's styles, which emits the words around it and the system's question
     s[k]     becomes its value
     every other word is the topic's background
+
+The system's mentions have tables of their own, which are sites here but enter no factor: the natural steps
+fit them from counts. Offers and references change the state that is reported, in `updates`, and not s.
 """
 
 from __future__ import annotations
@@ -86,7 +89,7 @@ class DSIState(StateSettings, stored_as="DSIState"):
     flag_share : float
         A slot that is one word this often is a flag, which "no heating" sets to ``no``.
     seeds : tuple of Seed
-        Slots that are known beforehand. Each topic in which a seed's values are said has a slot for it.
+        Slots that are known beforehand. In each topic, a seed names the slot that has most of its values.
     topic_priors : TopicPriors
     topic_search : TopicSearch
     powers : Powers
@@ -227,6 +230,12 @@ class StateModel(SlotModel):
         """Take another fit's topics and slots, under this model's priors. Its moves are then made again."""
         if not isinstance(other, StateModel):
             raise DSIError("DSI-State can start only from another fit of DSI-State")
+        count, acts = self.spec.topics, other.spec.topic_priors.acts
+        if not count.least <= other.topics.topics <= count.most or acts != self.spec.topic_priors.acts:
+            raise DSIError(
+                f"a fit keeps its start's {other.topics.topics} topics and {acts} acts: "
+                "allow those, or fit without a start"
+            )
         self.topics = TopicChain(other.topics.topics, self.sizes.words, self.spec.topic_priors)
         self.background = Background(self.sizes, other.topics.topics)
         self.background.load_state_dict(other.background.state_dict())
@@ -238,22 +247,31 @@ class StateModel(SlotModel):
 
     @torch.no_grad()
     def adapt(self, training: Batch) -> str | None:
-        """Make the next move of ``spec.search``. After the last, judge the slots as they have been fitted."""
+        """Make the next move of ``spec.search``, or else `conclude`."""
         moves, before = self.spec.search.moves, self._value_slots()
-        if self.moves_made > len(moves):
-            return None
-        mover = self._mover(self._sample(training))
-        turns, topic = mover.turns, mover.topic
-        label = Tracking(self.evidence(), turns, topic).mentions().labels(len(turns.user.spans))
-        if self.moves_made == len(moves):
-            self._settle(mover, label)
-            done = "merged and judged, with the system's offers"
-        else:
-            by_value = moves[int(self.moves_made)] == "v"
-            self._restart(mover, *mover.regroup(label, by_value))
-            done = f"split by {'value' if by_value else 'context'} and merged"
+        if self.moves_made >= len(moves):
+            return self.conclude(training)
+        mover, by_value = self._mover(self._sample(training)), moves[int(self.moves_made)] == "v"
+        self._restart(mover, *mover.regroup(self._labels(mover), by_value))
         self.moves_made += 1
+        done = f"split by {'value' if by_value else 'context'} and merged"
         return f"{done}: {before} slots to {self._value_slots()}"
+
+    @torch.no_grad()
+    def conclude(self, training: Batch) -> str | None:
+        """Merge and judge the slots as they have been fitted, and add those of the system's offers. Once."""
+        if self._is_concluded:
+            return None
+        before, mover = self._value_slots(), self._mover(self._sample(training))
+        turns, topic, (slots, mentions) = mover.turns, mover.topic, mover.settle(self._labels(mover))
+        self._restart(mover, slots, mentions)
+        guessed = _by_system(self.evidence(), turns, topic)
+        slots, mentions, by_system = with_offers(mover, slots, mentions, guessed)
+        self._restart(mover, slots, mentions, by_system)
+        # The move labels only some kinds of offers, and the uptake must count them all.
+        self._restart(mover, slots, mentions, _by_system(self.evidence(), turns, topic))
+        self.moves_made.fill_(len(self.spec.search.moves) + 1)
+        return f"judged, with the system's offers: {before} slots to {self._value_slots()}"
 
     @torch.no_grad()
     def natural_step(self, batch: Batch, rate: float) -> None:
@@ -262,9 +280,7 @@ class StateModel(SlotModel):
         evidence = self.evidence()
         mentions = Tracking(evidence, turns, topic).mentions()
         # Until the last move gives them rivals, slots would take any of the system's numbers and names.
-        by_system = (
-            _by_system(evidence, turns, topic) if self.moves_made > len(self.spec.search.moves) else None
-        )
+        by_system = _by_system(evidence, turns, topic) if self._is_concluded else None
         counts = self.topics.counts(batch) | self._counts(turns, topic, mentions, by_system)
         for name, site in self.globals().items():
             cast(SimplexGlobal, site).step_towards(batch.scale * counts[name], rate)
@@ -309,16 +325,14 @@ class StateModel(SlotModel):
             self.spec, self.sizes, self.background, Turns.of(sample), self._topic(sample), self.seeded
         )
 
-    def _settle(self, mover: Mover, label: Tensor) -> None:
-        """Make the last move, which takes in the system's mentions."""
-        turns, topic, (slots, mentions) = mover.turns, mover.topic, mover.settle(label)
-        self._restart(mover, slots, mentions)
-        slots, mentions, by_system = with_offers(
-            mover, slots, mentions, _by_system(self.evidence(), turns, topic)
-        )
-        self._restart(mover, slots, mentions, by_system)
-        # The move labels only some kinds of offers, and the uptake must count them all.
-        self._restart(mover, slots, mentions, _by_system(self.evidence(), turns, topic))
+    @property
+    def _is_concluded(self) -> bool:
+        return bool(self.moves_made > len(self.spec.search.moves))
+
+    def _labels(self, mover: Mover) -> Tensor:
+        """Return the guide's mode in a mover's sample: each span's slot or background, shape (C,)."""
+        mentions = Tracking(self.evidence(), mover.turns, mover.topic).mentions()
+        return mentions.labels(len(mover.turns.user.spans))
 
     def _restart(
         self, mover: Mover, inventory: Inventory, mentions: Mentions, by_system: Tensor | None = None

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from dsi_pyro.core.lattice import Meaning, SpanSizes, Turns
+from dsi_pyro.core.lattice import Lattice, Meaning, SpanSizes, Turns
 from dsi_pyro.models.state.background import Background
 from dsi_pyro.models.state.describing import Description, closing_turns, signs_of
 from dsi_pyro.models.state.filtering import BACKGROUND, Mentions
@@ -59,10 +59,9 @@ class Mover:
         """
         search, user = self.spec.search, self.turns.user
         label = join_replies(self.turns, self.background, label, search)
-        taken = torch.zeros(len(user.words)).index_fill(0, user.take(label != BACKGROUND).inside()[0], 1)
         # A reply in which no value was found may be one, as free text.
         prose = whole_replies(self.turns, self.background) & (user.spans.length > search.prose)
-        proposed = (label != BACKGROUND) | ((self._chunks() | prose) & (user.sums(taken) == 0))
+        proposed = (label != BACKGROUND) | ((self._chunks() | prose) & ~_touching(user, label != BACKGROUND))
         return self._grouped(
             proposed, lambda grouper, span: grouper.groups(label[span], by_value, search.votes)
         )
@@ -81,12 +80,12 @@ class Mover:
         for topic in span_topic[proposed].unique().tolist():
             span = (proposed & (span_topic == topic)).nonzero()[:, 0]
             found = Description(self.turns, span, self.background, self.sizes)
-            belief = self.seeded.T[found.string] * self._strengths
+            belief = self._belief(found.string)
             grouper = Grouper(self.spec, found, belief, torch.full_like(span, BACKGROUND))
             own = groups(grouper, span)
             if (kept := own != BACKGROUND).any():
                 slot[span[kept]], style[span] = len(seeds) + own[kept], grouper.styles(own)
-                seeds += self._seeds_of(own[kept], belief[kept] > 0)
+                seeds += self.seeds_of(own[kept], found.string[kept])
         return self._judged(slot, style, torch.tensor(seeds, dtype=torch.long))
 
     def _roles(self, span: Tensor, slot: Tensor, seed: Tensor) -> Verdicts:
@@ -94,18 +93,31 @@ class Mover:
         signs = signs_of(self.turns, self.topic, span, self.background, self.sizes, self.spec.search.opening)
         closing = float(closing_turns(self.turns).float().mean())
         role, odds = judge_groups(signs, slot, closing, self.spec.roles, self.spec.slot_log_odds)
-        odds += pad(self._strengths, (0, 1))[seed]  # each observation that a seed is worth is a nat
+        odds += self.seed_log_odds(seed)
         return Verdicts(role.masked_fill(odds > 0, Role.VALUE), odds)
 
     def _chunks(self) -> Tensor:
-        return self.turns.user.spans.chunk & (self.turns.user.spans.meaning <= Meaning.YES_OR_NO)
+        """Tell whether each span is a chunk, shape (C,). A seed's value replaces one that holds it."""
+        user = self.turns.user
+        believed = (self._belief(user.spans.string) >= 1).any(1)
+        chunks = believed | (user.spans.chunk & ~_touching(user, believed))
+        return chunks & (user.spans.meaning <= Meaning.YES_OR_NO)
+
+    def _belief(self, string: Tensor) -> Tensor:
+        """Return the strength of each seed that has each of M strings, shape (M, seeds)."""
+        return self.seeded.T[string] * self._strengths
 
     @property
     def _strengths(self) -> Tensor:
         return torch.tensor([seed.strength for seed in self.spec.seeds])
 
-    def _seeds_of(self, group: Tensor, has_value: Tensor) -> list[int]:
-        """List each group's seed. A seed goes to the group with most of its values, shape (M, seeds)."""
+    def seed_log_odds(self, seed: Tensor) -> Tensor:
+        """Return what slots' seeds, shape (K,), add to their log odds: a nat for each count of strength."""
+        return pad(self._strengths, (0, 1))[seed]
+
+    def seeds_of(self, group: Tensor, string: Tensor) -> list[int]:
+        """List each group's seed, given M mentions in one topic. A seed goes where most of its values are."""
+        has_value = self.seeded.T[string]
         counts = torch.zeros(int(group.max()) + 1, has_value.shape[1]).index_add(0, group, has_value.float())
         seeds = [NO_SEED] * len(counts)
         while counts.numel() and counts.max() >= self.spec.search.least:
@@ -128,3 +140,10 @@ class Mover:
         styles, style = (number[slot[span]] * MOST_PIECES + style[span]).unique(return_inverse=True)
         inventory = Inventory(topic[kept], role[kept], seed[kept], odds[kept], styles // MOST_PIECES)
         return inventory, Mentions.certain(self.turns, span, number[slot[span]], style)
+
+
+def _touching(lattice: Lattice, chosen: Tensor) -> Tensor:
+    """Tell whether each span shares a word with a chosen one. Both have shape (C,)."""
+    return (
+        lattice.sums(torch.zeros(len(lattice.words)).index_fill(0, lattice.take(chosen).inside()[0], 1)) > 0
+    )

@@ -55,13 +55,18 @@ def with_offers(
         return inventory, mentions, label
     group = label[span].unique(return_inverse=True)[1]
     support, odds = _judged(mover, topic, span, group, chosen)
+    own_topic = Groups(group).mean(topic[spans.turn[span]]).round().long()
+    seed = _free_seeds(mover, inventory, own_topic, group, spans.string[span])
+    odds += mover.seed_log_odds(seed)
     kept = (odds > 0) | (support > 0)
     label[span] = torch.where(kept, known + kept.cumsum(0) - 1, BACKGROUND)[group]
+    if not kept.any():
+        return inventory, mentions, label
     new = torch.arange(known, known + int(kept.sum()))
     born = Inventory(
-        Groups(group).mean(topic[turns.system.spans.turn[span]]).round().long()[kept],
+        own_topic[kept],
         torch.where(odds[kept] > 0, Role.VALUE, Role.BACKGROUND),
-        torch.full_like(new, NO_SEED),
+        seed[kept],
         odds[kept],
         new,
     )
@@ -113,6 +118,17 @@ def _judged(
     rivalry = groups.rivalry(said.spans.string - 1, frames(said, mover.sizes))
     odds = (taken * rivalry).clamp(min=1e-9).log() + spec.response_log_odds[Response.ASSENT]
     return support, (odds + support.clamp(max=0) + spec.slot_log_odds).clamp(min=-20)
+
+
+def _free_seeds(mover: Mover, inventory: Inventory, topic: Tensor, group: Tensor, string: Tensor) -> Tensor:
+    """Give G new groups, whose topics have shape (G,), the seeds that no slot of their topic has yet."""
+    seed = torch.full_like(topic, NO_SEED)
+    for number in topic.unique():
+        own = topic[group] == number
+        found = torch.tensor(mover.seeds_of(group[own], string[own]))
+        free = ~torch.isin(found, inventory.slot_seed[inventory.slot_topic == number]) & (found != NO_SEED)
+        seed[free.nonzero()[:, 0]] = found[free]
+    return seed
 
 
 def _claimed(turns: Turns, inventory: Inventory, mentions: Mentions, label: Tensor, known: int) -> Mentions:

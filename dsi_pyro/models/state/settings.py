@@ -58,14 +58,15 @@ class MergeWeights(Spec, stored_as="MergeWeights"):
         Of 1 / √size. Small samples look less alike than they are.
     bias : float
     few : float
-        It is added to each count that divides, so that tiny groups don't look certain.
+        It is added to each count that divides, so that tiny groups don't look certain. A word with more
+        mentions than this is a group by itself before merging.
     """
 
     law: Number = 1.8
     steepness: Power = 2.0
     likeness: Number = 6.0
     clash: Number = -5.0
-    contrast: Number = -20.0
+    contrast: Number = -28.0
     doubt: Number = 3.0
     bias: Number = -10.9
     few: Positive = 5.0
@@ -112,7 +113,7 @@ class Search(Spec, stored_as="Search"):
     bound : float
         Mentions that make up a reply are joined if one of their slots has this share of its mentions there.
     prose : int
-        The fewest content words in a sentence of free text.
+        A reply may be free text if it has more words than this and no mention, or so many mentions.
     opening : int
         What is said in a topic's first so many turns is put forward, which is a sign of a value.
     votes : int
