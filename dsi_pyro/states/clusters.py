@@ -17,12 +17,12 @@ from dsi_pyro.models.state.slots import Role
 from dsi_pyro.states.traits import COMMON_WORD, Description, codes
 
 _MERGING, _ROLES = StateSettings.merging, StateSettings.roles
+WORD_MERGING = replace(_MERGING, bias=_MERGING.bias - 1)
+"""Single words merge less readily, or chatter would be judged together with values."""
 CLUSTER_MERGING = replace(_MERGING, law=2 * _MERGING.law, clash=2 * _MERGING.clash, bias=_MERGING.bias + 1.2)
 """Candidates have coarser contexts than DSI-State's mentions, so how clusters meet counts more."""
 SLOT_ROLES = replace(_ROLES, choice=0.0, bias=_ROLES.bias + 1)
 """A slot's words have passed already, and a model may give one common value a cluster of its own."""
-USED = 0.4
-"""Dialogues go on to use a cluster of offers more than this many times for each that answers a request."""
 COMPARED_MENTIONS = 25_000
 """Merging reads about this many of a domain's mentions at most, which bounds its memory."""
 
@@ -48,20 +48,20 @@ def judge_words(description: Description) -> tuple[pd.Series, pd.Series]:
     parts = [user.domain, is_word, user.k.mask(whole, -1), user.value.where(whole, "")]
     piece = user.groupby(parts).ngroup()
     large = piece.groupby(piece).transform("size") >= StateSettings.search.least
-    group = _merged(description, user[large], piece, _MERGING)
+    group = _merged(description, user[large], piece, WORD_MERGING)
     odds, asks = _odds(description, user, group, _ROLES)
     roles = pd.Series(np.select([~is_word | (odds > 0), asks], ["slot", "request"], "junk"), dtype=object)
     return roles[whole].groupby([user.domain, user.value]).first(), roles
 
 
 def offered(description: Description, requests: pd.Series) -> pd.DataFrame:
-    """Return the system's offers: its new names and times, in the clusters that dialogues go on to use.
+    """Return the system's offers: its new names and times, in clusters that are more used than asked for.
 
     `requests` has the turns in which the user asks for something.
     """
     rows = description.offers(requests)
     used, asked = (rows.groupby(["domain", "k"])[sign].transform("mean") for sign in ("echoed", "requested"))
-    return rows.assign(role="slot", evidence=used)[used > USED * asked]
+    return rows.assign(role="slot", evidence=used)[used > asked]
 
 
 def merge_clusters(description: Description, rows: pd.DataFrame) -> pd.Series:
