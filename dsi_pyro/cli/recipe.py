@@ -11,6 +11,7 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Spec
 from dsi_pyro.inference import Training
 from dsi_pyro.models import DSIGM, DSIHMM, DSIBase, DSIState, ModelSpec, from_dict, to_dict
+from dsi_pyro.states.registry import readout_for
 from dsi_pyro.states.settings import ReadOut
 
 MODELS: dict[str, Any] = {"base": DSIBase, "gm": DSIGM, "hmm": DSIHMM, "state": DSIState}
@@ -44,7 +45,8 @@ def choose_recipe(
     elif start and (model is None or type(start.model) is MODELS[model]):
         base = start
     else:
-        base = Recipe(MODELS[model or _default_model(given, priors, extractor)](), Training(), ReadOut())
+        spec = MODELS[model or _default_model(given, priors, extractor)]()
+        base = Recipe(spec, Training(), readout_for(spec))
     try:
         training, readout = given.pop("training", {}), given.pop("readout", {})
         return Recipe(*map(_changed, base, (given, training, readout)))

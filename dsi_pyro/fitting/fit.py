@@ -28,7 +28,7 @@ from dsi_pyro.states.export import write_slots
 from dsi_pyro.states.masking import masked_prediction, without_dropped
 from dsi_pyro.states.predictions import DialoguePrediction
 from dsi_pyro.states.reader import Reader
-from dsi_pyro.states.registry import featurizer_for, reader_for
+from dsi_pyro.states.registry import featurizer_for, reader_for, readout_for
 from dsi_pyro.states.review import Changes, review
 from dsi_pyro.states.schema import Decision, Schema
 from dsi_pyro.states.settings import ReadOut
@@ -90,7 +90,7 @@ class Fit:
             require_own_guide(model)
         else:
             adopt_guide(model, guide, features.training)
-        readout = readout or ReadOut()
+        readout = readout or readout_for(model.spec)
         schema = reader_for(model).induce(model.eval(), features, readout)
         reserved = set(features.split.reserved.tolist()) if features.split else set()
         learned = signatures(each for place, each in enumerate(features.corpus) if place not in reserved)

@@ -10,6 +10,7 @@ from dsi_pyro.models.interface import ModelSpec, SlotModel, model_name
 from dsi_pyro.models.state.model import DSIState, StateModel
 from dsi_pyro.states.candidate_reader import CandidateReader
 from dsi_pyro.states.reader import Reader
+from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.states.state_reader import StateReader
 
 
@@ -23,6 +24,11 @@ def featurizer_for(spec: ModelSpec) -> type[Featurizer]:
 def reader_for(model: SlotModel) -> type[Reader]:
     """Return the reader of a model's posteriors. Add one with ``@reader_for.register``."""
     raise DSIError(f"nothing reads the posteriors of {model_name(model.spec)}: subclass CandidateModel")
+
+
+def readout_for(spec: ModelSpec) -> ReadOut:
+    """Return a model's default read-out. DSI-State's odds are tempered in its density, and need less here."""
+    return ReadOut(temperature=2.0, ceiling=0.8) if isinstance(spec, DSIState) else ReadOut()
 
 
 @reader_for.register
