@@ -294,3 +294,8 @@ class Unknown(dist.Normal):
 def test_a_wrong_prior_is_refused(make, message):
     with pytest.raises(DSIError, match=message):
         make()
+
+
+def test_a_torch_distribution_keeps_its_numbers_as_they_were_written():
+    assert Distribution.of(dist.Gamma(2.0, 0.2)) == Distribution("Gamma", concentration=2.0, rate=0.2)
+    assert DSIState(revisions=dist.Dirichlet(torch.tensor([9.9, 0.1]))).revisions.concentration == (9.9, 0.1)

@@ -138,7 +138,7 @@ class Distribution(GlobalPrior, stored_as="Distribution"):
                 has_alternative = True
             if not hasattr(distribution, name):
                 raise _not_storable(kind)
-            given[name] = getattr(distribution, name)
+            given[name] = _as_written(getattr(distribution, name))
         return cls(kind, given, **options)
 
     @property
@@ -272,6 +272,13 @@ class Distribution(GlobalPrior, stored_as="Distribution"):
     def _width(self, entries: int) -> int:
         """Return the length of a vector parameter, for rows of this many entries."""
         return entries - (self.family == "LogisticNormal")
+
+
+def _as_written(x: Any) -> Any:
+    """Return single-precision numbers in their shortest decimals: 0.2, and not 0.20000000298."""
+    if isinstance(x, Tensor) and x.dtype == torch.float:
+        return x.numpy(force=True).astype(str).astype(float).tolist()
+    return x
 
 
 def _as_parameter(x: Any) -> Any:
