@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from typing import Any, NamedTuple
+
+import torch
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Spec
 from dsi_pyro.corpus.report import listing
 from dsi_pyro.models import ModelSpec
-from dsi_pyro.models.priors import GlobalPrior, Prior, Seed, Sticky
+from dsi_pyro.models.priors import Distribution, GlobalPrior, Prior, Seed, Sticky
 
 Alternatives = Mapping[str, Any] | Iterable[str]
 
@@ -64,7 +67,7 @@ def alternatives_to(spec: ModelSpec, wanted: Alternatives | None) -> tuple[list[
             changes = list(_usual_changes(priors[path]))
         else:
             changes = [
-                (repr(value), value) for value in (choices if isinstance(choices, list) else [choices])
+                (_in_words(value), value) for value in (choices if isinstance(choices, list) else [choices])
             ]
         before = len(made)
         for change, value in changes:
@@ -76,6 +79,17 @@ def alternatives_to(spec: ModelSpec, wanted: Alternatives | None) -> tuple[list[
         if wanted is not None and len(made) == before:
             raise DSIError(f"{path!r:.60} has no usual alternatives: give some, as in {{{path!r}: [...]}}")
     return made, [path for path in priors if all(each.prior != path for each in made)]
+
+
+def _in_words(value: Any) -> str:
+    """Write a value as a user would. Torch's own `repr` gives every Beta as "Beta()"."""
+    if not isinstance(value, torch.distributions.Distribution):
+        return repr(value)
+    described = Distribution.of(value)
+    given, order = dict(described.parameters), list(inspect.signature(type(value).__init__).parameters)[1:]
+    if set(order[: len(given)]) != set(given):
+        return repr(described)
+    return f"{described.family}({', '.join(repr(given[name]) for name in order[: len(given)])})"
 
 
 def _usual_changes(prior: Any) -> Iterator[tuple[str, Any]]:

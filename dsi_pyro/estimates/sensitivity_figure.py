@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from os.path import commonprefix
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -17,6 +19,7 @@ MEASURES = {
     "slots": "number of slots",
     "topics": "number of topics",
 }
+LABEL_WIDTH = 48
 
 
 def plot_sensitivity(
@@ -39,13 +42,7 @@ def plot_sensitivity(
     ax.axvline(unchanged, color=style.GREY, linewidth=1, label="unchanged")
     ax.plot(by_seed, [0] * len(by_seed), "o", color=style.ORANGE, markersize=4, label="another seed")
     style.intervals(ax, range(1, 1 + len(changed)), changed, unchanged, changed, label="one change")
-    style.label_rows(
-        ax,
-        [
-            "other seeds",
-            *(shorten(f"{prior}: {change}".removesuffix(": "), 48) for prior, change in changed.index),
-        ],
-    )
+    style.label_rows(ax, ["other seeds", *_labels(list(changed.index))])
     if measure in ("slots", "topics"):
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     elif measure != "agreement":
@@ -54,3 +51,15 @@ def plot_sensitivity(
     style.legend(ax, outside=True)
     label = MEASURES.get(measure, f"share of dialogues that set {shorten(measure)}")
     return style.finish(ax, "Each prior's effect, beside the seed's", label, grid="x")
+
+
+def _labels(changes: list[tuple[str, str]]) -> list[str]:
+    """Name each change. Those that would be cut before they differ lose their common start instead."""
+    labels = [shorten(f"{prior}: {change}".removesuffix(": "), LABEL_WIDTH) for prior, change in changes]
+    told_apart = []
+    for label, (prior, change) in zip(labels, changes, strict=True):
+        alike = {other for same, (_, other) in zip(labels, changes, strict=True) if same == label}
+        shared = commonprefix(list(alike))  # noqa: RUF071 (these are no paths)
+        start = shared.rfind(" ") + 1 if len(alike) > 1 else 0
+        told_apart.append(shorten(f"{prior}: …{change[start:]}", LABEL_WIDTH) if start else label)
+    return told_apart

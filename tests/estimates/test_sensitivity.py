@@ -1,5 +1,7 @@
 from dataclasses import dataclass, field, replace
 
+import pandas as pd
+import pyro.distributions as dist
 import pytest
 
 import dsi_pyro as dsi
@@ -7,6 +9,7 @@ from dsi_pyro import priors
 from dsi_pyro.core.settings import Spec
 from dsi_pyro.estimates import find_priors
 from dsi_pyro.estimates.alternatives import alternatives_to
+from dsi_pyro.estimates.refitting import SEED, Sensitivity
 
 
 @dataclass(frozen=True)
@@ -89,3 +92,23 @@ def test_a_change_that_matters_stands_out_and_no_change_moves_nothing(hmm_fit):
     rows = [label.get_text() for label in result.plot().get_yticklabels()]
     assert rows == ["other seeds", "slots: Count(least=2, most=2)", "same"]
     assert "share of dialogues" in result.plot(result.shares.columns[0]).get_xlabel()
+
+
+def test_torch_distributions_are_named_with_their_parameters():
+    made, _ = alternatives_to(dsi.DSIState(), {"revisions": [dist.Beta(0.1, 9.0), dist.Beta(50.0, 50.0)]})
+    assert [each.change for each in made] == ["Beta(0.1, 9.0)", "Beta(50.0, 50.0)"]
+
+
+def test_long_changes_that_begin_alike_are_told_apart_in_the_plot():
+    pooled = [
+        priors.Distribution("Beta", concentration1=1, concentration0=dist.Gamma(2.0, rate))
+        for rate in (0.2, 5.0)
+    ]
+    made, _ = alternatives_to(dsi.DSIState(), {"revisions": pooled})
+    rows = [("(unchanged)", ""), (SEED, "1"), *(each[:2] for each in made)]
+    index = pd.MultiIndex.from_tuples(rows, names=["prior", "change"])
+    result = Sensitivity(pd.DataFrame({"agreement": [1, 0.9, 0.7, 0.8]}, index), pd.DataFrame(), [])
+    assert [label.get_text() for label in result.plot().get_yticklabels()][1:] == [
+        "revisions: …rate=0.2), concentration1=1)",
+        "revisions: …rate=5.0), concentration1=1)",
+    ]
