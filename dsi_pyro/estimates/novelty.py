@@ -28,11 +28,13 @@ def appearances(rows: Sequence[Row], counts: Array, sizes: Array, periods: Seque
     total = counts.sum(1, keepdims=True)
     before, after = early / earlier, (total - early) / (sizes.sum() - earlier)
     log_p = binom.logcdf(early, total, earlier / sizes.sum()) + np.log(max(early.size, 1))
-    passed = (log_p < np.log(FALSE_ALARM)) & (after >= LEAST_RISE * before)
+    significant = log_p < np.log(FALSE_ALARM)
+    passed = significant & (after >= LEAST_RISE * before)
     found = []
     for k in np.flatnonzero(passed.any(1)).tolist():
+        # The rise doesn't choose the cut: a few early mistakes would then date it too soon.
         cut = np.where(
-            passed[k], _split_likelihood(early[k], total[k], earlier, sizes.sum()), -np.inf
+            significant[k], _split_likelihood(early[k], total[k], earlier, sizes.sum()), -np.inf
         ).argmax()
         slot, value = (*rows[k], "")[:2]
         found.append(

@@ -89,3 +89,8 @@ def test_only_what_rises_from_next_to_nothing_is_new():
         ["steady", "new value", "c"],
     ]
     assert appearances([("x",)], np.array([[5]]), np.array([9]), "a").empty
+
+
+def test_early_mistakes_do_not_date_an_appearance_too_soon():
+    found = appearances([("x",)], np.array([[2, 12, 60, 60]]), np.full(4, 100), "abcd")
+    assert found.since.tolist() == ["c"]
