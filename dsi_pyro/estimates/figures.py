@@ -78,10 +78,12 @@ def _chosen(
         else {(slot, value)[: 1 + bool(value)] for slot, value in zip(new.slot, new.value, strict=True)}
     )
 
-    def interest(row: pd.DataFrame) -> tuple[bool, float]:
+    def interest(row: pd.DataFrame) -> tuple[float, ...]:
         if "difference" not in row:
             return bool(row.corrected.iloc[0]), row.share.max()
-        return tuple(row[keys].iloc[0]) in fresh, np.maximum(row.difference_low, -row.difference_high).max()
+        # Among intervals that hold 0, the margin would favour rare slots, whose intervals are narrow.
+        margin = max(0, np.maximum(row.difference_low, -row.difference_high).max())
+        return tuple(row[keys].iloc[0]) in fresh, margin, row.difference.abs().max()
 
     return sorted((row for _, row in table.groupby(keys, sort=False)), key=interest, reverse=True)[:most]
 

@@ -10,6 +10,7 @@ import pytest
 from matplotlib.text import Text
 
 import dsi_pyro as dsi
+from dsi_pyro.estimates.figures import plot_shares
 from dsi_pyro.estimates.sizes import size_intervals
 
 
@@ -105,6 +106,20 @@ def test_users_text_stays_text_and_the_draws_reach_arviz(by_ferry, tmp_path):
     share = az.from_netcdf(tmp_path / "draws.nc").posterior["share"].sel(slot="ferry-day", group="_other")
     row = by_ferry.table.query("slot == 'ferry-day' and group == '_other'")
     assert float(share.quantile(0.95)) == pytest.approx(row.high.item())
+
+
+def test_a_rare_slot_is_not_plotted_before_one_whose_groups_differ_more():
+    gaps = {"rare": (0.001, 0.005), "doubtful": (0.07, 0.08), "clear": (0.03, 0.01)}
+    table = pd.DataFrame(
+        [
+            (slot, group, sign * gap, sign * gap - half_width, sign * gap + half_width)
+            for slot, (gap, half_width) in gaps.items()
+            for group, sign in (("a", 1), ("b", -1))
+        ],
+        columns=["slot", "group", "difference", "difference_low", "difference_high"],
+    ).assign(share=0.2, low=0.1, high=0.3, corrected=False, suggestion="")
+    ax = plot_shares(table, 0.9, "channel", None, None, None)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["clear", "doubtful", "rare"]
 
 
 def test_a_topic_that_starts_in_july_is_pointed_out(state_fit, corpus, rng):

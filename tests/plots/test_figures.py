@@ -260,6 +260,15 @@ def test_confusion_counts_by_hand(hmm_fit, few, monkeypatch):
     assert ax.images[0].get_array().tolist() == [[0.75, 0, 0.25, 0], [0, 0, 0, 1]]
 
 
+def test_confusion_puts_last_a_slot_that_matches_nothing(hmm_fit, monkeypatch):
+    gold = [{"a-day": ("monday",)}, {"a-day": ("friday",), "b-size": ("2",)}]
+    predicted = [{"day": "monday", "junk": "please"}, {"day": "friday", "size": "2"}]
+    corpus = dsi.Corpus([dsi.Dialogue("d", tuple(dsi.Turn("user", "on monday", state) for state in gold))])
+    guess = DialoguePrediction("d", [TurnPrediction(update, {}) for update in predicted])
+    monkeypatch.setattr(dsi.Fit, "predict", lambda *_: [guess])
+    assert rows(plots.confusion(hmm_fit, corpus)) == ["day  2", "size  1", "junk  1"]
+
+
 def test_confusion_stays_small_with_many_slots(gm_fit, few):
     ax = plots.confusion(gm_fit, few, most=5)
     shares = ax.images[0].get_array()

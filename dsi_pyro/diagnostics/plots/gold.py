@@ -59,7 +59,9 @@ def confusion(fit: Fit, data: Data = None, *, most: int = 40, ax: Axes | None = 
     counts = _matches(align(features.corpus, fit.predict(features), "given"))
     matched = counts.drop(columns=NO_MATCH)
     rows, columns = matched.sum(axis=1).nlargest(most).index, matched.columns[:most].sort_values()
-    rows = matched.loc[rows].idxmax(axis=1).sort_values(kind="stable").index if len(columns) else rows
+    if len(columns):  # by gold slot, and last those that match none
+        nearest = matched.loc[rows].idxmax(axis=1).where(matched.any(axis=1))
+        rows = nearest.sort_values(kind="stable").index
     table = pooled(pooled(matched.T, columns).T.join(counts[NO_MATCH]), rows)
 
     labels = labels_by_key(schema)
