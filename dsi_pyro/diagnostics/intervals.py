@@ -88,7 +88,7 @@ def _concentration(fit: Fit, source: str | None) -> NDArray[np.float64] | None:
         raise DSIError(f'source must be "guide" or "counts", not {source!r}')
     name, prior = "slot_values", "values=Dirichlet"
     if isinstance(fit.model, TracksStates):
-        name, prior = "slot_strings", "spelling=Centred"
+        name, prior = "slot_strings", "strings=Centred"
     site = fit.model.globals().get(name)
     if site is not None and site.mode == "variational" and source != "counts":
         rows = site.as_dirichlet() if isinstance(site, AutoSimplex) else site.loc.exp()

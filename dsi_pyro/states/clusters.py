@@ -19,9 +19,13 @@ from dsi_pyro.states.traits import COMMON_WORD, Description, codes
 _MERGING, _ROLES = StateSettings.merging, StateSettings.roles
 WORD_MERGING = replace(_MERGING, bias=_MERGING.bias - 1)
 """Single words merge less readily, or chatter would be judged together with values."""
-CLUSTER_MERGING = replace(_MERGING, law=2 * _MERGING.law, clash=2 * _MERGING.clash, bias=_MERGING.bias + 1.2)
+CLUSTER_MERGING = replace(
+    _MERGING, law=2 * _MERGING.law, steepness=0.0, clash=2 * _MERGING.clash, bias=_MERGING.bias + 1.2
+)
 """Candidates have coarser contexts than DSI-State's mentions, so how clusters meet counts more."""
-SLOT_ROLES = replace(_ROLES, choice=0.0, bias=_ROLES.bias + 1)
+WORD_ROLES = replace(_ROLES, bias=_ROLES.bias - 0.8)
+"""Candidates have fewer signs against them, since their features have no function words."""
+SLOT_ROLES = replace(_ROLES, choice=0.0)
 """A slot's words have passed already, and a model may give one common value a cluster of its own."""
 COMPARED_MENTIONS = 25_000
 """Merging reads about this many of a domain's mentions at most, which bounds its memory."""
@@ -49,7 +53,7 @@ def judge_words(description: Description) -> tuple[pd.Series, pd.Series]:
     piece = user.groupby(parts).ngroup()
     large = piece.groupby(piece).transform("size") >= StateSettings.search.least
     group = _merged(description, user[large], piece, WORD_MERGING)
-    odds, asks = _odds(description, user, group, _ROLES)
+    odds, asks = _odds(description, user, group, WORD_ROLES)
     roles = pd.Series(np.select([~is_word | (odds > 0), asks], ["slot", "request"], "junk"), dtype=object)
     return roles[whole].groupby([user.domain, user.value]).first(), roles
 

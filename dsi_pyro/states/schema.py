@@ -145,7 +145,7 @@ class Schema:
         return replace(self, decisions=dict(decisions))
 
     def table(self) -> pd.DataFrame:
-        """Return one row for each slot."""
+        """Return one row for each slot, but for junk that no user says, which only the system has."""
         rows = [
             (
                 slot.id,
@@ -160,6 +160,7 @@ class Schema:
                 slot.example,
             )
             for slot in self.slots
+            if slot.count or slot.role != "junk" or slot.id in self.decisions
         ]
         columns = "slot name keep constant suggestion role evidence count values example"
         # The type is for a fit with no slots, in whose table ``keep`` must still select rows.

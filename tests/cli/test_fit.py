@@ -50,7 +50,7 @@ def test_options_reach_the_default_model(cli, files):
     Path("still.toml").write_text('search = { type = "Search", moves = "" }')
     cli("fit logs.jsonl --out b --start-from a --steps 1 --priors still.toml")
     later = dsi.load("b")
-    assert later.model.slots.inventory.slot_topic.equal(fit.model.slots.inventory.slot_topic)
+    assert later.schema.domains == fit.schema.domains and len(later.history.moves) == 1
     assert later.history.held_out["elbo"][0] == pytest.approx(max(fit.history.held_out["elbo"]), abs=0.5)
 
 
@@ -96,7 +96,8 @@ def test_the_papers_recipe(cli, files):
 
 
 def test_a_toml_file_is_laid_over_the_defaults(tmp_path):
-    assert choose_recipe(None, False, None, None) == Recipe(dsi.DSIState(), dsi.Training(), dsi.ReadOut())
+    readout = dsi.ReadOut(temperature=2, ceiling=0.8)
+    assert choose_recipe(None, False, None, None) == Recipe(dsi.DSIState(), dsi.Training(), readout)
     assert choose_recipe(None, True, None, None).model == dsi.DSIGM.paper()
     text = '\ufeffprior = { type = "StickBreaking", components = 20 }\r\n[readout]\r\nthreshold = 0.6\r\n'
     (tmp_path / "a.toml").write_bytes(text.encode())

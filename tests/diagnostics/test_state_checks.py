@@ -172,9 +172,9 @@ def test_intervals_of_rates_and_values(loaded, base_fit):
 
     counted = dsi.value_intervals(loaded, slots=[slot.id], top=1).iloc[0]
     assert (counted.value, counted.source) == (next(iter(slot.values)), "counts")
-    with pytest.raises(dsi.DSIError, match="spelling=Centred"):
+    with pytest.raises(dsi.DSIError, match="strings=Centred"):
         dsi.value_intervals(loaded, source="guide")
-    variational = respecified(loaded, spelling=priors.Centred(2.0, mode="variational"))
+    variational = respecified(loaded, strings=priors.Centred(mode="variational"))
     guided = dsi.value_intervals(variational, slots=[slot.id], top=30).set_index("value")
     assert guided.source[counted.value] == "guide"
     assert guided.low[counted.value] < counted.probability < guided.high[counted.value]

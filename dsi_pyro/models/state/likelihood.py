@@ -1,7 +1,7 @@
 """DSI-State's composite likelihood of each dialogue, with each turn's mentions summed out.
 
 A turn is scored given the state that the guide's mode has reached, and given its likeliest topic, so nothing
-is random. Its rates are those of the state at its start.
+is random. Its mentions have the rates of the state at its start.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from dsi_pyro.models.state.evidence import Evidence, Options
 from dsi_pyro.models.state.filtering import EMPTY, Mentions
 from dsi_pyro.models.state.segmentation import Forward, Intervals
 from dsi_pyro.models.state.slots import Law
+from dsi_pyro.models.state.statistics import first_mentions
 from dsi_pyro.models.state.topics import TopicChain
 
 
@@ -54,12 +55,16 @@ def log_rate_and_value(
 
 def _by_turn(evidence: Evidence, turns: Turns, topic: Tensor) -> Tensor:
     law, words, tracking = evidence.law, turns.user.words, Tracking(evidence, turns, topic)
-    held = held_before(turns, tracking.mentions(), len(law.fill))
+    mentions = tracking.mentions()
+    held = held_before(turns, mentions, len(law.fill))
     rates = torch.where(held == EMPTY, law.fill, law.revise + law.repeat)
     rate = (rates * (topic[:, None] == evidence.inventory.slot_topic)).sum(1)
     background = logs(evidence.tables["background_words"][topic[words.turn], words.word]) + words.link[:, 0]
     unmentioned = (background - rate[words.turn]).double()
-    return _over_labellings(law, turns, tracking.options, held).index_add(0, words.turn, unmentioned)
+    total = _over_labellings(law, turns, tracking.options, held).index_add(0, words.turn, unmentioned)
+    # A slot that the turn fills is full for the rest of its words.
+    first, rest = first_mentions(turns, mentions.take(mentions.chosen))
+    return total.index_add(0, first.turn, (rest * (law.fill - law.revise - law.repeat)[first.slot]).double())
 
 
 def _over_labellings(law: Law, turns: Turns, options: Options, held: Tensor) -> Tensor:

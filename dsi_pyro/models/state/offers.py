@@ -58,7 +58,7 @@ def with_offers(
     own_topic = Groups(group).mean(topic[spans.turn[span]]).round().long()
     seed = _free_seeds(mover, inventory, own_topic, group, spans.string[span])
     odds += mover.seed_log_odds(seed)
-    kept = (odds > 0) | (support > 0)
+    kept = (odds > 0) | (support + mover.spec.slot_log_odds > 0)
     label[span] = torch.where(kept, known + kept.cumsum(0) - 1, BACKGROUND)[group]
     if not kept.any():
         return inventory, mentions, label

@@ -15,6 +15,15 @@ from dsi_pyro.models.state.filtering import BACKGROUND, Mentions, previous_of
 from dsi_pyro.models.state.slots import NEW_STRING, Inventory
 
 
+def first_mentions(turns: Turns, filled: Mentions) -> tuple[Mentions, Tensor]:
+    """Return each slot's first mention in each dialogue, and the words of its message after its first."""
+    first = filled.take(
+        previous_of(torch.stack([turns.batch.turn_dialogue[filled.turn], filled.slot], 1)) < 0
+    )
+    words = torch.bincount(turns.user.words.turn, minlength=turns.batch.turns)
+    return first, words[first.turn] - turns.user.spans.first[first.span] - 1
+
+
 def exposures(turns: Turns, topic: Tensor, inventory: Inventory, filled: Mentions) -> tuple[Tensor, Tensor]:
     """Count the user's words in each slot's topic while it is empty, and while it is full. Both are (K,).
 
@@ -24,11 +33,10 @@ def exposures(turns: Turns, topic: Tensor, inventory: Inventory, filled: Mention
     words = torch.bincount(turns.user.words.turn, minlength=batch.turns).double()
     topics = int(torch.cat([topic, slot_topic]).max()) + 1
     so_far = tally(torch.arange(batch.turns), topic, words, (batch.turns, topics)).cumsum(0)
-    first = filled.take(previous_of(torch.stack([batch.turn_dialogue[filled.turn], filled.slot], 1)) < 0)
+    first, rest = first_mentions(turns, filled)
     last_turn = torch.searchsorted(batch.turn_dialogue, batch.turn_dialogue[first.turn], right=True) - 1
     later = so_far[last_turn, slot_topic[first.slot]] - so_far[first.turn, slot_topic[first.slot]]
-    later += words[first.turn] - turns.user.spans.first[first.span] - 1  # it is full from the next word on
-    full = later.new_zeros(len(slot_topic)).index_add(0, first.slot, later)
+    full = later.new_zeros(len(slot_topic)).index_add(0, first.slot, rest + later)
     return (so_far[-1, slot_topic] - full).float(), full.float()
 
 
