@@ -220,13 +220,13 @@ def test_a_corpus_with_numbers_alone_is_fitted():
 
 def test_the_default_model_fits_keypad_logs():
     def dialogue(n):
-        texts = "How many seats?", str(1 + n % 7), "Enter your code.", str(1000 + 37 * n), "Confirm?", "1"
+        texts = "How many seats?", str(2 + n % 7), "Enter your code.", str(1000 + 37 * n), "Confirm?", "1"
         return dsi.Dialogue(
             str(n), tuple(dsi.Turn(("system", "user")[i % 2], x) for i, x in enumerate(texts))
         )
 
     states = [each.turns[-1].state for each in dsi.fit(dsi.Corpus(map(dialogue, range(100)))).predict()]
-    assert all({str(1 + n % 7), str(1000 + 37 * n)} <= set(state.values()) for n, state in enumerate(states))
+    assert all({str(2 + n % 7), str(1000 + 37 * n)} <= set(state.values()) for n, state in enumerate(states))
 
 
 def test_draws_follow_the_posterior_into_its_tails(base_fit):
