@@ -50,7 +50,7 @@ def test_a_broken_line_is_named(save, refusal, line, cause):
         ("logs.jsonl", f"[\n{GOOD}]", "--format json"),
         ("logs.jsonl", GOOD.encode("utf-16-le"), "--encoding"),
         ("logs.jsonl", GOOD * 2, "two dialogues have the id 'a'"),
-        ("logs.jsonl.gz", gzip.compress(GOOD.encode())[:-9], "damaged"),
+        ("logs.jsonl.gz", gzip.compress(GOOD.encode(), mtime=0)[:-9], "damaged"),
         ("logs.zip", GOOD, "damaged"),
         ("logs.xlsx", TABLE, "not an Excel workbook"),
         ("logs.parquet", TABLE, "not a Parquet file"),
