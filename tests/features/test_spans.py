@@ -41,7 +41,7 @@ def test_a_word_keeps_its_unit_and_its_parts(code, text, word, form):
 
 
 def test_the_lexicon_holds_nothing_rare_and_no_identifier():
-    assert not lexicon("en", "a quince tart", times=2).words
+    assert lexicon("en", "a quince tart", times=2).words == ["&", "and", "or", "plus"]  # the language's own
     stored = str(lexicon("en", "a quince tart for 4111 1111 1111 1111 or a.b@example.com").to_json())
     assert "quince tart" in stored and "1111" not in stored and "example" not in stored
 
