@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike, atomic_file
 from dsi_pyro.corpus.jsonl import write_lines
 from dsi_pyro.states.predictions import DialoguePrediction
-from dsi_pyro.states.schema import Schema, Slot
+from dsi_pyro.states.schema import Schema
+from dsi_pyro.states.sgd import write_sgd
 from dsi_pyro.states.sheet import sheet_rows, write_csv, write_xlsx
-from dsi_pyro.text.private import is_shape
 
 STATE_COLUMNS = ("dialogue", "turn", "slot", "value", "updated", "list")
 ROWS_PER_GROUP = 100_000
-MAX_CATEGORIES, CATEGORY_SHARE = 10, 0.98
-"""A slot is categorical if so few values make up this share of its mentions."""
 
 T = TypeVar("T")
 Predictions = Iterable[DialoguePrediction]
@@ -57,7 +54,7 @@ def write_slots(schema: Schema, path: PathLike) -> None:
     writers: dict[str, Callable[[], None]] = {
         ".csv": lambda: write_csv(sheet_rows(schema), path),
         ".xlsx": lambda: write_xlsx(sheet_rows(schema), path),
-        ".json": lambda: _write_sgd(schema, path),
+        ".json": lambda: write_sgd(schema, path),
     }
     _by_ending(path, writers)()
 
@@ -95,40 +92,3 @@ def _write_parquet(predictions: Predictions, path: PathLike) -> None:
     with atomic_file(path) as partial, partial.open("wb") as file, ParquetWriter(file, columns) as writer:
         while group := list(islice(rows, ROWS_PER_GROUP)):
             writer.write_table(pyarrow.table(list(zip(*group, strict=True)), schema=columns))
-
-
-def _write_sgd(schema: Schema, path: PathLike) -> None:
-    """Write a service for each induced domain, whose slots have the keys that predictions use."""
-    merged: dict[str, list[Slot]] = {}
-    for slot in chain.from_iterable(schema.kept):
-        merged.setdefault(schema.key(slot), []).append(slot)
-    services = [
-        {
-            "service_name": domain,
-            "description": f"Induced domain {number}",
-            "slots": [_sgd_slot(schema, merged[key]) for key in dict.fromkeys(map(schema.key, slots))],
-            "intents": [],
-        }
-        for number, (domain, slots) in enumerate(zip(schema.domains, schema.kept, strict=True))
-        if slots
-    ]
-    with atomic_file(path) as partial:
-        partial.write_text(json.dumps(services, indent=2) + "\n", encoding="utf-8")
-
-
-def _sgd_slot(schema: Schema, slots: list[Slot]) -> dict[str, Any]:
-    counts: Counter[str] = Counter()
-    for slot in slots:
-        constant = schema.decision(slot).constant
-        counts.update({constant: slot.count} if constant else slot.values)
-    common = dict(counts.most_common(MAX_CATEGORIES))
-    listed = {value: n for value, n in common.items() if not is_shape(value)}
-    mentions = sum(slot.count for slot in slots)
-    example = f", such as {next(iter(common))!r}" if common else ""
-    categorical = bool(listed) and sum(listed.values()) >= CATEGORY_SHARE * mentions
-    return {
-        "name": schema.key(slots[0]),
-        "description": f"Induced as {' + '.join(slot.id for slot in slots)}{example}",
-        "is_categorical": categorical,
-        "possible_values": list(listed) if categorical else [],
-    }
