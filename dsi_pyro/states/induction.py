@@ -14,6 +14,7 @@ from dsi_pyro.models import CandidateModel
 from dsi_pyro.models.state.settings import Search
 from dsi_pyro.states.clusters import judge_slots, judge_words, merge_clusters, offered, settled
 from dsi_pyro.states.mentions import Mentions, overlaps, tally
+from dsi_pyro.states.questions import usual_questions
 from dsi_pyro.states.schema import ROLE_ORDER, Decision, Schema, Slot
 from dsi_pyro.states.seeded import Seeded
 from dsi_pyro.states.settings import ReadOut
@@ -26,6 +27,7 @@ from dsi_pyro.states.suggestions import (
     suggest_name,
 )
 from dsi_pyro.states.traits import Description
+from dsi_pyro.states.usage import Usage, turn_table
 from dsi_pyro.text.private import Masker, with_shapes
 
 SAMPLE_TURNS = 60_000
@@ -65,9 +67,12 @@ def induce(model: CandidateModel, features: Features, readout: ReadOut) -> Schem
         if value in shown:
             known[domain][value] = role
     said = pd.concat([public.user, public.reply], ignore_index=True)  # numbered as the rows are
+    usage = _usage(rows, mentions, features)
     rows = rows.assign(value=said.value, kind=said.kind, masked=said.masked)
     cues = find_cues(public, rows[(rows.role == "slot") & (rows.speaker == "s")], openers)
     slots = _describe(rows, public, cues, domains, masker)
+    asked = usual_questions(usage, masker)
+    slots = [replace(slot, question=asked.get(slot.id, "")) for slot in slots]
     names = seeds.names(rows)
     seeded = {
         slot.id: Decision(name=_seed_name(names[slot.id], slot, domains))
@@ -75,6 +80,12 @@ def induce(model: CandidateModel, features: Features, readout: ReadOut) -> Schem
         if slot.id in names
     }
     return Schema(slots, domains, known, find_topics(public), seeded)
+
+
+def _usage(rows: pd.DataFrame, mentions: Mentions, features: Features) -> Usage:
+    turns, by_user = turn_table(features.corpus, mentions.turns.domain.tolist()), rows.speaker == "s"
+    text = np.where(by_user, turns.user.to_numpy()[rows.turn], turns.reply.to_numpy()[rows.turn])
+    return Usage(turns, rows.assign(by_user=by_user, text=text))
 
 
 def _seed_name(name: str, slot: Slot, domains: list[str]) -> str:

@@ -49,6 +49,8 @@ class Slot:
         The slots of other domains that share its values, from which "the same" can take one.
     is_flag : bool
         Whether it is nearly always one word, which the user either wants or doesn't.
+    question : str
+        The agent's usual question for it, masked. It is empty if the agent doesn't ask for it.
     """
 
     id: str
@@ -65,6 +67,7 @@ class Slot:
     left_words: dict[str, float] = field(default_factory=dict)
     sources: list[str] = field(default_factory=list)
     is_flag: bool = False
+    question: str = ""
 
 
 @dataclass(frozen=True)
@@ -157,12 +160,13 @@ class Schema:
                 slot.evidence,
                 slot.count,
                 "; ".join(list(slot.values)[:SHOWN_VALUES]),
+                slot.question,
                 slot.example,
             )
             for slot in self.slots
             if slot.count or slot.role != "junk" or slot.id in self.decisions
         ]
-        columns = "slot name keep constant suggestion role evidence count values example"
+        columns = "slot name keep constant suggestion role evidence count values question example"
         # The type is for a fit with no slots, in whose table ``keep`` must still select rows.
         return pd.DataFrame(rows, columns=columns.split()).astype({"keep": bool})
 

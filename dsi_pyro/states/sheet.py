@@ -27,7 +27,7 @@ from dsi_pyro.states.schema import Schema
 
 EDITED = ("name", "keep", "constant")
 
-_WIDTHS = {"name": 24, "suggestion": 24, "values": 60, "example": 80}
+_WIDTHS = {"name": 24, "suggestion": 24, "values": 60, "question": 50, "example": 80}
 CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ufffe\uffff]+")
 # Where a spreadsheet may start a cell: in much of Europe it splits a line at semicolons.
 _CELL_START = r"(^\s*|[;\t\r\n])"

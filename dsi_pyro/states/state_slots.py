@@ -21,9 +21,11 @@ from dsi_pyro.models.state.slots import NO_SEED
 from dsi_pyro.models.state.statistics import find_rows
 from dsi_pyro.models.state.updates import Source
 from dsi_pyro.states.induction import EXAMPLE_LENGTH, SAMPLE_TURNS, STORED_VALUES
+from dsi_pyro.states.questions import usual_questions
 from dsi_pyro.states.schema import ROLE_ORDER, Decision, Role, Schema, Slot
 from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.states.suggestions import distinct_names
+from dsi_pyro.states.usage import Usage, turn_table
 
 STORED_CUES = 6
 NAMING_LIFT = 1.8
@@ -39,7 +41,7 @@ def induce(model: StateModel, features: Features, readout: ReadOut) -> Schema:
     if len(chosen := features.corpus.choose(SAMPLE_TURNS)) < len(features.corpus):
         features = features.select(chosen)
     featurizer, inventory = cast(SpanFeaturizer, features.featurizer), model.slots.inventory
-    mentions, domains = _mentions(model, features), _topic_names(model, features)
+    (turns, mentions), domains = _mentions(model, features), _topic_names(model, features)
     by_slot, cues = dict(iter(mentions.groupby("slot"))), _cues(model, featurizer)
     slots, seeded = [], {}
     rows = zip(*(column.tolist() for column in inventory[:4]), strict=True)
@@ -65,15 +67,18 @@ def induce(model: StateModel, features: Features, readout: ReadOut) -> Schema:
     named = [slot for slot in slots if slot.role == "slot" and slot.count]
     options = [_names(slot, by_slot[slot.clusters[0][1]], domains[slot.domain]) for slot in named]
     names = dict(zip((s.id for s in named), distinct_names(options, [s.count for s in named]), strict=True))
-    slots = [replace(slot, suggestion=names.get(slot.id, "")) for slot in slots]
+    usage = Usage(turns, mentions.assign(slot=mentions.slot.map(lambda number: slots[number].id)))
+    asked = usual_questions(usage, featurizer.masker)
+    slots = [replace(s, suggestion=names.get(s.id, ""), question=asked.get(s.id, "")) for s in slots]
     slots.sort(key=lambda slot: (ROLE_ORDER[slot.role], -slot.evidence * slot.count))
     return Schema(slots, domains, [{} for _ in domains], decisions=seeded)
 
 
-def _mentions(model: StateModel, features: Features) -> pd.DataFrame:
-    """Return a row for each of the users' mentions in the mode, and for each offer that they take."""
+def _mentions(model: StateModel, features: Features) -> Usage:
+    """Find the users' mentions in the mode, and the offers that they take. A slot goes by its number."""
     featurizer, frames, first_dialogue = cast(SpanFeaturizer, features.featurizer), [], 0
     predictor, words = model.predictor(), featurizer.words
+    topics: list[int] = []
     for dialogues, shard in features.shards():
         if shard.batch.turns:
             turns, exchanges = Turns.of(shard.batch), [e for d in dialogues for e in d.exchanges()]
@@ -91,16 +96,20 @@ def _mentions(model: StateModel, features: Features) -> pd.DataFrame:
                 columns = {
                     "slot": slots.numpy(),
                     "dialogue": first_dialogue + shard.batch.turn_dialogue[spans.turn].numpy(),
+                    "turn": len(topics) + spans.turn.numpy(),
+                    "by_user": slots is chosen.slot,
                     "value": span_values(spans, texts, featurizer),
                     "text": [texts[turn] for turn in spans.turn.tolist()],
+                    "start": spans.characters[:, 0].numpy(),
                     "end": spans.characters[:, 1].numpy(),
                     "form": word_class.masked_fill(word_class >= len(Form), 0).numpy(),
                     "left": [words[word] for word in said.words.left[first].tolist()],
                     "governor": [words[word] for word in said.words.before[first, 2].tolist()],
                 }
                 frames.append(pd.DataFrame(columns))
+            topics += posterior.topic.tolist()
         first_dialogue += len(dialogues)
-    return pd.concat(frames, ignore_index=True)
+    return Usage(turn_table(features.corpus, topics), pd.concat(frames, ignore_index=True))
 
 
 def _taken(turns: Turns, posterior: StatePosterior) -> tuple[Tensor, Tensor]:

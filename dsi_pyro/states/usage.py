@@ -1,0 +1,36 @@
+"""Where the fitted dialogues use each slot, in one form for every model."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import pandas as pd
+
+from dsi_pyro.corpus.dialogue import Corpus
+
+
+class Usage(NamedTuple):
+    """The text from which slots get their questions, names and synonyms. It is not masked.
+
+    Attributes
+    ----------
+    turns : DataFrame
+        For each user turn: its ``dialogue``, its ``domain``, and three texts. They are what the ``system``
+        said before it, the ``user``'s message, and the system's ``reply``.
+    mentions : DataFrame
+        For each mention: its ``slot``'s id, its ``turn``, its ``value``, whether it is ``by_user`` or an
+        offer, and its ``start`` and ``end`` in the message ``text``.
+    """
+
+    turns: pd.DataFrame
+    mentions: pd.DataFrame
+
+
+def turn_table(corpus: Corpus, domains: list[int]) -> pd.DataFrame:
+    """Return `Usage.turns`, given each user turn's domain."""
+    rows = [
+        (number, *exchange, reply)
+        for number, dialogue in enumerate(corpus)
+        for exchange, reply in zip(dialogue.exchanges(), dialogue.replies(), strict=True)
+    ]
+    return pd.DataFrame(rows, columns=["dialogue", "system", "user", "reply"]).assign(domain=domains)
