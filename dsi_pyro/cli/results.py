@@ -47,6 +47,9 @@ def predict(
         int | None,
         typer.Option(min=0, max=2**63 - 1, metavar="SEED", help="Draw the states from the posterior."),
     ] = None,
+    details: Annotated[
+        bool, typer.Option("--details", help="Add each message's text, time, metadata and probability.")
+    ] = False,
     overwrite: Overwrite = False,
     encoder: MovedEncoder = None,
     device: OnDevice = None,
@@ -62,10 +65,10 @@ def predict(
     if refused := sorted(further.keys() - inspect.signature(predict_with).parameters.keys()):
         raise DSIError(f"--{refused[0]} does not apply to the {stored.kind} in {run}")
     reserve_file(out, overwrite, [*inputs, run])
-    write = state_writer(out)
+    write = state_writer(out, details, reading["time_column"])
     corpus = read(*inputs, **reading)
-    write(predict_with(stored, corpus, encoder=encoder, device=device, cache=cache, **further), out)
-    say(f"Wrote {out}.")
+    write(predict_with(stored, corpus, encoder=encoder, device=device, cache=cache, **further))
+    say(f"Wrote {out}." + " It has the messages as they were typed, with nothing masked." * details)
 
 
 @reads_dialogues

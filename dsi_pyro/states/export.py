@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
@@ -15,15 +15,17 @@ from dsi_pyro.states.predictions import DialoguePrediction
 from dsi_pyro.states.schema import Schema
 from dsi_pyro.states.sgd import write_sgd
 from dsi_pyro.states.sheet import sheet_rows, write_csv, write_xlsx
+from dsi_pyro.states.table import StateTable, detailed_json, detailed_table, plain_table
 
-STATE_COLUMNS = ("dialogue", "turn", "slot", "value", "updated", "list")
 ROWS_PER_GROUP = 100_000
 
 T = TypeVar("T")
 Predictions = Iterable[DialoguePrediction]
 
 
-def write_states(predictions: Predictions, path: PathLike) -> None:
+def write_states(
+    predictions: Predictions, path: PathLike, *, details: bool = False, time_column: str | None = None
+) -> None:
     """Write predictions as they come. The file appears whole or not at all.
 
     Parameters
@@ -34,17 +36,31 @@ def write_states(predictions: Predictions, path: PathLike) -> None:
         ``.jsonl`` and ``.jsonl.gz`` have a line for each dialogue. ``.csv`` and ``.parquet`` have a row for
         each user turn and each slot that is in its state, or that it clears. Where the turn gives the slot
         several values, ``list`` has them all: in CSV, as a JSON array.
+    details : bool
+        Add each user message's text, time and metadata, what the system said before it, and each value's
+        probability. None of it is masked. A table then has a row for a turn with an empty state too.
+    time_column : str, optional
+        The key of the messages' metadata that has their time, if `read` had to be told it too.
     """
-    state_writer(path)(predictions, path)
+    state_writer(path, details, time_column)(predictions)
 
 
-def state_writer(path: PathLike) -> Callable[[Predictions, PathLike], None]:
-    """Return the function that writes states in the format that this file's name asks for."""
-    writers: dict[str, Callable[[Predictions, PathLike], None]] = {
-        ".jsonl": _write_lines,
-        ".jsonl.gz": _write_lines,
-        ".csv": _write_csv,
-        ".parquet": _write_parquet,
+def state_writer(path: PathLike, details: bool, time_column: str | None) -> Callable[[Predictions], None]:
+    """Return the function that writes states to this file, in the format that its name asks for."""
+
+    def lines(predictions: Predictions) -> None:
+        records = (detailed_json(each, time_column) if details else each.to_json() for each in predictions)
+        # ASCII, so that no reader splits a line at a separator such as U+2028 in a user's text.
+        write_lines((json.dumps(record, default=str) for record in records), path)
+
+    def table(predictions: Predictions) -> StateTable:
+        return detailed_table(predictions, time_column) if details else plain_table(predictions)
+
+    writers: dict[str, Callable[[Predictions], None]] = {
+        ".jsonl": lines,
+        ".jsonl.gz": lines,
+        ".csv": lambda predictions: _write_csv(table(predictions), path),
+        ".parquet": lambda predictions: _write_parquet(table(predictions), path),
     }
     return _by_ending(path, writers)
 
@@ -66,29 +82,26 @@ def _by_ending(path: PathLike, choices: Mapping[str, T]) -> T:
     raise DSIError(f"cannot tell which format {path} is to have: end its name in {', '.join(choices)}")
 
 
-def _write_lines(predictions: Predictions, path: PathLike) -> None:
-    # ASCII, so that no reader splits a line at a separator such as U+2028 in a user's text.
-    write_lines((json.dumps(dialogue.to_json()) for dialogue in predictions), path)
+def _write_csv(table: StateTable, path: PathLike) -> None:
+    rows = (
+        [json.dumps(cell, ensure_ascii=False) if isinstance(cell, list) else cell for cell in row]
+        for row in table.rows
+    )
+    write_csv(chain([list(table.columns)], rows), path)
 
 
-def _rows(predictions: Predictions) -> Iterator[tuple[str, int, str, str | None, bool, list[str] | None]]:
-    for dialogue in predictions:
-        for number, turn in enumerate(dialogue.turns):
-            for slot, value in sorted((turn.state | turn.update).items()):
-                yield dialogue.id, number, slot, value, slot in turn.update, turn.lists.get(slot)
-
-
-def _write_csv(predictions: Predictions, path: PathLike) -> None:
-    rows = ((*row, values and json.dumps(values, ensure_ascii=False)) for *row, values in _rows(predictions))
-    write_csv(chain([STATE_COLUMNS], rows), path)
-
-
-def _write_parquet(predictions: Predictions, path: PathLike) -> None:
+def _write_parquet(table: StateTable, path: PathLike) -> None:
     import pyarrow
     from pyarrow.parquet import ParquetWriter
 
-    types = "string", "int32", "string", "string", "bool", pyarrow.list_(pyarrow.string())
-    columns, rows = pyarrow.schema(list(zip(STATE_COLUMNS, types, strict=True))), _rows(predictions)
+    types = {
+        str: "string",
+        int: "int64",
+        float: "float64",
+        bool: "bool",
+        list: pyarrow.list_(pyarrow.string()),
+    }
+    columns = pyarrow.schema({name: types[kind] for name, kind in table.columns.items()} | {"turn": "int32"})
     with atomic_file(path) as partial, partial.open("wb") as file, ParquetWriter(file, columns) as writer:
-        while group := list(islice(rows, ROWS_PER_GROUP)):
+        while group := list(islice(table.rows, ROWS_PER_GROUP)):
             writer.write_table(pyarrow.table(list(zip(*group, strict=True)), schema=columns))

@@ -60,6 +60,12 @@ class TurnPrediction:
     requests: list[str] = field(default_factory=list)
     lists: dict[str, list[str]] = field(default_factory=dict)
 
+    def givers(self, slot: str) -> list[Mention]:
+        """Return the mentions that gave a slot its value: as said, as a part of it, or as a constant."""
+        own = [mention for mention in self.candidates if mention.slot == slot]
+        value = " ".join(self.lists.get(slot) or [self.state.get(slot, "")])
+        return [m for m in own if f" {m.value} " in f" {value} "] or (own if slot in self.update else [])
+
 
 @dataclass(frozen=True, slots=True)
 class DialoguePrediction:
@@ -149,7 +155,4 @@ def _pieces(text: str, turn: TurnPrediction) -> Iterator[Piece]:
 
 
 def _in_state(mention: Mention, turn: TurnPrediction) -> bool:
-    """Tell whether a mention gave its slot's value: as said, as a part of it, or as a constant."""
-    value = " ".join(turn.lists.get(mention.slot) or [turn.state.get(mention.slot, "")])
-    givers = [m for m in turn.candidates if m.slot == mention.slot and f" {m.value} " in f" {value} "]
-    return mention in givers if givers else mention.slot in turn.update
+    return mention in turn.givers(mention.slot)
