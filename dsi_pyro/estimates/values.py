@@ -7,7 +7,7 @@ from collections.abc import Collection
 from functools import cache
 
 from dsi_pyro.estimates.findings import Findings, Row, RowOf
-from dsi_pyro.evaluation.values import is_constant, matches
+from dsi_pyro.states.equality import is_constant, matches
 from dsi_pyro.states.schema import Schema
 from dsi_pyro.text.private import Masker, shape
 

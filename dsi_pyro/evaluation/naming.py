@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.evaluation.alignment import Aligned, Labels, align
-from dsi_pyro.evaluation.values import is_constant, matches
+from dsi_pyro.states.equality import is_constant, matches
 from dsi_pyro.states.predictions import DialoguePrediction, Update
 
 LEAST_VOTES = 5

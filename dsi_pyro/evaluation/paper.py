@@ -14,7 +14,7 @@ import numpy as np
 
 from dsi_pyro.evaluation.alignment import Aligned, Pair
 from dsi_pyro.evaluation.ratios import Array, ComparedTurn, Comparison, Protocol, Term
-from dsi_pyro.evaluation.values import resemblance
+from dsi_pyro.states.equality import resemblance
 
 VOTING_RESEMBLANCE = 80
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dsi_pyro.evaluation.alignment import Labels, Pair
 from dsi_pyro.evaluation.naming import SlotName, apply_names
 from dsi_pyro.evaluation.ratios import ComparedTurn, Comparison, Protocol, Term, pair_terms, ratio
-from dsi_pyro.evaluation.values import matches
+from dsi_pyro.states.equality import matches
 from dsi_pyro.states.predictions import accumulate
 
 
