@@ -34,6 +34,7 @@ from .models import DSIHMM as DSIHMM
 from .models import DSIBase as DSIBase
 from .models import DSIState as DSIState
 from .models import priors as priors
+from .states.decisions import Alias as Alias
+from .states.decisions import Decision as Decision
 from .states.export import write_states as write_states
-from .states.schema import Decision as Decision
 from .states.settings import ReadOut as ReadOut

@@ -31,6 +31,10 @@ def slots(
     everything: Annotated[
         bool, typer.Option("--all", help="Also show the junk, the requests and the dropped slots.")
     ] = False,
+    values: Annotated[
+        bool,
+        typer.Option("--values", help="With --out FILE.csv: a row for each value, to move, drop or merge."),
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Show a run's slots, the likeliest first, or write them to a file."""
@@ -38,14 +42,18 @@ def slots(
     from dsi_pyro.runs.store import read_run
     from dsi_pyro.states.export import write_slots
 
+    if values and not (out or "").lower().endswith((".csv", ".xlsx")):
+        raise DSIError("--values writes a sheet: give --out FILE.csv or FILE.xlsx")
     schema = stored_schema(read_run(run, FIT))
     if out is not None:
         reserve_file(out, overwrite, [run])
-        write_slots(schema, out)
+        write_slots(schema, out, values)
         say(f"Wrote {out}. {summary(schema)}")
+        if out.lower().endswith(".csv") and not values:
+            say("To split a slot, or to move, drop or merge its values, write a second sheet with --values.")
         return
-    left_out = [slot for slot in schema.slots if not schema.keeps(slot)]
-    print_slots(schema, [*filter(schema.keeps, schema.slots), *(left_out if everything else ())])
+    left_out = [slot for slot in schema.rows if not schema.keeps(slot)]
+    print_slots(schema, [*filter(schema.keeps, schema.rows), *(left_out if everything else ())])
     say(summary(schema) + (" --all shows those too." if left_out and not everything else ""))
 
 
@@ -66,11 +74,11 @@ def review(
     device: OnDevice = None,
     reading: Reading,
 ) -> None:
-    """Name, merge and drop a run's slots. A faulty sheet changes nothing."""
+    """Name, merge, split and drop a run's slots, and correct their values. A faulty sheet changes nothing."""
     if sum(map(bool, (file, name_on, suggested, undo, reset))) != 1:
         raise DSIError("give one of: a sheet, --name-on, --suggested, --undo or --reset")
     if file and (reading.get("sheet") or reading.get("format")):
-        raise DSIError("--sheet and --format are for --name-on: a review needs one tab of slots")
+        raise DSIError("--sheet and --format are for --name-on: a review reads every tab of slots or values")
     from dsi_pyro.fitting.run_format import FIT, reviews_to_json, stored_reviews, stored_schema
     from dsi_pyro.fitting.version_1_text import without_stored_identifiers
     from dsi_pyro.runs.store import read_run, write_run

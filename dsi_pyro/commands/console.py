@@ -78,10 +78,10 @@ def reported(command: Callable[..., None]) -> Callable[..., None]:
 
 def summary(schema: Schema) -> str:
     """Count the slots that enter states."""
-    kept = [slot for slot in schema.slots if schema.keeps(slot)]
+    kept = list(filter(schema.keeps, schema.rows))
     names = [name for slot in kept if (name := schema.decision(slot).name)]
     named = f", {len(names)} of them under {len(set(names))} names" if names else ""
-    return f"{len(kept):,} slots are kept{named}, and {len(schema.slots) - len(kept):,} are left out."
+    return f"{len(kept):,} slots are kept{named}, and {len(schema.rows) - len(kept):,} are left out."
 
 
 def print_slots(schema: Schema, slots: Iterable[Slot]) -> None:

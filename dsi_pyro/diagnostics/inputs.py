@@ -13,7 +13,7 @@ from dsi_pyro.core.settings import Natural, check
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
-from dsi_pyro.states.schema import Schema, Slot
+from dsi_pyro.states.schema import Part, Schema, Slot
 
 
 def require_fits(fits: Iterable[Any]) -> None:
@@ -44,11 +44,13 @@ def merged_slots(schema: Schema, wanted: Sequence[str] | None = None) -> list[li
     enter states are returned.
     """
     by_key: dict[str, list[Slot]] = {}
-    for slot in filter(schema.keeps, schema.slots):
+    for slot in filter(schema.keeps, schema.rows):
         by_key.setdefault(schema.key(slot), []).append(slot)
+    for rows in by_key.values():
+        rows.sort(key=lambda row: isinstance(row, Part))
     if wanted is None:
         return list(by_key.values())
-    known = {key: [slot] for slot in reversed(schema.slots) for key in (slot.id, schema.key(slot))}
+    known = {key: [slot] for slot in reversed(schema.rows) for key in (slot.id, schema.key(slot))}
     known |= {slot.id: parts for parts in by_key.values() for slot in parts} | by_key
     wanted = [wanted] if isinstance(wanted, str) else list(wanted)
     if unknown := [key for key in wanted if key not in known]:
@@ -64,7 +66,7 @@ def chosen_slots(schema: Schema, wanted: Sequence[str] | None) -> list[Slot]:
         [schema.by_id[key]] if key in schema.by_id else merged_slots(schema, key)[0]
         for key in ([wanted] if isinstance(wanted, str) else wanted)
     )
-    return [slot for parts in found for slot in parts]
+    return [slot for parts in found for slot in parts if not isinstance(slot, Part)]
 
 
 def slot_name(schema: Schema, slot: Slot) -> str:

@@ -35,8 +35,8 @@ def value_intervals(
 ) -> pd.DataFrame:
     """Return the probability of each slot's commonest values, with an equal-tailed interval.
 
-    Slots that the review gave one name are one slot, and a slot with a constant has that value. It needs no
-    dialogues, so it works on a loaded fit.
+    Slots that the review gave one name are one slot, and a slot with a constant has that value. Aliases,
+    moves and drops of values are applied. It needs no dialogues, so it works on a loaded fit.
 
     Parameters
     ----------
@@ -51,7 +51,8 @@ def value_intervals(
         A slot is a group of clusters, so their rows are mixed. Its values are the vocabulary's entries, in
         which ``<time>`` is any time and ``<name>`` any rare name. ``"counts"`` gives Clopper-Pearson
         intervals for the slot's mentions as they are spelled, taking their assignment as known. A slot with a
-        constant, or with a part that only the system's offers fill, always has those. DSI-State's guide is
+        constant, or with a part that only the system's offers fill, always has those. So does one with
+        values that are moved in, or with a decision on a value that is no entry. DSI-State's guide is
         that of ``slot_strings``: of the values that are drawn, so without repeats, and with one entry for
         spelling a new one.
 
@@ -66,14 +67,15 @@ def value_intervals(
     spells = isinstance(fit.model, TracksStates)
     for parts in merged_slots(schema, slots):
         first = parts[0]
-        if concentration is None or any(not s.clusters or schema.decision(s).constant for s in parts):
+        entries = fit.featurizer.vocabulary.values
+        reviewed = None if concentration is None else _reviewed(schema, parts, concentration, entries)
+        if reviewed is None:
             found = _from_counts(_counts(schema, parts), sum(slot.count for slot in parts), top, ends)
         else:
-            entries = fit.featurizer.vocabulary.values
             masker = fit.masker if schema.keeps(first) else fit.featurizer.masker
             found = [
                 (NEW_VALUE if spells and v == NEW_STRING else masker.value(entries[v]), *figures)
-                for v, *figures in _from_guide(parts, top, ends, concentration, entries)
+                for v, *figures in _from_guide(parts, top, ends, reviewed, entries)
             ]
         rows += [(first.id, schema.decision(first).name or first.suggestion, *row) for row in found]
     return pd.DataFrame(rows, columns=_COLUMNS)
@@ -96,6 +98,31 @@ def _concentration(fit: Fit, source: str | None) -> NDArray[np.float64] | None:
     if source == "guide":
         raise DSIError(f'this fit has no posterior over values: fit with {prior}(..., mode="variational")')
     return None
+
+
+def _reviewed(
+    schema: Schema, parts: list[Slot], concentration: NDArray[np.float64], entries: list[str]
+) -> NDArray[np.float64] | None:
+    """Return the guide's rows with these slots' aliases added up, and without the values that leave them.
+
+    Both keep a Dirichlet a Dirichlet. Returns ``None`` if the guide has no row or no entry for some of it.
+    """
+    reviewed = concentration
+    for slot in parts:
+        decision, clusters = schema.decision(slot), sorted({k for _, k in slot.clusters})
+        if not clusters or decision.constant:
+            return None
+        for value in dict.fromkeys([*slot.synonyms, *decision.decided_values]):
+            row, spelling = schema.place(slot, value)
+            stays = row.id == slot.id
+            if value not in entries or (stays and spelling not in entries):
+                return None
+            reviewed = reviewed.copy() if reviewed is concentration else reviewed
+            mass = reviewed[clusters, entries.index(value)]
+            reviewed[clusters, entries.index(value)] = np.finfo(float).tiny
+            if stays:
+                reviewed[clusters, entries.index(spelling)] += mass
+    return reviewed
 
 
 def _counts(schema: Schema, parts: list[Slot]) -> Counter[str]:

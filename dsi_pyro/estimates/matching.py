@@ -37,4 +37,4 @@ def event_table(findings: Findings) -> pd.DataFrame:
 
 
 def _names(schema: Schema) -> set[str]:
-    return {name for slot in schema.slots if schema.keeps(slot) and (name := schema.decision(slot).name)}
+    return {name for slot in schema.rows if schema.keeps(slot) and (name := schema.decision(slot).name)}

@@ -72,7 +72,7 @@ def sensitivity(
     features = _fittable(fit, data)
     compared = some_dialogues(fit, features, dialogues)
     own = Findings.predicted(fit.stream(compared))
-    slots = list(dict.fromkeys(fit.schema.key(slot) for slot in fit.schema.slots if fit.schema.keeps(slot)))
+    slots = list(fit.schema.kept_by_name())
     if not slots:
         raise DSIError("this fit keeps no slot, so there is nothing for a prior to move")
     stored = from_dict(fit.history.settings) if fit.history.settings else None

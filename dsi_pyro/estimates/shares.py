@@ -146,7 +146,7 @@ def _wholly_labelled(labelled: Corpus) -> Corpus:
 
 
 def _suggestions(schema: Schema) -> dict[str, str]:
-    kept = filter(schema.keeps, schema.slots)
+    kept = filter(schema.keeps, schema.rows)
     return {schema.key(slot): "" if schema.decision(slot).name else slot.suggestion for slot in kept}
 
 

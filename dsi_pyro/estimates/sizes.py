@@ -86,7 +86,7 @@ def slot_probabilities(fit: Fit) -> Array:
     A review's decision is certain. So is the role of another model's slot, whose evidence is no probability.
     """
     schema, none = fit.schema, defaultdict[str, float](lambda: 1.0)
-    for slot in schema.slots:
+    for slot in schema.rows:
         doubted = isinstance(fit.model, TracksStates) and schema.decision(slot) == Decision() and slot.count
         none[schema.key(slot)] *= 1 - (slot.evidence if doubted else schema.keeps(slot))
     return 1 - np.array(list(none.values()))

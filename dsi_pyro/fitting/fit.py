@@ -33,6 +33,7 @@ from dsi_pyro.states.review import Changes, review
 from dsi_pyro.states.schema import Decision, Schema
 from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.states.tracker import Tracker
+from dsi_pyro.states.value_review import value_table
 from dsi_pyro.text.private import Masker
 
 
@@ -185,6 +186,10 @@ class Fit:
         """Return the induced slots, the likeliest first, followed by the requests and the junk."""
         return self.schema.table()
 
+    def values(self) -> pd.DataFrame:
+        """Return a row for each value of each slot, with its alias, its move or its drop if it has one."""
+        return value_table(self.schema)
+
     def slot_posterior(self, data: Features | Corpus | None = None) -> pd.DataFrame:
         """Return each candidate's probability for each induced slot: C rows, and a column for each slot.
 
@@ -206,22 +211,25 @@ class Fit:
         schema = self._reader().induce(self.model, self.transform(), readout)
         return replace(self, readout=readout, schema=schema, earlier_reviews=())
 
-    def write_slots(self, path: PathLike, overwrite: bool = False) -> None:
+    def write_slots(self, path: PathLike, overwrite: bool = False, *, values: bool = False) -> None:
         """Write a sheet to review (``.csv``, ``.xlsx``), or the kept slots as SGD's schema (``.json``).
 
-        A file that exists may hold a person's edits, so it is replaced only with `overwrite`.
+        A file that exists may hold a person's edits, so it is replaced only with `overwrite`. A workbook
+        has a tab of slots and one of values. A CSV file has the slots, or with `values` the values.
         """
         check_file(path, overwrite)
-        write_slots(self.schema, path)
+        write_slots(self.schema, path, values)
 
     def reviewed(self, changes: Changes, *, encoding: str = "utf-8") -> Fit:
-        """Return this fit with slots named, merged, dropped or given a constant. The others stay as they are.
+        """Return this fit with decisions on slots and on their values. The others stay as they are.
 
         Parameters
         ----------
         changes : path-like, DataFrame or mapping
-            An edited sheet from `write_slots`, an edited table from `slots`, or a mapping from slot ids to
-            a name, ``False`` to drop, ``True`` to keep, or a `Decision`. Slots with one name are merged.
+            An edited sheet from `write_slots`, an edited table from `slots` or `values`, or a mapping. That
+            takes a slot's id to a name, ``False`` to drop, ``True`` to keep, or a `Decision`. Slots with one
+            name are merged. It takes a pair of a slot's id or name and a value to the slot that the value
+            moves to, an `Alias`, ``False`` to drop, or ``True`` to have it as it was said.
         encoding : str
             Of a CSV file.
         """

@@ -74,7 +74,7 @@ class CandidateReader(Reader):
                 tables.append(table)
                 values += own
         return pd.DataFrame(
-            np.concatenate(tables) if tables else None, values, list(self.schema.by_id), float
+            np.concatenate(tables) if tables else None, values, [s.id for s in self.schema.slots], float
         )
 
     def _in_each_domain(self, posterior: CandidatePosterior) -> Iterator[SlotScores]:

@@ -17,7 +17,7 @@ _ENDINGS = {
 
 def summary_html(spec: ModelSpec, schema: Schema, history: History, shown: int = SHOWN_SLOTS) -> str:
     """Return a fit's model, training and domains, with the first `shown` of its kept slots."""
-    kept = [slot for slot in schema.slots if schema.keeps(slot)]
+    kept = list(filter(schema.keeps, schema.rows))
     return TEMPLATES.get_template("states/summary.html.jinja").render(
         name=model_name(spec),
         spec=spec,

@@ -14,7 +14,7 @@ from dsi_pyro.corpus.jsonl import write_lines
 from dsi_pyro.states.predictions import DialoguePrediction
 from dsi_pyro.states.schema import Schema
 from dsi_pyro.states.sgd import write_sgd
-from dsi_pyro.states.sheet import sheet_rows, write_csv, write_xlsx
+from dsi_pyro.states.sheet import sheet_rows, value_rows, write_csv, write_tabs
 from dsi_pyro.states.table import StateTable, detailed_json, detailed_table, plain_table
 
 ROWS_PER_GROUP = 100_000
@@ -65,11 +65,14 @@ def state_writer(path: PathLike, details: bool, time_column: str | None) -> Call
     return _by_ending(path, writers)
 
 
-def write_slots(schema: Schema, path: PathLike) -> None:
-    """Write a sheet to review, or the kept slots as SGD's schema, by the file's ending."""
+def write_slots(schema: Schema, path: PathLike, values: bool = False) -> None:
+    """Write a sheet to review, or the kept slots as SGD's schema, by the file's ending.
+
+    A workbook has a tab of slots and one of values. A CSV file has the slots, or else the `values`.
+    """
     writers: dict[str, Callable[[], None]] = {
-        ".csv": lambda: write_csv(sheet_rows(schema), path),
-        ".xlsx": lambda: write_xlsx(sheet_rows(schema), path),
+        ".csv": lambda: write_csv(value_rows(schema) if values else sheet_rows(schema), path),
+        ".xlsx": lambda: write_tabs({"slots": sheet_rows(schema), "values": value_rows(schema)}, path),
         ".json": lambda: write_sgd(schema, path),
     }
     _by_ending(path, writers)()

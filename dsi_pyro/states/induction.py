@@ -33,7 +33,7 @@ from dsi_pyro.text.private import Masker, with_shapes
 SAMPLE_TURNS = 60_000
 SHARED_VALUES = 0.15
 """The Bhattacharyya coefficient of two slots' values from which "the same" may copy between them."""
-STORED_VALUES, EXAMPLE_LENGTH, TRIED_EXAMPLES = 30, 200, 5
+STORED_VALUES, EXAMPLE_LENGTH, TRIED_EXAMPLES = 100, 200, 5
 
 
 def induce(model: CandidateModel, features: Features, readout: ReadOut) -> Schema:

@@ -30,9 +30,7 @@ def masked_prediction(prediction: DialoguePrediction, masker: Masker, schema: Sc
     schema : Schema
     """
     assert prediction.dialogue is not None
-    dropped = {schema.key(slot) for slot in schema.dropped} - {
-        schema.key(slot) for slot in schema.slots if schema.keeps(slot)
-    }
+    dropped = {schema.key(slot) for slot in schema.dropped} - schema.kept_by_name().keys()
     withheld = {m.text.lower() for turn in prediction.turns for m in turn.candidates if m.slot in dropped}
     masker = masker.hiding(withheld, but=_kept_values(schema))
     shown = {value: value for value in (*_CONSTANTS, *(d.constant or "" for d in schema.decisions.values()))}

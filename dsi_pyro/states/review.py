@@ -2,36 +2,36 @@
 
 from __future__ import annotations
 
-import re
-import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
-from dsi_pyro.states.schema import Decision, Schema, Slot
-from dsi_pyro.states.sheet import CONTROLS, Row, frame_rows, read_sheet
+from dsi_pyro.states import value_review
+from dsi_pyro.states.cells import CONTROLS, is_count, refuse_formula_errors, slot_of, tidy_text, truth
+from dsi_pyro.states.schema import DROPPED, Decision, Schema, Slot
+from dsi_pyro.states.sheet import Row, frame_rows, read_sheet
+from dsi_pyro.states.value_review import ValueChange
 
-Changes: TypeAlias = PathLike | pd.DataFrame | Mapping[str, str | bool | Decision | None]
+Changes: TypeAlias = PathLike | pd.DataFrame | Mapping[Any, Any]
 
-# Excel writes its TRUE and FALSE in the language of its menus.
-_KEEP: dict[str, bool | None] = {
-    "": None,
-    **dict.fromkeys(["true", "t", "yes", "y", "1", "keep"], True),
-    **dict.fromkeys(["wahr", "vrai", "vero", "verdadero", "verdadeiro", "waar"], True),
-    **dict.fromkeys(["false", "f", "no", "n", "0", "drop"], False),
-    **dict.fromkeys(["falsch", "faux", "falso", "onwaar"], False),
-}
-_FORMULA_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+_MAPPING = "the review"
 
 
 class _Change(NamedTuple):
     place: str
     slot: Slot
     decision: Decision
+
+
+class _PartChange(NamedTuple):
+    id: str
+    name: str | None
+    keep: bool | None
+    place: str
 
 
 def review(schema: Schema, changes: Changes, encoding: str = "utf-8") -> Schema:
@@ -43,23 +43,29 @@ def review(schema: Schema, changes: Changes, encoding: str = "utf-8") -> Schema:
         If a row is faulty. The message has its number.
     """
     if isinstance(changes, Mapping):
-        found = (_from_entry(schema, slot, wish) for slot, wish in changes.items())
-    elif isinstance(changes, pd.DataFrame):
-        found = (_from_row(schema, row) for row in frame_rows(changes, schema))
+        found = [
+            _from_entry(schema, key, wish) for key, wish in changes.items() if not isinstance(key, tuple)
+        ]
     else:
-        found = (_from_row(schema, row) for row in read_sheet(changes, encoding))
-    made: dict[str, _Change] = {}
-    for change in found:
-        if CONTROLS.search(f"{change.decision.name}{change.decision.constant}"):
-            raise DSIError(
-                f"{change.place}: the name or constant of {change.slot.id} holds a control character"
-            )
-        first = made.setdefault(change.slot.id, change)
-        if first.decision != change.decision:
-            raise DSIError(f"{change.place}: {change.slot.id} is decided otherwise in {first.place}")
-    decisions = {**schema.decisions, **{slot: change.decision for slot, change in made.items()}}
-    reviewed = schema.reviewed({slot: d for slot, d in decisions.items() if d != Decision()})
-    _refuse_near_names(reviewed, made.values())
+        is_frame = isinstance(changes, pd.DataFrame)
+        rows = list(frame_rows(changes, schema) if is_frame else read_sheet(changes, encoding))
+        found = [_from_row(schema, row) for row in rows if "value" not in row.cells]
+    # Slots come first, so that a value can move to a name that the same review gives.
+    of_slots = [change for change in found if isinstance(change, _Change)]
+    reviewed = _with_slots(schema, of_slots)
+    if isinstance(changes, Mapping):
+        reviewed, changed = _with_entries(reviewed, changes)
+    else:
+        wishes = value_review.from_rows(reviewed, (row for row in rows if "value" in row.cells))
+        reviewed, changed = value_review.with_values(reviewed, wishes)
+    # Dropped values are restored first, so that a sheet which also drops a part can be applied twice.
+    for part in sorted((c for c in found if isinstance(c, _PartChange)), key=lambda c: DROPPED not in c.id):
+        reviewed, more = value_review.with_values(reviewed, value_review.from_part(schema, reviewed, *part))
+        changed += more
+    reviewed = reviewed.reviewed({slot: d for slot, d in reviewed.decisions.items() if d != Decision()})
+    moved = [(place, reviewed.place(slot, value)[0]) for place, slot, value, _ in changed]
+    _refuse_near_names(reviewed, [*((place, slot) for place, slot, _ in of_slots), *moved])
+    value_review.warn_of_unlisted(schema, changed)
     return reviewed
 
 
@@ -69,72 +75,98 @@ def accept_suggestions(schema: Schema) -> Schema:
     return review(schema, {slot.id: slot.suggestion for slot in unnamed if slot.suggestion})
 
 
-def _from_entry(schema: Schema, slot_id: str, wish: str | bool | Decision | None) -> _Change:
-    place = "the review"
-    slot = _slot(schema, slot_id, place)
+def _with_slots(schema: Schema, changes: Iterable[_Change]) -> Schema:
+    made: dict[str, _Change] = {}
+    for change in changes:
+        if CONTROLS.search(f"{change.decision.name}{change.decision.constant}"):
+            raise DSIError(
+                f"{change.place}: the name or constant of {change.slot.id} holds a control character"
+            )
+        first = made.setdefault(change.slot.id, change)
+        if first.decision != change.decision:
+            raise DSIError(f"{change.place}: {change.slot.id} is decided otherwise in {first.place}")
+    return schema.reviewed({**schema.decisions, **{slot: change.decision for slot, change in made.items()}})
+
+
+def _with_entries(schema: Schema, entries: Mapping[Any, Any]) -> tuple[Schema, list[ValueChange]]:
+    """Apply what a mapping says about values: first in whole decisions, and then under keys of their own."""
+    whole = (
+        change
+        for key, wish in entries.items()
+        if isinstance(wish, Decision) and not isinstance(key, tuple)
+        for change in value_review.from_decision(slot_of(schema, key, _MAPPING), wish, _MAPPING)
+    )
+    decided, first = value_review.with_values(schema, whole)
+    single = (
+        change
+        for key, wish in entries.items()
+        if isinstance(key, tuple)
+        for change in value_review.from_entry(decided, key, wish, _MAPPING)
+    )
+    reviewed, second = value_review.with_values(decided, single)
+    return reviewed, first + second
+
+
+def _from_entry(schema: Schema, slot_id: str, wish: Any) -> _Change | _PartChange:
+    if "/" in str(slot_id):
+        if not isinstance(wish, str | bool):
+            raise DSIError(f"{_MAPPING}: the part {slot_id!r:.60} needs a name, True or False")
+        name, keep = (wish, None) if isinstance(wish, str) else (None, wish)
+        return _PartChange(slot_id, name, keep, _MAPPING)
+    slot = slot_of(schema, slot_id, _MAPPING)
     before = schema.decision(slot)
     match wish:
         case Decision():
-            decision = wish
+            decision = replace(wish, aliases={}, moved={}, dropped=())  # those are checked with the values
         case str():
             decision = replace(before, name=wish, keep=None)
         case bool():
             decision = replace(before, keep=wish)
         case _:
-            raise DSIError(f"{place}: {slot_id} needs a name, True, False or a Decision, not {wish!r:.60}")
-    return _Change(place, slot, _settled(slot, decision))
+            raise DSIError(f"{_MAPPING}: {slot_id} needs a name, True, False or a Decision, not {wish!r:.60}")
+    return _Change(_MAPPING, slot, _settled(slot, decision))
 
 
-def _from_row(schema: Schema, row: Row) -> _Change:
+def _from_row(schema: Schema, row: Row) -> _Change | _PartChange:
     place, cells = row
-    slot = _slot(schema, cells["slot"], place)
+    refuse_formula_errors(cells, ("name", "constant"), place)
+    keep = truth(cells.get("keep", ""), "keep", place)
+    if "/" in cells["slot"]:
+        part = schema.by_id.get(cells["slot"])
+        if part and tidy_text(cells.get("constant")) not in (None, schema.decision(part).constant):
+            raise DSIError(f"{place}: a part of a slot takes no constant: type it as same_as of its values")
+        return _PartChange(cells["slot"], cells.get("name"), keep, place)
+    slot = slot_of(schema, cells["slot"], place)
     # Ids recur from one fit to the next, so the count is what ties a row to this run.
-    count = cells.get("count")
-    if count and (re.sub(r"[.,]00?$|\D", "", count).lstrip("0") or "0") != str(slot.count):
+    count = cells.get("fitted_count") or cells.get("count")
+    if count and not any(is_count(count, s.count) for s in (slot, *schema.rows) if s.id == slot.id):
         raise DSIError(
             f"{place}: {slot.id} has a count of {slot.count} in this run, not {count!r:.30}: "
             "the sheet is another run's, or only some of its columns were sorted"
         )
     decision = schema.decision(slot)
-    for column in ("name", "constant"):
-        if _FORMULA_ERROR.fullmatch(cells.get(column, "")):
-            raise DSIError(f"{place}: the {column} is the spreadsheet error {cells[column]}")
     decision = replace(
-        decision, name=cells.get("name", decision.name), constant=cells.get("constant", decision.constant)
+        decision,
+        name=cells.get("name", decision.name),
+        keep=keep if "keep" in cells else decision.keep,
+        constant=cells.get("constant", decision.constant),
     )
-    if (keep := cells.get("keep")) is not None:
-        if keep.casefold() not in _KEEP:
-            raise DSIError(f"{place}: keep must be TRUE, FALSE or empty, not {keep!r:.60}")
-        decision = replace(decision, keep=_KEEP[keep.casefold()])
     return _Change(place, slot, _settled(slot, decision))
-
-
-def _slot(schema: Schema, slot_id: str, place: str) -> Slot:
-    if not slot_id:
-        raise DSIError(f"{place} has no slot id: fill it in, or delete the row")
-    if (slot := schema.by_id.get(str(slot_id).casefold())) is None:
-        raise DSIError(f"{place}: this run has no slot with the id {slot_id!r:.60}")
-    return slot
 
 
 def _settled(slot: Slot, decision: Decision) -> Decision:
     """Tidy a decision's text, and let naming a slot keep it unless the decision says otherwise."""
-    name, constant = _tidy(decision.name), _tidy(decision.constant)
+    name, constant = tidy_text(decision.name), tidy_text(decision.constant)
     by_role = slot.role == "slot"
     keep = bool(by_role or name or constant) if decision.keep is None else decision.keep
     says_nothing = keep == by_role and (keep or not (name or constant))
     return replace(decision, name=name, keep=None if says_nothing else keep, constant=constant)
 
 
-def _tidy(text: str | None) -> str | None:
-    visible = re.sub("[\u200b\ufeff]", "", text or "")
-    return " ".join(unicodedata.normalize("NFC", visible).split()) or None
-
-
-def _refuse_near_names(schema: Schema, changes: Iterable[_Change]) -> None:
+def _refuse_near_names(schema: Schema, changed: list[tuple[str, Slot]]) -> None:
     """Refuse "Day" beside "day", which a person would take for one name, and which would be two slots."""
-    names = {schema.key(slot): slot for slot in schema.slots if schema.keeps(slot)}
-    for place, slot, _ in reversed(list(changes)):
+    names = {schema.key(slot): slot for slot in schema.rows if schema.keeps(slot)}
+    for place, slot in reversed(changed):
         name = schema.key(slot)
         for other in names if schema.keeps(slot) else ():
             if other != name and other.casefold() == name.casefold():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -9,12 +10,17 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from dsi_pyro.states.decisions import Decision as Decision
+from dsi_pyro.states.decisions import Fate, fates
+
 Role = Literal["slot", "request", "junk"]
 ROLE_ORDER: dict[str, int] = {"slot": 0, "request": 1, "junk": 2}
 Cluster = tuple[int, int]
 """A pair (d, k) of the model's domain and slot. A model without domains has d = 0."""
 
 SHOWN_VALUES = 8
+DROPPED = "(dropped)"
+"""Ends the id of the part that has a slot's dropped values."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,8 @@ class Slot:
         Whether it is nearly always one word, which the user either wants or doesn't.
     question : str
         The agent's usual question for it, masked. It is empty if the agent doesn't ask for it.
+    synonyms : dict of str to str
+        Values that were inferred to be other ways to say a value, with that value. `values` has them apart.
     """
 
     id: str
@@ -68,28 +76,23 @@ class Slot:
     sources: list[str] = field(default_factory=list)
     is_flag: bool = False
     question: str = ""
+    synonyms: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Decision:
-    """What a review says about one slot.
+@dataclass(frozen=True, kw_only=True)
+class Part(Slot):
+    """The values that a review has taken out of a slot, to one place. It has no clusters of its own.
 
     Attributes
     ----------
-    name : str, optional
-        Its key in predictions. Slots with one name are merged.
-    keep : bool, optional
-        Whether it enters states. ``None`` leaves that to its role.
-    constant : str, optional
-        The value that any mention sets, as in ``insurance = yes``.
-    priority : float
-        Of two slots with one name that one turn sets, the higher wins.
+    source : str
+        The id of that slot.
+    destination : str or None
+        The name or id of the slot that they go to. ``None`` if they are dropped.
     """
 
-    name: str | None = None
-    keep: bool | None = None
-    constant: str | None = None
-    priority: float = 0.0
+    source: str
+    destination: str | None
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,7 @@ class Schema:
     Attributes
     ----------
     slots : list of Slot
+        As fitted. `rows` has them as the review leaves them.
     domains : list of str
         A suggested name for each domain.
     verdicts : list of dict of str to Role
@@ -117,42 +121,91 @@ class Schema:
 
     @cached_property
     def by_id(self) -> dict[str, Slot]:
-        """The slots, by id."""
-        return {slot.id: slot for slot in self.slots}
+        """The slots as fitted, and then each `Part`, by id."""
+        return {slot.id: slot for slot in self.slots} | {r.id: r for r in self.rows if isinstance(r, Part)}
+
+    @cached_property
+    def rows(self) -> list[Slot]:
+        """The slots with their values and counts as the review has them, each followed by its parts."""
+        return [row for slot in self.slots for row in self._rows_of(slot)]
 
     @cached_property
     def kept(self) -> list[list[Slot]]:
-        """For each domain, the slots that enter states."""
-        return [[s for s in self.slots if s.domain == d and self.keeps(s)] for d in range(len(self.domains))]
+        """For each domain, the `rows` that enter states."""
+        return [[s for s in self.rows if s.domain == d and self.keeps(s)] for d in range(len(self.domains))]
 
     @property
     def dropped(self) -> list[Slot]:
-        """The slots that would enter states, but for the review."""
-        return [slot for slot in self.slots if slot.role == "slot" and not self.keeps(slot)]
+        """The `rows` that would enter states, but for the review."""
+        return [slot for slot in self.rows if slot.role == "slot" and not self.keeps(slot)]
+
+    def kept_by_name(self) -> dict[str, Slot]:
+        """Return the slots that enter states, by their keys in predictions, the likeliest first.
+
+        Each has the ``values`` and ``count`` that the whole review gives it: rows with one name are added up,
+        and constants, aliases, moves and drops are applied. ``count`` also has the mentions of values too
+        rare to be listed. The other fields are those of its first row.
+        """
+        merged: dict[str, list[Slot]] = {}
+        for row in filter(self.keeps, self.rows):
+            merged.setdefault(self.key(row), []).append(row)
+        found = {}
+        for key, rows in merged.items():
+            values = Counter[str]()
+            for row in rows:
+                constant = self.decision(row).constant
+                values.update({constant: row.count} if constant else row.values)
+            found[key] = replace(
+                next((row for row in rows if not isinstance(row, Part)), rows[0]),
+                values=dict(values.most_common()),
+                count=sum(row.count for row in rows),
+                question=next((row.question for row in rows if row.question), ""),
+            )
+        return found
 
     def decision(self, slot: Slot) -> Decision:
-        """Return what the review says about a slot."""
-        return self.decisions.get(slot.id, _UNDECIDED)
+        """Return what the review says about a slot. A part does as the slot that it goes to."""
+        if not isinstance(slot, Part):
+            return self.decisions.get(slot.id, _UNDECIDED)
+        if slot.destination is None:
+            return Decision(keep=False)
+        priority = self.decisions[slot.source].priority
+        if (target := self._target(slot.destination)) is None:
+            return Decision(slot.destination, True, priority=priority)
+        return Decision(
+            self.decision(target).name, self.keeps(target), self.decision(target).constant, priority
+        )
 
     def key(self, slot: Slot) -> str:
         """Return a slot's name, or its id if it has none."""
-        return self.decision(slot).name or slot.id
+        return self.decision(slot).name or (isinstance(slot, Part) and slot.destination) or slot.id
 
     def keeps(self, slot: Slot) -> bool:
         """Tell whether a slot enters states."""
         keep = self.decision(slot).keep
         return slot.role == "slot" if keep is None else keep
 
+    def place(self, slot: Slot, value: str) -> tuple[Slot, str]:
+        """Return the slot or the part that a mention of this value sets, and the spelling that it sets."""
+        if (fate := self._fates.get(slot.id, {}).get(value)) is None:
+            return slot, value
+        if fate.dropped or fate.destination:
+            return self.by_id[_part_id(slot, fate)], fate.spelling
+        return slot, fate.spelling
+
     def reviewed(self, decisions: Mapping[str, Decision]) -> Schema:
         """Return this schema under another review."""
         return replace(self, decisions=dict(decisions))
 
     def table(self) -> pd.DataFrame:
-        """Return one row for each slot, but for junk that no user says, which only the system has."""
+        """Return the `rows`, but for junk that no user says, which only the system has.
+
+        Once values have left a slot, ``fitted_count`` has the earlier counts, which tie a sheet to its run.
+        """
         rows = [
             (
                 slot.id,
-                self.decision(slot).name or "",
+                (slot.destination if isinstance(slot, Part) else self.decision(slot).name) or "",
                 self.keeps(slot),
                 self.decision(slot).constant or "",
                 slot.suggestion,
@@ -163,12 +216,59 @@ class Schema:
                 slot.question,
                 slot.example,
             )
-            for slot in self.slots
+            for slot in self.rows
             if slot.count or slot.role != "junk" or slot.id in self.decisions
         ]
         columns = "slot name keep constant suggestion role evidence count values question example"
         # The type is for a fit with no slots, in whose table ``keep`` must still select rows.
-        return pd.DataFrame(rows, columns=columns.split()).astype({"keep": bool})
+        table = pd.DataFrame(rows, columns=columns.split()).astype({"keep": bool})
+        fitted = [self.by_id[slot].count for slot in table.slot]
+        return table if fitted == table["count"].tolist() else table.assign(fitted_count=fitted)
+
+    @cached_property
+    def _fates(self) -> dict[str, dict[str, Fate]]:
+        return {slot.id: fates(slot.synonyms, self.decision(slot)) for slot in self.slots}
+
+    @cached_property
+    def _targets(self) -> dict[str, Slot]:
+        named = {self.key(slot): slot for slot in reversed(self.slots) if self.keeps(slot)}
+        return named | {slot.id: slot for slot in self.slots}
+
+    def _target(self, destination: str | None) -> Slot | None:
+        """Return the slot with this id, or the first that is kept under this name."""
+        return self._targets.get(destination or "")
+
+    def _rows_of(self, slot: Slot) -> list[Slot]:
+        if not (own := self._fates[slot.id]):
+            return [slot]
+        taken = {_part_id(slot, fate): fate for fate in own.values() if fate.dropped or fate.destination}
+        values = {row: Counter[str]() for row in (slot.id, *sorted(taken))}
+        for value, n in (dict.fromkeys(own, 0) | slot.values).items():
+            fate = own.get(value, Fate(value, None, False))
+            leaves = fate.dropped or fate.destination
+            # What stays out of the states keeps each spelling, so that each is masked.
+            enters = not fate.dropped and (leaves or self.keeps(slot))
+            if n or fate.dropped:
+                values[_part_id(slot, fate) if leaves else slot.id][fate.spelling if enters else value] += n
+        staying, parts = values.pop(slot.id), []
+        for part_id, counts in values.items():
+            destination = None if taken[part_id].dropped else taken[part_id].destination
+            target = self._target(destination)
+            described = (target or slot).domain, [], [], "slot", slot.evidence, counts.total()
+            parts.append(
+                Part(
+                    part_id,
+                    *described,
+                    dict(counts.most_common()),
+                    example="",
+                    suggestion=target.suggestion if target else "",
+                    is_flag=slot.is_flag,
+                    source=slot.id,
+                    destination=destination,
+                )
+            )
+        count = slot.count - sum(part.count for part in parts)
+        return [replace(slot, values=dict(staying.most_common()), count=count), *parts]
 
     def to_json(self) -> dict[str, Any]:
         """Return what `from_json` needs."""
@@ -185,6 +285,10 @@ class Schema:
         ]
         decisions = {slot: Decision(**decision) for slot, decision in stored["decisions"].items()}
         return cls(slots, stored["domains"], stored["verdicts"], stored["topics"], decisions)
+
+
+def _part_id(slot: Slot, fate: Fate) -> str:
+    return f"{slot.id}/{DROPPED if fate.dropped else fate.destination}"
 
 
 _UNDECIDED = Decision()

@@ -1,4 +1,4 @@
-"""The slot table as a spreadsheet, and the rows of one that a person has edited."""
+"""The tables of slots and of values as spreadsheets, and the rows of one that a person has edited."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import csv
 import io
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,12 +23,23 @@ from dsi_pyro.corpus.report import ReadReport, listing
 from dsi_pyro.corpus.sources import open_sources
 from dsi_pyro.corpus.splits import SplitFilter
 from dsi_pyro.corpus.tables import Table
+from dsi_pyro.states.cells import CONTROLS
 from dsi_pyro.states.schema import Schema
+from dsi_pyro.states.value_review import value_table
 
 EDITED = ("name", "keep", "constant")
+EDITED_OF_VALUES = ("same_as", "move_to", "drop")
 
-_WIDTHS = {"name": 24, "suggestion": 24, "values": 60, "question": 50, "example": 80}
-CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ufffe\uffff]+")
+_WIDTHS = dict.fromkeys(("name", "suggestion", "slot_name", "value", "same_as", "move_to"), 24)
+_WIDTHS |= {"values": 60, "question": 50, "example": 80, "note": 56}
+_HINTS = {
+    "name": "What to call the slot. Slots with one name are merged. To split one, see the tab 'values'.",
+    "keep": "FALSE drops the slot.",
+    "constant": "One value that every mention sets, such as yes.",
+    "same_as": "What to write in place of this value, such as another way to say it.",
+    "move_to": "The name or id of the slot that this value belongs to. A new name splits its slot.",
+    "drop": "TRUE if this is no value at all.",
+}
 # Where a spreadsheet may start a cell: in much of Europe it splits a line at semicolons.
 _CELL_START = r"(^\s*|[;\t\r\n])"
 _FORMULA = r"(?=['\"]*[=+\-@])"
@@ -53,39 +64,63 @@ def write_csv(rows: Iterable[Sequence[Any]], path: PathLike) -> None:
 
 def write_xlsx(rows: Sequence[Sequence[Any]], path: PathLike) -> None:
     """Write a header and its rows as a workbook in which text stays text, also when it is edited."""
+    write_tabs({"slots": rows}, path)
+
+
+def write_tabs(tabs: Mapping[str, Sequence[Sequence[Any]]], path: PathLike) -> None:
+    """Write several tables as `write_xlsx` does, each on the tab of its name."""
     # Not openpyxl, which passes each sheet through a temporary file, and fails obscurely if the disk is full.
     from xlsxwriter import Workbook
 
-    header, *body = rows
     with Workbook(content := io.BytesIO(), {"in_memory": True}) as book:
-        sheet, as_text = book.add_worksheet("slots"), book.add_format({"num_format": "@"})
-        sheet.write_row(0, 0, header, book.add_format({"bold": True}))
-        for column, heading in enumerate(header):
-            sheet.set_column(column, column, _WIDTHS.get(heading, 11))
-        for row, cells in enumerate(body, start=1):
-            for column, cell in enumerate(cells):
-                if not isinstance(cell, str):
-                    sheet.write(row, column, cell)
-                elif cell.startswith("<r>"):  # in one piece, XlsxWriter would take it for its own markup
-                    sheet.write_rich_string(row, column, *cell[:2], cell[2:], as_text)
-                elif cell:
-                    sheet.write_string(row, column, cell, as_text)
-                else:
-                    sheet.write_blank(row, column, None, as_text)
-        sheet.freeze_panes("C2")
-        sheet.autofilter(0, 0, len(body), len(header) - 1)
+        for title, rows in tabs.items():
+            _write_tab(book, title, rows)
     with atomic_file(path) as partial:
         partial.write_bytes(content.getvalue())
+
+
+def _write_tab(book: Any, title: str, rows: Sequence[Sequence[Any]]) -> None:
+    header, *body = rows
+    sheet, as_text = book.add_worksheet(title), book.add_format({"num_format": "@"})
+    bold, marked = book.add_format({"bold": True}), book.add_format({"bold": True, "bg_color": "#FFF2CC"})
+    hints = _HINTS if _is_header(header) else {}
+    for column, heading in enumerate(header):
+        sheet.write_string(0, column, heading, marked if heading in hints else bold)
+        sheet.set_column(column, column, _WIDTHS.get(heading, 11))
+        if heading in hints:
+            sheet.data_validation(
+                0, column, len(body), column, {"validate": "any", "input_message": hints[heading]}
+            )
+    for row, cells in enumerate(body, start=1):
+        for column, cell in enumerate(cells):
+            if not isinstance(cell, str):
+                sheet.write(row, column, cell)
+            elif cell.startswith("<r>"):  # in one piece, XlsxWriter would take it for its own markup
+                sheet.write_rich_string(row, column, *cell[:2], cell[2:], as_text)
+            elif cell:
+                sheet.write_string(row, column, cell, as_text)
+            else:
+                sheet.write_blank(row, column, None, as_text)
+    sheet.freeze_panes("C2")
+    sheet.autofilter(0, 0, len(body), len(header) - 1)
 
 
 def sheet_rows(schema: Schema) -> list[list[Any]]:
     """Return the header and a row for each slot. ``keep`` is empty for junk that nobody has decided on."""
     table = _undecided_as_empty(schema.table(), schema)
-    rows = [
-        [rank, *(CONTROLS.sub(" ", cell) if isinstance(cell, str) else cell for cell in row)]
-        for rank, row in enumerate(table.itertuples(index=False), 1)
-    ]
-    return [["rank", *table.columns], *rows]
+    table.insert(0, "rank", range(1, len(table) + 1))
+    return _as_rows(table)
+
+
+def value_rows(schema: Schema) -> list[list[Any]]:
+    """Return the header and a row for each value. ``drop`` is empty for one that isn't dropped."""
+    table = value_table(schema).astype(object)
+    return _as_rows(table.assign(drop=table["drop"].where(table["drop"], None)).where(table.notna(), None))
+
+
+def _as_rows(table: pd.DataFrame) -> list[list[Any]]:
+    rows = table.itertuples(index=False)
+    return [list(table), *([CONTROLS.sub(" ", x) if isinstance(x, str) else x for x in row] for row in rows)]
 
 
 def read_sheet(path: PathLike, encoding: str = "utf-8") -> list[Row]:
@@ -100,14 +135,14 @@ def read_sheet(path: PathLike, encoding: str = "utf-8") -> list[Row]:
     ):
         rows = [row for table in tables for row in _rows(table)]
     if not rows:
-        raise DSIError(f"{path} has no rows of slots")
+        raise DSIError(f"{path} has no rows of slots or values")
     if source.format == "xlsx":
         return rows
     return [Row(place, {column: _as_typed(text) for column, text in cells.items()}) for place, cells in rows]
 
 
 def frame_rows(frame: pd.DataFrame, schema: Schema) -> Iterator[Row]:
-    """Read an edited copy of `Schema.table`."""
+    """Read an edited copy of `Schema.table` or `value_table`."""
     frame = frame.reset_index() if frame.index.name == "slot" and "slot" not in frame else frame
     if {"slot", "keep"} <= set(frame.columns) and frame["keep"].dtype == bool:
         frame = _undecided_as_empty(frame, schema)  # that False came from the table, and not from the person
@@ -122,23 +157,31 @@ def _undecided_as_empty(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
 
 def _is_header(row: Sequence[Any]) -> bool:
     names = set(map(_heading, row))
-    return "slot" in names and not names.isdisjoint(EDITED)
+    return "slot" in names and not names.isdisjoint(_edited(names))
+
+
+def _edited(header: Collection[str]) -> tuple[str, ...]:
+    """Return the columns that may be edited. A person's notes on slots may have the heading "value" too."""
+    of_values = "value" in header and not {"values", "suggestion", "role", "constant"} & set(header)
+    return EDITED_OF_VALUES if of_values else EDITED
 
 
 def _heading(cell: Any) -> str:
-    return fold(cell_text(cell).replace("\ufeff", ""))
+    return fold(cell_text(cell).replace("\ufeff", "")).replace(" ", "_")
 
 
 def _rows(table: Table) -> Iterator[Row]:
-    if not _is_header(table.header):
-        raise DSIError(f"{table.place} has no header with the column 'slot' and one of {listing(EDITED)}")
     header = list(map(_heading, table.header))
-    columns = {name: header.index(name) for name in ("slot", *EDITED, "count") if name in header}
+    edited = _edited(header)
+    if not _is_header(table.header):
+        raise DSIError(f"{table.place} has no header with the column 'slot' and one of {listing(edited)}")
+    own = ("fitted_count",) if edited == EDITED else ("value", "rank")
+    columns = {name: header.index(name) for name in ("slot", *edited, "count", *own) if name in header}
     if twice := [name for name in columns if header.count(name) > 1]:
         raise DSIError(f"{table.place} has two columns called {twice[0]!r}")
     for number, row in table.rows:
         # Notes may stand beside the table. Beside a name, they can't be told from the rest of that name.
-        if header[-1] in EDITED and any(cell_text(cell).strip() for cell in row[len(header) :]):
+        if header[-1] in edited and any(cell_text(cell).strip() for cell in row[len(header) :]):
             raise DSIError(f"{table.place}, row {number} has more cells than the header: are quotes missing?")
         cells = {name: cell_text(row[at]).strip() if at < len(row) else "" for name, at in columns.items()}
         if any(cells.values()) and not (_is_header(row) and fold(cells["slot"]).endswith("slot")):

@@ -94,7 +94,7 @@ class StateReader(Reader):
                 values += span_values(spans, texts, self.featurizer)
         columns = [slot.clusters[0][1] for slot in self.schema.slots]
         table = torch.cat(tables)[:, columns].numpy() if tables else None
-        return pd.DataFrame(table, values, list(self.schema.by_id), float)
+        return pd.DataFrame(table, values, [slot.id for slot in self.schema.slots], float)
 
     def in_words(self, turns: Turns, posterior: StatePosterior, exchanges: Sequence[Exchange]) -> list[_Turn]:
         """Give each turn's mentions and offers their text."""
@@ -152,7 +152,7 @@ class _Writer:
     def __init__(self, schema: Schema, readout: ReadOut) -> None:
         self._schema, self._readout, self._slots = schema, readout, _by_number(schema)
         self._spellings: dict[int, str] = {}  # a value keeps the spelling of its first mention
-        self._held: dict[int, list[str]] = {}
+        self._held: dict[str, list[str]] = {}  # by the id of a slot, or of a part of one
         self._state: dict[str, str] = {}
 
     def __call__(self, turn: _Turn) -> TurnPrediction:
@@ -160,51 +160,54 @@ class _Writer:
         self._spellings = (
             turn.offered | {s.key: s.mention.value for s in turn.said.values()} | self._spellings
         )
-        given: dict[int, list[str]] = defaultdict(list)
+        given: dict[str, list[str]] = defaultdict(list)
         for event in turn.events:
             self._apply(event, turn, given)
         self._held |= given
         update: Update = {}
         lists = {}
-        for number in sorted(given, key=lambda number: schema.decision(self._slots[number]).priority):
-            slot, values = self._slots[number], given[number]
+        for slot in sorted(map(schema.by_id.__getitem__, given), key=lambda s: schema.decision(s).priority):
+            values = given[slot.id]
             if schema.keeps(slot):
                 name, constant = schema.key(slot), schema.decision(slot).constant
                 values = [constant if constant and value not in (ANY, NO) else value for value in values]
                 update[name], lists[name] = values[-1] if values else None, values
         update = {name: value for name, value in update.items() if self._state.get(name) != value}
         self._state = accumulate(self._state, update)
-        asked = (s.mention.value for s in turn.said.values() if self._slots[s.slot].role == "request")
+        placed = [
+            (s.mention, *schema.place(self._slots[s.slot], s.mention.value)) for s in turn.said.values()
+        ]
+        asked = (value for _, slot, value in placed if slot.role == "request")
         return TurnPrediction(
             update,
             dict(self._state),
-            [said.mention for said in turn.said.values()],
+            [replace(mention, slot=schema.key(slot), value=value) for mention, slot, value in placed],
             list(dict.fromkeys(asked)),
             {name: values for name, values in lists.items() if len(set(values)) > 1},
         )
 
-    def _apply(self, event: Event, turn: _Turn, given: dict[int, list[str]]) -> None:
+    def _apply(self, event: Event, turn: _Turn, given: dict[str, list[str]]) -> None:
         """Add an event's value to those that the turn gives its slot. An empty list clears the slot."""
         slot, source, index = event
-        readout = self._readout
+        readout, value = self._readout, None
         if source == Source.USER and turn.said[index].mention.probability > readout.threshold:
             self._state_or_deny(turn.said[index], given)
         elif source == Source.OFFER and readout.offers:
-            given[slot].append(self._spellings[index])
+            value = self._spellings[index]
         elif source == Source.ANY and readout.negation:
-            given[slot].append(ANY)
-        elif (
-            source == Source.SLOT
-            and readout.references
-            and (values := given.get(index, self._held.get(index)))
-        ):
-            given[slot].append(values[-1])
+            value = ANY
+        elif source == Source.SLOT and readout.references:
+            *_, value = None, *given.get(other := self._slots[index].id, self._held.get(other, ()))
+        if value is not None:
+            row, value = self._schema.place(self._slots[slot], value)
+            given[row.id].append(value)
 
-    def _state_or_deny(self, said: _Said, given: dict[int, list[str]]) -> None:
-        value, slot = self._spellings[said.key], said.slot
+    def _state_or_deny(self, said: _Said, given: dict[str, list[str]]) -> None:
+        row, value = self._schema.place(self._slots[said.slot], self._spellings[said.key])
+        slot = row.id
         if said.stance not in (Stance.DOES_WITHOUT, Stance.RULES_OUT) or not self._readout.negation:
             given[slot].append(value)
-        elif said.stance == Stance.DOES_WITHOUT and self._slots[slot].is_flag:
+        elif said.stance == Stance.DOES_WITHOUT and row.is_flag:
             given[slot].append(NO)
         else:
             # "Remove the vanilla" takes back "vanilla syrup" too.

@@ -36,6 +36,7 @@ class UpdateRules:
         """Return the prediction for a user turn, which is in this domain."""
         text, schema = exchange.user, self.schema
         sure = _joined([a for a in assigned if a.probability > self.readout.threshold], text)
+        sure = list(map(self._placed, sure))
         stated = dict(self._stated(text, sure))
         implied: dict[str, str] = {}
         if self.readout.negation:
@@ -44,7 +45,10 @@ class UpdateRules:
             implied |= self._referred(text, domain, assigned, stated)
         implied = self._accepted(text, assigned, stated | implied) | implied
         update: Update = {}
-        found = [(schema.by_id[slot_id], value) for slot_id, value in (*implied.items(), *stated.items())]
+        found = [
+            *(schema.place(schema.by_id[slot_id], value) for slot_id, value in implied.items()),
+            *((schema.by_id[slot_id], value) for slot_id, value in stated.items()),
+        ]
         for slot, value in sorted(found, key=lambda pair: schema.decision(pair[0]).priority):
             if schema.keeps(slot):
                 constant = schema.decision(slot).constant
@@ -56,7 +60,7 @@ class UpdateRules:
         self._said |= {a.candidate.value for a in assigned}
         mentions = [
             Mention(text[c.start : c.end], c.start, c.end, schema.key(slot), p, c.value)
-            for c, slot, p in assigned
+            for c, slot, p in map(self._placed, assigned)
         ]
         return TurnPrediction(update, dict(self.state), mentions, self._requests(text, domain, sure))
 
@@ -74,6 +78,12 @@ class UpdateRules:
             elif not offered <= self._said:
                 self._offers[slot_id] = offered.pop(), 0
         self._said |= {c.value for c in candidates}
+
+    def _placed(self, assigned: Assigned) -> Assigned:
+        """Apply the review's decisions on values."""
+        candidate, slot, probability = assigned
+        slot, value = self.schema.place(slot, candidate.value)
+        return Assigned(candidate._replace(value=value), slot, probability)
 
     def _stated(self, text: str, sure: list[Assigned]) -> Iterator[tuple[str, str | None]]:
         """Yield slots and values, the most probable last, so that it wins its slot."""

@@ -164,7 +164,7 @@ def _footnote(fit: Fit, features: Features, turn: int, mention: Mention) -> str:
 def _find(fit: Fit, features: Features, text: str | None, turn: int | None) -> tuple[int, int, Mention]:
     """Return the candidate's row in the batch, its turn, and the masked mention that the read-out made."""
     schema = fit.schema
-    slots = {schema.key(slot): slot for slot in reversed(schema.slots)}
+    slots = {schema.key(slot): slot for slot in reversed(schema.rows)}
     (prediction,) = fit.predict(features)
     numbered = ((n, m) for n, heard in enumerate(prediction.turns) for m in heard.candidates)
     mentions = {row: mention for row, (n, mention) in enumerate(numbered) if turn in (None, n)}

@@ -65,7 +65,7 @@ def induced_labels(
 
 def reviewed_labels(fit: Fit, dialogues: Corpus) -> list[Labelled]:
     """Return the dialogues with what a fit predicts for the slots that its review has named."""
-    names = [fit.schema.decision(slot).name for slot in fit.schema.slots if fit.schema.keeps(slot)]
+    names = [fit.schema.decision(slot).name for slot in fit.schema.rows if fit.schema.keeps(slot)]
     if not any(names):
         raise DSIError(
             "SUMBT finds a slot by its name, and the fit's slots have none: review it first, "
