@@ -24,6 +24,7 @@ from .estimates import sensitivity as sensitivity
 from .evaluation import evaluate as evaluate
 from .evaluation.gold_review import name_from_gold as name_from_gold
 from .features.dataset import Features as Features
+from .fitting.asking import ask as ask
 from .fitting.featurizing import featurize as featurize
 from .fitting.fit import Fit as Fit
 from .fitting.loading import load as load
@@ -37,4 +38,5 @@ from .models import priors as priors
 from .states.decisions import Alias as Alias
 from .states.decisions import Decision as Decision
 from .states.export import write_states as write_states
+from .states.labels import read_labels as read_labels
 from .states.settings import ReadOut as ReadOut

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from dsi_pyro.cli import data, demo, fit, prevalence, results, slots
+from dsi_pyro.cli import ask, data, demo, fit, prevalence, results, slots
 from dsi_pyro.commands.console import reported
 from dsi_pyro.downstream.systems import SYSTEMS
 
@@ -26,6 +26,7 @@ _COMMANDS: list[Callable[..., None]] = [
     fit.fit,
     slots.slots,
     slots.review,
+    ask.ask,
     results.predict,
     results.evaluate,
     results.report,

@@ -68,6 +68,7 @@ def prevalence(
     for path in filter(None, (out, plot, netcdf)):
         reserve_file(path, overwrite, [*inputs, *(labelled or ()), run, *(also or ())])
     from dsi_pyro import estimates
+    from dsi_pyro.states.labels import read_labels
 
     fit, *others = (load_for_text(path, encoder, device) for path in (run, *(also or ())))
     result = estimates.prevalence(
@@ -78,7 +79,7 @@ def prevalence(
         by=by,
         period=period,
         time_format=reading["time_format"],
-        labelled=read(*labelled, **reading) if labelled else None,
+        labelled=read_labels(*labelled, **reading) if labelled else None,
         also=others,
         level=level,
         seed=seed,

@@ -12,6 +12,7 @@ from pydantic import Field
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Natural, check, must_be
 from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.corpus.seen import find_seen
 from dsi_pyro.diagnostics.inputs import interval_ends, require_fits
 from dsi_pyro.estimates.correction import Labelled
 from dsi_pyro.estimates.findings import Findings
@@ -23,6 +24,7 @@ from dsi_pyro.estimates.values import value_rows
 from dsi_pyro.evaluation.alignment import require_gold
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
+from dsi_pyro.states.labels import BY_ASK, CHOSEN_BY
 from dsi_pyro.states.predictions import DialoguePrediction
 from dsi_pyro.states.schema import Schema
 
@@ -93,7 +95,7 @@ def prevalence(
     corpus = data.corpus if isinstance(data, Features) else Corpus.of(data)
     if not len(corpus):
         raise DSIError("there are no dialogues to estimate shares from")
-    sample = None if labelled is None else _wholly_labelled(Corpus.of(labelled))
+    sample = None if labelled is None else _wholly_labelled(Corpus.of(labelled), [fit, *others])
     groups = divide(corpus, sample or (), by, period, time_format)
     if strays := int((groups.labelled == len(groups.names)).sum()):
         advice = "%d labelled dialogues are in no group of the inputs, and so do little for the intervals."
@@ -132,9 +134,18 @@ def _other_findings(
     return found
 
 
-def _wholly_labelled(labelled: Corpus) -> Corpus:
+def _wholly_labelled(labelled: Corpus, fits: Iterable[Fit]) -> Corpus:
     """Keep the dialogues whose last user turn has a state. In others, a slot may be set after the labels."""
     require_gold(labelled, "labelled")
+    advice = "draw a random sample with ask --random (random=True), and fit without it"
+    if any(each.metadata.get(CHOSEN_BY) == BY_ASK for each in labelled):
+        raise DSIError(f"ask chose these labelled dialogues, so they would bias the shares: {advice}")
+    for fit in fits:
+        if seen := find_seen(getattr(fit, "taught", ()), labelled):
+            raise DSIError(
+                f"the fit was taught {len(seen):,} of the labelled dialogues, such as {seen[0]!r:.80}, so "
+                f"they would hide its errors: {advice}"
+            )
     whole = Corpus(each for each in labelled if each.user_turns and each.user_turns[-1].state is not None)
     if not len(whole):
         raise DSIError("no labelled dialogue has a state on its last user turn: label whole dialogues")

@@ -17,7 +17,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_se
 from dsi_pyro.core.randomness import seeded
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange, GoldState
 from dsi_pyro.evaluation.alignment import require_gold
-from dsi_pyro.evaluation.values import matches
+from dsi_pyro.states.equality import matches
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction, Update, accumulate
 from dsi_pyro.text.encoder import Encoder, Span
 from dsi_pyro.training import Schedule, epoch_of, train
@@ -27,7 +27,7 @@ BATCH_TURNS, LEARNING_RATE = 16, 3e-3
 PREDICTED_TURNS = 256
 """The turns in one batch of prediction."""
 
-_SENTENCE = re.compile(r"[^.!?。！？\n]+[.!?。！？]*")  # noqa: RUF001
+_SENTENCE = re.compile(r"[^.!?。！？\n]+[.!?。！？]*")
 # A run of digits, one Chinese or Japanese character, or a run of other letters.
 _WORD = re.compile(r"\d+|[\u3040-\u9fff]|[^\W\d\u3040-\u9fff]+")
 

@@ -21,6 +21,7 @@ _TRUTH: dict[str, bool | None] = {
 _TRUTH_BY_COLUMN = {
     "keep": _TRUTH | {"keep": True, "drop": False},
     "drop": _TRUTH | {"keep": False, "drop": True, "x": True},
+    "checked": _TRUTH | dict.fromkeys(["x", "ok", "✓", "✔"], True),
 }
 _FORMULA_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 
@@ -35,7 +36,7 @@ def slot_of(schema: Schema, slot_id: str, place: str) -> Slot:
 
 
 def truth(cell: str, column: str, place: str) -> bool | None:
-    """Read a cell of the column ``keep`` or ``drop``. An empty one is ``None``."""
+    """Read a cell of the column ``keep``, ``drop`` or ``checked``. An empty one is ``None``."""
     if cell.casefold() not in _TRUTH_BY_COLUMN[column]:
         raise DSIError(f"{place}: {column} must be TRUE, FALSE or empty, not {cell!r:.60}")
     return _TRUTH_BY_COLUMN[column][cell.casefold()]

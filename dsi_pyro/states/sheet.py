@@ -74,12 +74,13 @@ def write_tabs(tabs: Mapping[str, Sequence[Sequence[Any]]], path: PathLike) -> N
 
     with Workbook(content := io.BytesIO(), {"in_memory": True}) as book:
         for title, rows in tabs.items():
-            _write_tab(book, title, rows)
+            write_tab(book, title, rows)
     with atomic_file(path) as partial:
         partial.write_bytes(content.getvalue())
 
 
-def _write_tab(book: Any, title: str, rows: Sequence[Sequence[Any]]) -> None:
+def write_tab(book: Any, title: str, rows: Sequence[Sequence[Any]]) -> None:
+    """Add a tab with a header and its rows to an XlsxWriter workbook."""
     header, *body = rows
     sheet, as_text = book.add_worksheet(title), book.add_format({"num_format": "@"})
     bold, marked = book.add_format({"bold": True}), book.add_format({"bold": True, "bg_color": "#FFF2CC"})
@@ -93,16 +94,22 @@ def _write_tab(book: Any, title: str, rows: Sequence[Sequence[Any]]) -> None:
             )
     for row, cells in enumerate(body, start=1):
         for column, cell in enumerate(cells):
-            if not isinstance(cell, str):
-                sheet.write(row, column, cell)
-            elif cell.startswith("<r>"):  # in one piece, XlsxWriter would take it for its own markup
-                sheet.write_rich_string(row, column, *cell[:2], cell[2:], as_text)
-            elif cell:
-                sheet.write_string(row, column, cell, as_text)
+            if isinstance(cell, str):
+                write_text(sheet, row, column, cell, as_text)
             else:
-                sheet.write_blank(row, column, None, as_text)
+                sheet.write(row, column, cell)
     sheet.freeze_panes("C2")
     sheet.autofilter(0, 0, len(body), len(header) - 1)
+
+
+def write_text(sheet: Any, row: int, column: int, text: str, look: Any) -> None:
+    """Write a cell of an XlsxWriter worksheet, never as a formula or a link."""
+    if text.startswith("<r>"):  # in one piece, XlsxWriter would take it for its own markup
+        sheet.write_rich_string(row, column, *text[:2], text[2:], look)
+    elif text:
+        sheet.write_string(row, column, text, look)
+    else:
+        sheet.write_blank(row, column, None, look)
 
 
 def sheet_rows(schema: Schema) -> list[list[Any]]:
@@ -138,7 +145,7 @@ def read_sheet(path: PathLike, encoding: str = "utf-8") -> list[Row]:
         raise DSIError(f"{path} has no rows of slots or values")
     if source.format == "xlsx":
         return rows
-    return [Row(place, {column: _as_typed(text) for column, text in cells.items()}) for place, cells in rows]
+    return [Row(place, {column: as_typed(text) for column, text in cells.items()}) for place, cells in rows]
 
 
 def frame_rows(frame: pd.DataFrame, schema: Schema) -> Iterator[Row]:
@@ -196,6 +203,6 @@ def _inert(cell: Any) -> Any:
     return cell
 
 
-def _as_typed(text: str) -> str:
-    """Undo `_inert`."""
+def as_typed(text: str) -> str:
+    """Return a cell that `write_csv` wrote without the apostrophes that keep formulas from running."""
     return re.sub(f"{_CELL_START}'{_FORMULA}", r"\1", text)
