@@ -25,6 +25,7 @@ from .evaluation import evaluate as evaluate
 from .evaluation.gold_review import name_from_gold as name_from_gold
 from .features.dataset import Features as Features
 from .fitting.asking import ask as ask
+from .fitting.carrying import carry_over as carry_over
 from .fitting.featurizing import featurize as featurize
 from .fitting.fit import Fit as Fit
 from .fitting.loading import load as load

@@ -42,7 +42,7 @@ def fit(
     steps: Annotated[int | None, typer.Option(min=1, metavar="N", help="The budget of SVI steps.")] = None,
     restarts: Annotated[int, typer.Option(min=1, metavar="N", help="Keep the best of so many seeds.")] = 1,
     start_from: Annotated[
-        str | None, typer.Option(metavar="RUN", help="Start from a run of the same dialogues.")
+        str | None, typer.Option(metavar="RUN", help="Keep this run's ids, names and decisions.")
     ] = None,
     paper: Annotated[
         bool, typer.Option("--paper", help="The recipe of Min et al. (2020), for gm (the default) or base.")
@@ -68,8 +68,10 @@ def fit(
     corpus = read(*inputs, **reading)
 
     from dsi_pyro.cli.recipe import PAPER_FEATURES, Recipe, choose_recipe
+    from dsi_pyro.cli.replacing import fit_to_carry
     from dsi_pyro.features.cache import digest
     from dsi_pyro.fitting import procedure
+    from dsi_pyro.fitting.carrying import carry_over
     from dsi_pyro.fitting.featurizing import featurize
     from dsi_pyro.fitting.loading import load
     from dsi_pyro.inference import Training
@@ -77,8 +79,7 @@ def fit(
     start = load(start_from, encoder=encoder) if start_from else None
     started = Recipe(start.model.spec, Training(), start.readout) if start else None
     spec, training, readout = choose_recipe(model and model.value, paper, priors, started, extractor)
-    if start:
-        procedure.require_same_features(start, spec)
+    replaced = fit_to_carry(out, start_from, encoder, device)
     training = replace(training, steps=steps or training.steps)
 
     settings: dict[str, Any] = asdict(start.featurizer.settings) if start else {}
@@ -112,6 +113,7 @@ def fit(
             checkpoints.rmdir()
     if fitted.history.interrupted:
         stop("Interrupted. No run was saved: the same command carries on from here.", INTERRUPTED)
+    fitted = carry_over(fitted, replaced) if replaced else fitted
     fitted.save(out, overwrite)
     with suppress(OSError):
         for file in checkpoints.glob(f"{name}*"):

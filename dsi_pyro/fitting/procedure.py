@@ -16,11 +16,11 @@ from dsi_pyro.core.parallel import Scheduler
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.featurizer import Featurizer
+from dsi_pyro.fitting.carrying import carry_over
 from dsi_pyro.fitting.featurizing import featurize, require_spec
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.inference import History, Training, elbo_terms, start_model, train
 from dsi_pyro.models import DSIHMM, DSIState, ModelSpec, SlotModel
-from dsi_pyro.models.interface import model_name
 from dsi_pyro.states.registry import featurizer_for, reader_for
 from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.text.encoder import load_encoder
@@ -61,7 +61,8 @@ def fit(
     training : Training, optional
     readout : ReadOut, optional
     start : Fit, optional
-        A fit of the same features to start from. It isn't changed.
+        An earlier fit, which isn't changed. The slots that are still there keep its ids and decisions, as in
+        `carry_over`. If it has the same features, training starts from its weights.
     restarts : int
         Fit with this many consecutive seeds, and keep the one with the best held-out ELBO.
     checkpoint : path, optional
@@ -78,17 +79,13 @@ def fit(
     """
     spec = _default_model(data, start) if model is None else model
     require_spec(spec)
-    if start is not None:
-        require_same_features(start, spec)
     if restarts < 1:
         raise DSIError(f"restarts must be 1 or more, not {restarts}")
-    features = _features_for(spec, data, progress is not False, device, scheduler)
+    features = _features_for(spec, data, start, progress is not False, device, scheduler)
     place = choose_device(features.featurizer.device if device is None else device)
+    earlier = start
     if start is not None and start.featurizer.fingerprint != features.featurizer.fingerprint:
-        raise DSIError(
-            "cannot start from that fit: it was made from other features, or by an earlier release. "
-            "Fit once without a start."
-        )
+        start = None  # its weights are those of another vocabulary
     if (dialogues := len(features.corpus)) < DIALOGUES_PER_TOPIC:
         advice = "%d dialogues can do for one topic. To tell topics apart, give about %d for each."
         _log.warning(advice, dialogues, DIALOGUES_PER_TOPIC)
@@ -138,19 +135,14 @@ def fit(
         result = finish()
     if start is not None:
         result = replace(result, learned=result.learned | start.learned)
+    if earlier is not None:
+        result = carry_over(result, earlier)
     if history.interrupted:
         _log.warning("Training was interrupted: this is the best fit so far.")
     if not (keep_checkpoint or history.interrupted):
         for file in filter(None, files):
             Path(file).unlink(missing_ok=True)
     return result
-
-
-def require_same_features(start: Fit, spec: ModelSpec) -> None:
-    """Refuse to start a model from a fit that has another kind of features."""
-    if type(start.featurizer) is not featurizer_for(spec):
-        ours, theirs = model_name(spec), model_name(start.model.spec)
-        raise DSIError(f"{ours} cannot start from a fit of {theirs}, which has other features")
 
 
 def _default_model(data: Features | Corpus, start: Fit | None) -> ModelSpec:
@@ -163,11 +155,16 @@ def _default_model(data: Features | Corpus, start: Fit | None) -> ModelSpec:
 
 
 def _features_for(
-    spec: ModelSpec, data: Features | Corpus, progress: bool, device: Device, scheduler: Scheduler
+    spec: ModelSpec,
+    data: Features | Corpus,
+    start: Fit | None,
+    progress: bool,
+    device: Device,
+    scheduler: Scheduler,
 ) -> Features:
     make = partial(featurize, model=spec, progress=progress, scheduler=scheduler)
     if not isinstance(data, Features):
-        return make(data, device=device)
+        return make(data, device=device, **asdict(start.featurizer.settings) if start else {})
     given = data.featurizer
     if type(given) is featurizer_for(spec):
         return data

@@ -30,7 +30,8 @@ class Slot:
     Attributes
     ----------
     id : str
-        Such as ``d2s17``: its domain, and its largest cluster or its number there. It never changes.
+        Such as ``d2s17``: its domain, and its largest cluster or its number there. It never changes, and
+        a later fit that has the slot can take it over.
     domain : int
     clusters, reply_clusters : list of (int, int)
         The clusters of the users' candidates, and of the system's offers, that make it up.
@@ -111,6 +112,8 @@ class Schema:
         The words that belong to one domain, by which a user can refer to the thing chosen there.
     decisions : mapping of str to Decision
         The review in force, by slot id.
+    retired : list of str
+        The ids of earlier fits' slots that are gone, which no later slot gets.
     """
 
     slots: list[Slot]
@@ -118,6 +121,7 @@ class Schema:
     verdicts: list[dict[str, Role]]
     topics: dict[str, int] = field(default_factory=dict)
     decisions: Mapping[str, Decision] = field(default_factory=dict)
+    retired: list[str] = field(default_factory=list)
 
     @cached_property
     def by_id(self) -> dict[str, Slot]:
@@ -284,7 +288,8 @@ class Schema:
             for slot in stored["slots"]
         ]
         decisions = {slot: Decision(**decision) for slot, decision in stored["decisions"].items()}
-        return cls(slots, stored["domains"], stored["verdicts"], stored["topics"], decisions)
+        retired = stored.get("retired", [])
+        return cls(slots, stored["domains"], stored["verdicts"], stored["topics"], decisions, retired)
 
 
 def _part_id(slot: Slot, fate: Fate) -> str:

@@ -197,7 +197,6 @@ def test_the_guide_takes_a_csv_to_named_states(cli):
         ("fit logs.jsonl --out new --language zz", "--language zz"),
         ("fit logs.jsonl --out new --paper --model hmm", "--model base or --model gm"),
         ("fit logs.jsonl --out new --model state --extractor linguistic", "finds its own spans"),
-        ("fit logs.jsonl --out new --model hmm --start-from run", "cannot start from a fit of DSI-State"),
         ("fit logs.jsonl --out new --priors absent.toml", "cannot read absent.toml"),
         ("fit logs.jsonl --out new --start-from absent", "absent is not a run"),
         ("predict damaged new.jsonl --out a.jsonl", "damaged is damaged: run.json"),

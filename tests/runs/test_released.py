@@ -9,11 +9,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 import dsi_pyro as dsi
 from dsi_pyro import downstream
-from dsi_pyro.cli import app
 from dsi_pyro.core.settings import to_dict
 from dsi_pyro.corpus.seen import find_seen
 from dsi_pyro.evaluation import score
@@ -114,12 +112,17 @@ def test_a_fits_named_states_score_within_two_points_of_what_they_did(name, scor
         assert strict[measure] >= expected(name)["strict"][measure] - 2
 
 
-def test_a_fit_refuses_to_start_from_one_whose_vocabulary_has_rare_words(tmp_path):
-    dsi.write(dsi.sample(200), logs := tmp_path / "logs.jsonl")  # those that the run was fitted on
-    command = ["fit", logs, "--start-from", RUNS / "hmm", "--out", tmp_path / "new", "--steps", 1]
-    result = CliRunner().invoke(app, list(map(str, command)), catch_exceptions=False)
-    assert result.exit_code == 1 and "earlier release. Fit once without a start" in result.stderr
-    assert list(tmp_path.iterdir()) == [logs]
+def test_a_new_fit_keeps_the_ids_and_names_of_a_reviewed_one(state_fit, scored):
+    earlier = dsi.load(RUNS / "reviewed")
+    later = dsi.carry_over(state_fit, earlier, dsi.read(RUNS / "naming.jsonl.gz"))
+    shared = later.schema.by_id.keys() & earlier.schema.decisions.keys()
+    assert all(
+        later.schema.key(later.schema.by_id[s]) == earlier.schema.key(earlier.schema.by_id[s]) for s in shared
+    )
+    before, after = (
+        score(scored, fit.predict(scored)).summary()["strict"]["turn_f1"] for fit in (earlier, later)
+    )
+    assert after > before - 10 > 50
 
 
 def test_a_tracker_predicts_what_it_did(opened, scored):
