@@ -49,15 +49,15 @@ def elbo_terms(
     dict of str to float
         ``elbo``, then its terms.
     """
-    turns = max(batch.turns, 1)
+    turns, weights = max(batch.turns, 1), weights or {}
     sites, every = model.globals(), model.all_globals()
     terms: dict[str, float] = defaultdict(float)
-    with model.frozen(), seeded(0), pyro.get_param_store().scope(), Tempered(weights or {}):
+    with model.frozen(), seeded(0), pyro.get_param_store().scope(), Tempered(weights):
         for chunk in batch.chunks(CHUNK_DIALOGUES):
             for name, term in site_terms(model, chunk.as_corpus()).items():
                 if name not in every:
                     terms[name] += term / turns
         for name, site in sites.items():
             if with_globals and site.mode != "fixed":
-                terms[name] = -float(site.divergence()) / (turns * batch.scale)
+                terms[name] = -weights.get(name, 1.0) * float(site.divergence()) / (turns * batch.scale)
     return {"elbo": sum(terms.values()), **terms}

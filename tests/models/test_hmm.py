@@ -14,7 +14,7 @@ from dsi_pyro.inference.elbo import site_terms
 from dsi_pyro.models import DSIHMM, Batch, Sizes, Tempered, from_dict, seeded, to_dict
 from dsi_pyro.models.hmm.chain import Chain
 from dsi_pyro.models.hmm.enumerated import enumerated_log_likelihood
-from dsi_pyro.models.priors import Count, Dirichlet, Normal, Sticky
+from dsi_pyro.models.priors import Count, Dirichlet, LogNormal, Normal, Sticky
 
 SIZES = Sizes(values=4, embedding=4, words=7)
 OBSERVED = [prefix + name for prefix in ("", "reply_") for name in ("word", "value", "context", "embedding")]
@@ -78,6 +78,26 @@ def test_training_weights_reach_the_sites_as_they_reach_the_read_out(tiny):
     tempered = model.forward_pass(batch, model.spec.field_weights()).log_likelihood.sum()
     assert sum(terms[site] for site in OBSERVED) == pytest.approx(float(tempered), rel=1e-4)
     assert abs(tempered - model.log_likelihood(batch).sum()) > 1
+
+
+def test_a_variational_global_counts_its_data_in_full():
+    with seeded(0):
+        turns, slot = torch.arange(400), torch.arange(400) % 2
+        batch = Batch(400, 400, turns, turns, slot, 3 * slot[:, None] + 0.2 * torch.randn(400, 3))
+    batch = replace(batch, context=torch.zeros(400, 5, dtype=torch.long))
+    spec = DSIHMM(
+        slots=Count(2, 2),
+        values=Dirichlet(5.0, mode="variational"),
+        means=Normal(mode="variational"),
+        scales=LogNormal(-2.0, 1.0, mode="variational"),
+        embedding_weight=0.01,
+    )
+    model = start_model(spec, Sizes(values=4, embedding=3, words=2), batch)
+    train(model, batch, settings=Training(steps=30, batch_size=400, check_every=30))
+    weights, sites = model.training_weights(), model.globals()
+    assert (weights["slot_values"], weights["slot_mean"]) == (0.5, 0.01) and "slot_context" not in weights
+    assert sites["slot_values"].value.amax(1).tolist() == pytest.approx([205 / 220] * 2, abs=0.015)
+    assert sites["slot_scale"].value.mean().item() == pytest.approx(0.2, rel=0.05)
 
 
 def test_planted_domains_and_slots_are_recovered():

@@ -117,8 +117,17 @@ class HMMModel(CandidateModel):
         return self.forward_pass(batch, self.spec.field_weights()).posterior(draw)
 
     def training_weights(self) -> dict[str, float]:
-        """Return the weights on both speakers' values, contexts and embeddings."""
-        return {who + name: x for who in SPEAKERS for name, x in self.spec.field_weights().items()}
+        """Return the weights on both speakers' values, contexts and embeddings, and on some of their globals.
+
+        A variational global's KL term has its field's weight. The weight then tempers only the choice of
+        slots, and the global's posterior counts each observation in full.
+        """
+        weights = {who + name: x for who in SPEAKERS for name, x in self.spec.field_weights().items()}
+        for speaker in self.emissions.user, self.emissions.system:
+            for site, weight in speaker.field_weights().items():
+                if site.mode == "variational":
+                    weights |= {own.name: weight for own in site.modules() if isinstance(own, Global)}
+        return weights
 
     @torch.no_grad()
     def forward_pass(self, batch: Batch, weights: Mapping[str, float]) -> ForwardPass:

@@ -9,6 +9,7 @@ from dsi_pyro.core.batch import CONTEXT_WORDS, Batch, Sizes
 from dsi_pyro.models.hmm.chain import Chain
 from dsi_pyro.models.hmm.emissions import Categorical, Categoricals, Normal, Speech, WordMixture
 from dsi_pyro.models.hmm.settings import HMMSpec
+from dsi_pyro.models.priors import Global
 from dsi_pyro.models.priors.seeds import add_pseudo_counts
 
 
@@ -40,6 +41,12 @@ class Speaker(nn.Module):
         self.context = spec.words.site(f"{prefix}slot_context", (CONTEXT_WORDS, slots, sizes.words))
         self.mean = spec.means.site(f"{prefix}slot_mean", (slots, sizes.embedding))
         self.scale = spec.scales.site(f"{prefix}slot_scale", (1, sizes.embedding))
+
+    def field_weights(self) -> dict[Global, float]:
+        """Return the training weight of the field that each of the slots' globals emits."""
+        spec = self.spec
+        weights = {self.values: spec.value_weight, self.context: spec.context_weight}
+        return weights | dict.fromkeys((self.mean, self.scale), spec.embedding_weight)
 
     def distributions(self, domain_words: Tensor) -> Speech:
         """Return what this speaker says given the domain, at the globals' values."""

@@ -81,19 +81,18 @@ def _start_slots(speaker: Speaker, domain_words: Tensor, side: Batch, domain: Te
     """Improve a labelling, shape (C,), by hard EM, given each candidate's domain posterior, shape (C, D)."""
     weights = speaker.spec.field_weights()
     for _ in range(SLOT_ROUNDS):
-        _set_slots(speaker, side, domain, label, weights)
+        _set_slots(speaker, side, domain, label)
         speech = speaker.distributions(domain_words)
         logits = (domain @ speech.slot_weights).log()
         for field, weight in weights.items():  # one at a time, for each term is large
             if (observed := getattr(side, field)) is not None:
                 logits.add_(getattr(speech, field).log_probs(observed), alpha=weight)
         label = logits.argmax(-1)
-    _set_slots(speaker, side, domain, label, weights)
+    _set_slots(speaker, side, domain, label)
 
 
-def _set_slots(
-    speaker: Speaker, side: Batch, domain: Tensor, label: Tensor, weights: dict[str, float]
-) -> None:
+def _set_slots(speaker: Speaker, side: Batch, domain: Tensor, label: Tensor) -> None:
+    worth = {site: 1.0 if site.mode == "variational" else x for site, x in speaker.field_weights().items()}
     value, embedding = side.observations()
     slots = len(speaker.mean.loc)
 
@@ -104,16 +103,16 @@ def _set_slots(
         return side.scale * torch.bincount(label * width + column, minlength=slots * width).view(slots, width)
 
     speaker.weights.start_at(totals(domain).T)
-    speaker.values.start_at(weights["value"] * table(value, speaker.values.loc.shape[1]))
+    speaker.values.start_at(worth[speaker.values] * table(value, speaker.values.loc.shape[1]))
     if side.context is not None:
         counts = [table(column, speaker.context.loc.shape[2]) for column in side.context.T]
-        speaker.context.start_at(weights["context"] * torch.stack(counts))
+        speaker.context.start_at(worth[speaker.context] * torch.stack(counts))
     size = totals(torch.ones(side.candidates, 1))
     mean = totals(embedding) / size.clamp(min=1e-6)
     floor = speaker.spec.min_scale**2
     excess = ((embedding - mean[label]).square().mean(0, keepdim=True) - floor).clamp(min=floor / 10)
-    speaker.mean.start_at(mean, precision=weights["embedding"] * size / (excess + floor))
-    speaker.scale.start_at(excess.sqrt(), precision=2 * weights["embedding"] * size.sum())
+    speaker.mean.start_at(mean, precision=worth[speaker.mean] * size / (excess + floor))
+    speaker.scale.start_at(excess.sqrt(), precision=2 * worth[speaker.scale] * size.sum())
 
 
 def _cluster_by_form(side: Batch, clusters: int, span_width: int) -> Tensor:
