@@ -102,6 +102,12 @@ def divide(
     return Groups(names, next(numbers), next(numbers), column, in_time)
 
 
+def against_the_rest(shares: NDArray[np.floating], sizes: NDArray[Any]) -> NDArray[np.floating]:
+    """Return each group's share less that of all the other dialogues. The G groups are the last axis."""
+    sizes = sizes.astype(shares.dtype)
+    return (shares - (shares @ sizes / sizes.sum())[..., None]) * (sizes.sum() / (sizes.sum() - sizes))
+
+
 def _label(dialogue: Dialogue, by: By) -> str:
     """Return the dialogue's own value, or else that of its first message that has one."""
     found = [metadata.get(by) for metadata in _metadata(dialogue)] if isinstance(by, str) else [by(dialogue)]

@@ -16,7 +16,8 @@ from dsi_pyro.diagnostics.agreement import DIALOGUES, Place, Stability, kept_slo
 from dsi_pyro.diagnostics.inputs import require_fits, some_dialogues
 from dsi_pyro.diagnostics.printing import Printable
 from dsi_pyro.estimates.alternatives import Alternative, Alternatives, alternatives_to
-from dsi_pyro.estimates.findings import Findings, slot_row
+from dsi_pyro.estimates.findings import Findings, slot_row, tally
+from dsi_pyro.estimates.groups import By, against_the_rest, divide
 from dsi_pyro.estimates.matching import match_slots
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting import procedure
@@ -29,6 +30,10 @@ if TYPE_CHECKING:
 
 SEED = "(seed)"
 """What stands for the prior in the rows of other seeds."""
+SEED_MARGIN = 1.5
+"""A change stands out if it moves the fit this many times as far as any seed: less is often chance."""
+LEAST_EXCESS = {"agreement": 0.05, "mean_shift": 0.01, "largest_shift": 0.05, "difference_shift": 0.05}
+"""It must also move it this much further, since seeds that all agree would make any shift stand out."""
 
 
 def sensitivity(
@@ -36,6 +41,9 @@ def sensitivity(
     data: Features | Corpus | None = None,
     *,
     alternatives: Alternatives | None = None,
+    by: By | None = None,
+    period: str | None = None,
+    time_format: str | None = None,
     seeds: int = 3,
     dialogues: int = DIALOGUES,
     training: Training | None = None,
@@ -56,6 +64,8 @@ def sensitivity(
         By default, every prior is made looser and firmer. Give the dotted paths of some priors to vary only
         those, or map the path of any setting to a list of the values to try. A whole model may stand under
         a name of your choice.
+    by, period, time_format : optional
+        Groups of dialogues, as in `prevalence`. The differences between their shares are then followed too.
     seeds : int
         How many other seeds to try.
     dialogues : int
@@ -71,6 +81,10 @@ def sensitivity(
     changed, unvaried = alternatives_to(spec, alternatives)
     features = _fittable(fit, data)
     compared = some_dialogues(fit, features, dialogues)
+    groups = divide(compared.corpus, (), by, period, time_format)
+    sizes = np.bincount(groups.inputs)
+    if by is not None and len(sizes) < 2:
+        raise DSIError(f"the dialogues that are compared all have the same {groups.by!r:.60}")
     own = Findings.predicted(fit.stream(compared))
     slots = list(fit.schema.kept_by_name())
     if not slots:
@@ -86,10 +100,14 @@ def sensitivity(
             raise KeyboardInterrupt
         read = again.transform(compared)
         found = Findings.predicted(again.stream(read))
-        uses = found.renamed(match_slots(own, found)).uses(slot_row)
-        shares = np.array([uses[slot,] for slot in slots]) / found.dialogues
+        sets = found.renamed(match_slots(own, found)).indicators([(slot,) for slot in slots], slot_row)
+        shares = tally(sets, groups.inputs, len(sizes)) / sizes
         return _Outcome(
-            kept_slots(again, read), shares, sum(map(len, again.schema.kept)), len(again.schema.domains)
+            kept_slots(again, read),
+            shares @ sizes / sizes.sum(),
+            against_the_rest(shares, sizes) if by is not None else None,
+            sum(map(len, again.schema.kept)),
+            len(again.schema.domains),
         )
 
     jobs = [(Alternative("(unchanged)", "", spec), seed)]
@@ -100,9 +118,19 @@ def sensitivity(
     index = pd.MultiIndex.from_tuples([each[:2] for each, _ in jobs], names=["prior", "change"])
     shares = pd.DataFrame([each.shares for each in outcomes], index, slots)
     table = pd.DataFrame([_distances(outcomes[0], each, slots) for each in outcomes], index)
-    by_seed = table.loc[SEED]
-    beyond = (table.agreement < by_seed.agreement.min()) | (table.mean_shift > by_seed.mean_shift.max())
-    return Sensitivity(table.assign(beyond_seeds=beyond), shares, unvaried)
+    differences = None
+    if by is not None:
+        columns = pd.MultiIndex.from_product([slots, groups.names], names=["slot", "group"])
+        differences = pd.DataFrame([np.ravel(each.differences) for each in outcomes], index, columns)
+        table["difference_shift"] = (differences - differences.iloc[0]).abs().max(axis=1)
+    return Sensitivity(table.assign(beyond_seeds=beyond_seeds(table)), shares, unvaried, differences)
+
+
+def beyond_seeds(table: pd.DataFrame) -> pd.Series:
+    """Tell which rows of a `Sensitivity.table` lie clearly further from the unchanged fit than any seed."""
+    distances = table.filter(LEAST_EXCESS).assign(agreement=1 - table.agreement)
+    by_seed, least = distances.loc[SEED].max(), pd.Series(LEAST_EXCESS)[distances.columns]
+    return (distances > np.maximum(SEED_MARGIN * by_seed, by_seed + least)).any(axis=1)
 
 
 def _fittable(fit: Fit, data: Features | Corpus | None) -> Features:
@@ -115,10 +143,11 @@ def _fittable(fit: Fit, data: Features | Corpus | None) -> Features:
 
 
 class _Outcome(NamedTuple):
-    """A fit's slot for each mention, the shares of the first fit's slots, and its numbers of each."""
+    """A fit's slot for each mention, its estimates for the first fit's slots, and its own sizes."""
 
     mentions: dict[Place, str]
     shares: np.ndarray
+    differences: Any
     slots: int
     topics: int
 
@@ -137,38 +166,46 @@ def _distances(unchanged: _Outcome, other: _Outcome, slots: list[str]) -> dict[s
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Sensitivity(Printable):
-    """What `sensitivity` returns. Both tables have a row for each fit, by ``prior`` and ``change``.
+    """What `sensitivity` returns. Its tables have a row for each fit, by ``prior`` and ``change``.
 
     Attributes
     ----------
     table : DataFrame
         The numbers of ``slots`` and ``topics``. ``agreement`` is the adjusted Rand index with the unchanged
         fit. ``mean_shift`` and ``largest_shift`` are the absolute changes in `shares`, and ``most_moved`` is
-        the slot with the largest. ``beyond_seeds`` marks a lower agreement or a higher mean shift than any
-        other seed has.
+        the slot with the largest. With groups, ``difference_shift`` is the largest change in `differences`.
+        ``beyond_seeds`` marks a change that moves one of these measures clearly further than any seed does.
     shares : DataFrame
         The share of dialogues in which the fit finds each of the given fit's slots, once they are matched.
     unvaried : list of str
         The model's priors that were not changed.
+    differences : DataFrame or None
+        With ``by``, a column for each slot and group: the group's share less that of all the other dialogues.
     """
 
     table: pd.DataFrame
     shares: pd.DataFrame
     unvaried: list[str]
+    differences: pd.DataFrame | None = None
 
-    def plot(self, measure: str = "agreement", *, ax: Axes | None = None) -> Axes:
-        """Plot a column of `table`, or the share of a slot, for each prior, over the band of the seeds."""
-        from dsi_pyro.estimates.sensitivity_figure import plot_sensitivity
+    def plot(self, measure: str = "agreement", group: Any = None, *, ax: Axes | None = None) -> Axes:
+        """Plot a column of `table`, or the share of a slot, for each prior, over the band of the seeds.
 
-        return plot_sensitivity(self.table, self.shares, measure, SEED, ax)
+        Given a slot and a `group`, it plots that group's difference from the other dialogues.
+        """
+        from dsi_pyro.estimates.sensitivity_figure import measured, plot_sensitivity
+
+        return plot_sensitivity(
+            *measured(self.table, self.shares, self.differences, measure, group), SEED, ax
+        )
 
     def _parts(self) -> list[str | pd.DataFrame]:
         by_seed, beyond = self.table.loc[SEED], self.table[self.table.beyond_seeds].index.unique("prior")
-        verdict = f"These move it more than every seed: {', '.join(beyond)}."
+        verdict = f"These move it clearly more than every seed: {', '.join(beyond)}."
         return [
             f"Another seed agrees with the unchanged fit at {by_seed.agreement.mean():.2f}, and moves a "
             f"slot's share by {100 * by_seed.mean_shift.mean():.1f} points on average. "
-            + (verdict if len(beyond) else "No change moves it more than every seed."),
+            + (verdict if len(beyond) else "No change moves it clearly more than every seed."),
             self.table,
             *[f"Not varied: {', '.join(self.unvaried)}."] * bool(self.unvaried),
         ]

@@ -17,6 +17,7 @@ from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.report import listing
 from dsi_pyro.diagnostics.inputs import interval_ends
 from dsi_pyro.diagnostics.printing import Printable
+from dsi_pyro.estimates.groups import against_the_rest
 from dsi_pyro.states.sheet import CONTROLS, write_csv
 
 if TYPE_CHECKING:
@@ -181,8 +182,7 @@ class Prevalence(Printable):
         return [x.ravel() for x in (estimate, np.minimum(low, estimate), np.maximum(high, estimate))]
 
     def _against_the_rest(self, shares: NDArray[np.floating]) -> NDArray[np.floating]:
-        sizes = self.groups.to_numpy(shares.dtype)
-        return (shares - (shares @ sizes / sizes.sum())[..., None]) * (sizes.sum() / (sizes.sum() - sizes))
+        return against_the_rest(shares, self.groups.to_numpy())
 
     def _parts(self) -> list[str | pd.DataFrame]:
         parts: list[str | pd.DataFrame] = [self.meaning]

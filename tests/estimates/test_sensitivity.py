@@ -9,7 +9,7 @@ from dsi_pyro import priors
 from dsi_pyro.core.settings import Spec
 from dsi_pyro.estimates import find_priors
 from dsi_pyro.estimates.alternatives import alternatives_to
-from dsi_pyro.estimates.refitting import SEED, Sensitivity
+from dsi_pyro.estimates.refitting import SEED, Sensitivity, beyond_seeds
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,13 @@ def test_a_change_that_matters_stands_out_and_no_change_moves_nothing(hmm_fit):
     spec = hmm_fit.model.spec
     alternatives = {"same": spec, "slots": [priors.Count(2, 2)]}
     loaded, part = replace(hmm_fit, features=None), dsi.sample(150)
-    result = dsi.sensitivity(loaded, part, alternatives=alternatives, seeds=1, training=dsi.Training(steps=2))
+
+    def by(dialogue):
+        return "pet" if "vet-animal" in dialogue.user_turns[-1].state else "other"
+
+    result = dsi.sensitivity(
+        loaded, part, alternatives=alternatives, by=by, seeds=1, training=dsi.Training(steps=2)
+    )
     _, seed, same, few = result.table.itertuples()
     assert (same.agreement, same.largest_shift, same.beyond_seeds) == (1, 0, False)
     assert few.agreement < seed.agreement < 1 and few.mean_shift > seed.mean_shift and few.beyond_seeds
@@ -92,6 +98,31 @@ def test_a_change_that_matters_stands_out_and_no_change_moves_nothing(hmm_fit):
     rows = [label.get_text() for label in result.plot().get_yticklabels()]
     assert rows == ["other seeds", "slots: Count(least=2, most=2)", "same"]
     assert "share of dialogues" in result.plot(result.shares.columns[0]).get_xlabel()
+
+    with_pet, without = (result.differences.xs(group, axis=1, level="group") for group in ("pet", "other"))
+    pets = with_pet.iloc[0].idxmax()
+    assert with_pet[pets].iloc[0] > 0.8 and with_pet.to_numpy() == pytest.approx(-without.to_numpy())
+    assert same.difference_shift == 0 and few.difference_shift > seed.difference_shift
+    assert result.plot(pets, "pet").lines[0].get_xdata()[0] == with_pet[pets].iloc[0]
+    with pytest.raises(dsi.DSIError, match="one of the groups"):
+        result.plot(pets, "nobody")
+    with pytest.raises(dsi.DSIError, match="all have the same 'group'"):
+        dsi.sensitivity(loaded, part, alternatives=alternatives, by=lambda _: "all")
+
+
+@pytest.mark.parametrize(
+    ("seed", "change", "stands_out"),
+    [
+        ((1.0, 0.0), (0.99, 0.002), False),  # seeds that agree don't make a trivial shift stand out
+        ((0.7, 0.04), (0.62, 0.055), False),  # nor does just passing them
+        ((0.7, 0.04), (0.5, 0.04), True),
+        ((1.0, 0.0), (1.0, 0.02), True),
+    ],
+)
+def test_only_a_clear_excess_is_beyond_the_seeds(seed, change, stands_out):
+    index = pd.MultiIndex.from_tuples([(SEED, "1"), ("prior", "")])
+    table = pd.DataFrame([seed, change], index, ["agreement", "mean_shift"])
+    assert beyond_seeds(table).tolist() == [False, stands_out]
 
 
 def test_torch_distributions_are_named_with_their_parameters():
