@@ -24,7 +24,6 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 import dsi_pyro as dsi
-from dsi_pyro.core.lattice import Turns
 from dsi_pyro.diagnostics.inputs import some_dialogues
 from dsi_pyro.inference import Training, elbo_terms, start_model, train
 from dsi_pyro.models import (
@@ -40,13 +39,13 @@ from dsi_pyro.models import (
     seeded,
 )
 from dsi_pyro.models.amortized.settings import AmortizedSpec
-from dsi_pyro.models.state.simulation import Script
+from dsi_pyro.models.state.simulation import NO_MENTION, Script
 
 DOMAINS, SLOTS_EACH = 8, 2
 SLOTS = DOMAINS * SLOTS_EACH
 SIZES = Sizes(values=40, embedding=16, words=10 * (DOMAINS + 1))
 DIALOGUES, TURNS_EACH, CANDIDATES_EACH, WORDS_EACH = 200, 4, 4, 6
-STARTS, DRAWS = 2, 1000
+STARTS, DRAWS = 4, 1000
 TREE_DEPTH = 6
 VARIATIONAL: dict[str, Any] = {
     "values": priors.Dirichlet(0.1, mode="variational"),
@@ -73,7 +72,8 @@ TINY, TINY_SIZES = (
     Sizes(values=4, embedding=2),
 )
 TINY_TURNS = 20
-RATES = {"slot_fills": "fill rates", "slot_revisions": "revision rates", "slot_repeats": "repeat rates"}
+COUNTED_CORPORA = 50
+RATES = ("fill", "revision", "repeat")
 
 Cases = dict[str, Tensor]
 """For each kind of quantity, the posterior's probability below the truth, in each case."""
@@ -185,50 +185,60 @@ def state_fit() -> dsi.Fit:
 
 
 @cache
-def state_corpus(seed: int) -> tuple[Batch, Tensor]:
-    """Simulate text at the fit's centres. Return it, with its true counts, shape (4, K).
-
-    They are each slot's fills, its words while empty, its later mentions and its words while full.
-    """
+def state_truth() -> dsi.Fit:
+    """Return that fit with its globals held at their centres."""
     fit = replace(state_fit(), model=deepcopy(state_fit().model))
-    model: Any = fit.model
-    for site in model.globals().values():
+    for site in fit.model.globals().values():
         site.mode = "point"
-    lengths = some_dialogues(fit, None, 1000).batch
-    with seeded(seed), model.drawn_globals():  # the same draw as that of `dsi.simulate`
-        script: Any = Script.of(model.simulate(lengths).batch)
-    batch = fit.featurizer.transform(dsi.simulate(fit, seed=seed), cache=False).batch
-    slot_topic, said = model.slots.inventory.slot_topic, script.mentions
-    first = torch.full((batch.dialogues * len(slot_topic),), batch.turns)
-    first.scatter_reduce_(0, batch.turn_dialogue[said.turn] * len(slot_topic) + said.slot, said.turn, "amin")
-    first = first.view(batch.dialogues, -1)
-    words = torch.bincount(Turns.of(batch).user.words.turn, minlength=batch.turns)
-    words = words[:, None] * (script.topic[:, None] == slot_topic)
-    empty = torch.arange(batch.turns)[:, None] <= first[batch.turn_dialogue]
-    fills, mentions = (first < batch.turns).sum(0), torch.bincount(said.slot, minlength=len(slot_topic))
-    return batch, torch.stack([fills, (words * empty).sum(0), mentions - fills, (words * ~empty).sum(0)])
+    return fit
 
 
-def of_states(seed: int, corpora: int) -> Cases:
-    """Simulate text from a default fit, and fit its rates again with the same slots.
+def true_counts(fit: Any, batch: Batch) -> Tensor:
+    """Count a simulation's fills, words while empty, later mentions and words while full, shape (4, K)."""
+    script: Any = Script.of(batch)
+    said, text, slot_topic = script.mentions, script.user, fit.model.slots.inventory.slot_topic
+    strings = [len(string.split()) for string in fit.featurizer.vocabulary.values]
+    length = torch.tensor([1] * len(fit.featurizer.words) + strings)[text.entry]
+    turn, in_value = text.turn.repeat_interleave(length), text.mention != NO_MENTION
+    mention, place = text.mention[in_value], (length.cumsum(0) - length)[in_value]
+    cell = batch.turn_dialogue[said.turn[mention]] * len(slot_topic) + said.slot[mention]
+    first = torch.full((batch.dialogues * len(slot_topic),), len(turn))
+    first = first.scatter_reduce(0, cell, place, "amin").view(batch.dialogues, -1)
+    in_topic = script.topic[turn, None] == slot_topic
+    empty = torch.arange(len(turn))[:, None] <= first[batch.turn_dialogue[turn]]
+    fills, mentions = (first < len(turn)).sum(0), torch.bincount(said.slot, minlength=len(slot_topic))
+    return torch.stack([fills, (in_topic & empty).sum(0), mentions - fills, (in_topic & ~empty).sum(0)])
 
-    Writing a mention out lengthens its message, so the text's rates per word are not the simulator's. The
-    true fill and revision rates are counted in the other corpora.
+
+@cache
+@torch.no_grad()
+def true_rates() -> dict[str, Tensor]:
+    """Return each slot's rates for a word of the simulated text, from the true mentions of many corpora.
+
+    They are not the simulator's, since a mention is written out in more words than the one at which it began.
     """
-    fit = state_fit()
-    truth = {name: fit.model.globals()[name].value[:, 1] for name in RATES}
-    fills, empty, later, full = sum(state_corpus(other)[1] for other in range(corpora) if other != seed)
-    truth["slot_fills"] = fills / empty
-    truth["slot_revisions"] = (later / full - truth["slot_repeats"]).clamp(min=0) / truth["slot_fills"]
-    model = deepcopy(fit.model)
-    train(model, state_corpus(seed)[0], seed=seed, progress=False)
-    kept = [k for slots in fit.schema.kept for slot in slots for _, k in slot.clusters]
-    return {
-        kind: (model.globals()[name].posterior().sample((DRAWS,))[..., 1] < truth[name])[:, kept]
-        .float()
-        .mean(0)
-        for name, kind in RATES.items()
-    }
+    fit: Any = state_truth()
+    lengths, law = some_dialogues(fit, None, 1000).batch, fit.model.evidence().law
+    with seeded(2**31):
+        drawn = (fit.model.simulate(lengths).batch for _ in range(COUNTED_CORPORA))
+        fills, empty, later, full = sum(true_counts(fit, batch) for batch in drawn)
+    fill, stretch = fills / empty, later / full / (law.revise + law.repeat)
+    return dict(zip(RATES, (fill, stretch * law.revise / fill, stretch * law.repeat), strict=True))
+
+
+def of_states(seed: int) -> Cases:
+    """Simulate text from a default fit, fit its globals again with the same slots, and check the rates."""
+    fit = replace(state_fit(), model=deepcopy(state_fit().model), features=None)
+    features = fit.featurizer.transform(dsi.simulate(state_truth(), seed=seed), cache=False)
+    train(fit.model, features.batch, seed=seed, progress=False)
+    cases = {}
+    for data, suffix in (features, ""), (None, ", with the mentions taken as known"):
+        for rate, rows in dsi.rate_intervals(fit, data).query("rate in @RATES").groupby("rate"):
+            truth = true_rates()[rate][[fit.schema.by_id[slot].clusters[0][1] for slot in rows.slot]].numpy()
+            # Only the interval's ends are known, so a case is 0, ½ or 1.
+            below = ((rows.low < truth).astype(float) + (rows.high < truth)) / 2
+            cases[f"{rate} rates{suffix}"] = torch.tensor(below.to_numpy())
+    return cases
 
 
 def coverage(study: Callable[[int], Cases], corpora: int) -> pd.DataFrame:
@@ -300,7 +310,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--draws", type=int, default=500, help="of NUTS, after half as many of warm-up")
     args = parser.parse_args(argv)
     studies = {
-        "state": partial(of_states, corpora=max(2, args.corpora)),
+        "state": of_states,
         "hmm": partial(of_chain, spread=args.spread),
         "gm": partial(of_mixture, spread=args.spread),
     }

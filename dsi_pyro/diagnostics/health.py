@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +15,9 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics.components import component_posterior, overlaps
 from dsi_pyro.diagnostics.inputs import some_dialogues
+from dsi_pyro.diagnostics.misfits import read_gaps
 from dsi_pyro.diagnostics.predictive import predictive_check
-from dsi_pyro.diagnostics.printing import Printable, short_number
+from dsi_pyro.diagnostics.printing import Printable
 from dsi_pyro.diagnostics.rates import rate_intervals
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
@@ -40,7 +41,7 @@ IDENTICAL = 0.9
 """The overlap of two components that take the same turns. Gaussians 0.9 standard deviations apart have it."""
 LEAST_TURNS = 30
 """On fewer, components can overlap for want of turns to part them."""
-SIMULATIONS, SHOWN_MISFITS = 40, 3
+SIMULATIONS = 40
 
 
 class Finding(NamedTuple):
@@ -70,19 +71,26 @@ class Diagnosis(Printable):
     findings : list of Finding
     passed, skipped : list of str
         A sentence for each check that found nothing, and for each that couldn't be made.
+    limits : list of str
+        The model's assumptions that the dialogues break, after a count of the statistics that differ. No
+        other fit of this model would mend them, so they are no findings.
     """
 
     findings: list[Finding] = field(default_factory=list)
     passed: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    limits: list[str] = field(default_factory=list)
 
     @property
     def healthy(self) -> bool:
-        """Whether nothing was found."""
+        """Whether the fit has no finding. Its model may still have `limits`."""
         return not self.findings
 
     def _parts(self) -> list[str | pd.DataFrame]:
         parts: list[str | pd.DataFrame] = [f"{found.message} {found.advice}" for found in self.findings]
+        if self.limits:
+            verdict = "The model" if parts else "The fitting passed its checks, but the model"
+            parts.append(f"{verdict} can't simulate these dialogues faithfully. {' '.join(self.limits)}")
         parts = parts or [
             "No fault found by the checks that could be made." if self.skipped else "No fault found."
         ]
@@ -219,34 +227,35 @@ def _identical(posterior: Tensor, dead: list[int]) -> list[list[int]]:
 
 
 def _check_predictions(fit: Fit, data: Features, found: Diagnosis) -> None:
-    """Make a posterior predictive check. Some misfit is to be expected, so the fault is that of most."""
+    """Make a posterior predictive check, and tell the fit's faults from the model's limits."""
     try:
         table = predictive_check(fit, data, draws=SIMULATIONS).table()
     except DSIError as error:
         found.skipped.append(f"The predictive check, for {error}.")
         return
-    misfits = table[table.misfit]
-    gap = (misfits.observed - misfits["median"]).abs() / (misfits.high - misfits.low)
-    worst = "; ".join(
-        f"{name}, {short_number(row.observed)} against {short_number(row['median'])}"
-        for name, row in misfits.loc[gap.nlargest(SHOWN_MISFITS).index].iterrows()
+    faults, priors, limits = read_gaps(table, fit.model)
+    outside = (
+        f"{table.misfit.sum()} of {len(table)} statistics of the dialogues lie outside the central 95% of "
+        f"{SIMULATIONS} simulations."
     )
-    message = (
-        f"{len(misfits)} of {len(table)} statistics of the dialogues lie outside the central 95% of "
-        f"{SIMULATIONS} simulations{f' (furthest: {worst})' * bool(worst)}."
-    )
-    if len(misfits) <= len(table) / 2:
-        found.passed.append(message)
-        return
-    advice = (
-        "The slots can be useful all the same, but don't take the model's simulations for real dialogues. "
-        "`predictive_check` has every gap."
-    )
-    found.findings.append(Finding("misfit", f"Predictive misfit: {message}", advice))
+    found.limits.extend([outside, *limits] if limits else [])
+    if faults:
+        message = f"Predictive misfit: the fit is far from statistics that it is fitted to ({faults})."
+        advice = (
+            f"If these are the fitted dialogues, look at the prior `{'`, `'.join(priors)}`, and at whether "
+            "training converged. Other dialogues may differ from those."
+        )
+        found.findings.append(Finding("misfit", message, advice))
+    elif table.misfit.all():
+        advice = "The slots can be useful all the same. `predictive_check` has the size of each gap."
+        found.findings.append(Finding("misfit", f"Predictive misfit: {outside}", advice))
+    else:
+        near = "No statistic that the model is fitted to is far from its simulations."
+        found.passed.append(near if limits else f"{outside} {near}")
 
 
 def _check_revisions(fit: Fit, found: Diagnosis) -> None:
-    rates = rate_intervals(fit)
+    rates = rate_intervals(replace(fit, features=None))  # drawing the mentions again would take seconds
     rates = rates[rates.rate == "revision"]
     if rates.low.isna().all():
         found.skipped.append("Revisions, for no kept slot has a variational posterior of them.")

@@ -9,9 +9,14 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from scipy.special import expit, logit
 from scipy.stats import beta
+from torch import Tensor
 
-from dsi_pyro.diagnostics.inputs import chosen_slots, interval_ends
+from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.diagnostics.inputs import chosen_slots, interval_ends, some_dialogues
+from dsi_pyro.diagnostics.rate_doubt import variance_ratios
+from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.models import seeded
 from dsi_pyro.models.abilities import TracksStates, require
@@ -20,6 +25,7 @@ from dsi_pyro.models.priors.families import matched_concentration
 
 DRAWS = 4000
 """For the intervals of a prior that is no Dirichlet."""
+DIALOGUES, STATE_DRAWS = 500, 4
 SITES = {
     "fill": "slot_fills",
     "revision": "slot_revisions",
@@ -40,17 +46,26 @@ _COLUMNS = [
 ]
 
 
-def rate_intervals(fit: Fit, *, slots: Sequence[str] | None = None, level: float = 0.9) -> pd.DataFrame:
+def rate_intervals(
+    fit: Fit,
+    data: Features | Corpus | None = None,
+    *,
+    slots: Sequence[str] | None = None,
+    level: float = 0.9,
+) -> pd.DataFrame:
     """Return each slot's rates under the guide and under the prior, with equal-tailed intervals.
 
-    It needs no dialogues. ``fill`` is the chance that a word begins a mention of the slot while it is empty,
-    and ``revision`` the share of those mentions that are still made once it is full. ``repeat`` is the chance
-    that a word then begins a repeat, and ``uptake`` that a value which the system brings up is said again.
+    ``fill`` is the chance that a word begins a mention of the slot while it is empty, and ``revision`` the
+    share of those mentions that are still made once it is full. ``repeat`` is the chance that a word then
+    begins a repeat, and ``uptake`` that a value which the system brings up is said again.
 
     Parameters
     ----------
     fit : Fit
         Of DSI-State.
+    data : Corpus or Features, optional
+        By default, the fitted dialogues. They show how sure the topics and mentions are, which widens the
+        intervals of all but ``uptake``. A loaded fit with none takes the mentions as known.
     slots : sequence of str, optional
         Ids or names. By default, the slots that enter states. Merged slots keep their own rates and rows.
     level : float
@@ -64,7 +79,11 @@ def rate_intervals(fit: Fit, *, slots: Sequence[str] | None = None, level: float
     """
     require(fit.model, TracksStates, "has no rates at which slots are filled and revised, as DSI-State has")
     schema, sites, ends, rows = fit.schema, fit.model.globals(), interval_ends(level), []
-    tables = {rate: _figures(sites[name], ends) for rate, name in SITES.items()}
+    ratios: dict[str, Tensor] = {}
+    if (data is not None or fit.features is not None) and schema.slots:
+        with seeded(0):
+            ratios = variance_ratios(fit.model, some_dialogues(fit, data, DIALOGUES).batch, STATE_DRAWS)
+    tables = {rate: _figures(sites[name], ends, ratios.get(name)) for rate, name in SITES.items()}
     for slot in chosen_slots(schema, slots):
         ((_, k),) = slot.clusters
         name = schema.decision(slot).name or slot.suggestion
@@ -73,10 +92,14 @@ def rate_intervals(fit: Fit, *, slots: Sequence[str] | None = None, level: float
 
 
 @torch.no_grad()
-def _figures(site: Any, ends: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Return the numeric columns for each of a site's K rows of (no, yes), shape (K, 7)."""
+def _figures(site: Any, ends: NDArray[np.float64], ratio: Tensor | None) -> NDArray[np.float64]:
+    """Return the numeric columns for each of a site's K rows of (no, yes), shape (K, 7).
+
+    `ratio` multiplies the posterior's variance in log odds, about its median.
+    """
     if not len(site.loc):
         return np.zeros((0, 7))
+    ends = np.append(ends, 0.5)
     if isinstance(site, AutoSimplex):
         with seeded(0):
             draws = [law.sample((DRAWS,)).double() for law in (site.posterior(), site.prior())]
@@ -92,4 +115,7 @@ def _figures(site: Any, ends: NDArray[np.float64]) -> NDArray[np.float64]:
         weight = (counts[1].sum(-1) / counts[0].sum(-1)).clamp(min=float(site.mode == "fixed"), max=1)
     if site.mode != "variational":
         own[1:] = np.nan
-    return np.vstack([own, prior, weight]).T
+    elif ratio is not None:
+        log_odds = logit(own[1:].clip(1e-300, 1 - 1e-15))
+        own[1:] = expit(log_odds[-1] + np.sqrt(ratio.numpy()) * (log_odds - log_odds[-1]))
+    return np.vstack([own[:-1], prior[:-1], weight]).T

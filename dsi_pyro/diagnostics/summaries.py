@@ -16,6 +16,7 @@ from dsi_pyro.models.state.simulation import Script
 from dsi_pyro.models.state.slots import NEW_STRING, Role
 
 COMMONEST = 10
+CHANGES = "share of turns that change domain"
 
 
 class Summary(NamedTuple):
@@ -67,6 +68,7 @@ def _of_candidates(model: Any, batch: Batch) -> Summary:
 
 def _of_states(model: Any, batch: Batch) -> Summary:
     """Measure the mentions of the slots that give values: a simulation's true ones, or else the mode's."""
+    inventory = model.evidence().inventory
     if script := Script.of(batch):
         topic, turn, slot = script.topic, script.mentions.turn, script.mentions.slot
         string, key = script.mentions.string, script.mentions.key
@@ -74,9 +76,11 @@ def _of_states(model: Any, batch: Batch) -> Summary:
         posterior = model.posterior(batch)
         chosen = posterior.mentions.take(posterior.mentions.chosen)
         spans = Turns.of(batch).user.spans.take(chosen.span)
-        topic, turn, slot, string, key = posterior.topic, chosen.turn, chosen.slot, spans.string, spans.key
-    mentions = _frame(batch, turn, string.long(), topic[turn], slot).assign(key=key.numpy())
-    mentions = mentions[(model.evidence().inventory.slot_role == Role.VALUE)[slot].numpy()]
+        turn, slot, string, key = chosen.turn, chosen.slot, spans.string, spans.key
+        # The filter's topic wavers until a dialogue says what it is about, which is no change of topic.
+        topic = model.topics.smoothed(batch).argmax(-1)
+    mentions = _frame(batch, turn, string.long(), inventory.slot_topic[slot], slot).assign(key=key.numpy())
+    mentions = mentions[(inventory.slot_role == Role.VALUE)[slot].numpy()]
     new = mentions.value == NEW_STRING
     own_value = model.sizes.values + mentions.groupby(["dialogue", "key"]).ngroup()
     mentions = mentions.assign(value=mentions.value.mask(new, own_value))
@@ -115,7 +119,7 @@ def _variety(values: pd.Series) -> dict[str, float]:
 
 def _changes(turns: pd.DataFrame) -> dict[str, float]:
     steps = turns.groupby("dialogue").domain.diff().dropna()
-    return {"share of turns that change domain": (steps != 0).sum() / max(len(steps), 1)}
+    return {CHANGES: (steps != 0).sum() / max(len(steps), 1)}
 
 
 def _pairs(mentions: pd.DataFrame) -> dict[str, float]:

@@ -8,7 +8,7 @@ from pyro.infer import SVI, TraceMeanField_ELBO
 
 import dsi_pyro as dsi
 from dsi_pyro import priors
-from dsi_pyro.diagnostics import health
+from dsi_pyro.diagnostics import PredictiveCheck, health
 from dsi_pyro.features.dataset import Part
 from dsi_pyro.inference import History, start_model, train
 from dsi_pyro.models import Tempered, seeded
@@ -41,13 +41,23 @@ def test_well_trained_fits(hmm_fit, base_fit, gm_fit):
         assert len(diagnosis.passed) >= 2
 
 
-def test_misfit_is_found_in_real_dialogues_and_not_in_the_models_own(hmm_fit, features, monkeypatch):
+def test_a_fit_that_reproduces_no_statistic_has_a_misfit(gm_fit, monkeypatch):
+    table = dsi.predictive_check(gm_fit, draws=2, dialogues=20).table().assign(misfit=True)
+    table["median"] = 1.5 * table.observed + 0.1
+    monkeypatch.setattr(PredictiveCheck, "table", lambda _: table)
+    diagnosis = dsi.diagnose(gm_fit, gm_fit.features.select(range(20)))
+    (finding,) = (found for found in diagnosis.findings if found.kind == "misfit")
+    assert "8 of 8 statistics" in finding.message
+    assert any(limit.startswith("Turns are drawn independently") for limit in diagnosis.limits)
+
+
+def test_limits_are_found_in_real_dialogues_and_not_in_the_models_own(hmm_fit, features, monkeypatch):
     monkeypatch.setattr(health, "SIMULATIONS", 20)
     real = features.select(range(100))
-    (finding,) = dsi.diagnose(hmm_fit, real).findings
+    count, *limits = dsi.diagnose(hmm_fit, real).limits
     misfits = dsi.predictive_check(hmm_fit, real, draws=20).table().misfit.sum()
-    assert finding.kind == "misfit"
-    assert f"{misfits} of 8 statistics" in finding.message
+    assert count.startswith(f"{misfits} of 8 statistics")
+    assert any("embedding spread within a value" in limit for limit in limits)
     with seeded(1):
         simulated = real.whole._replace(batch=hmm_fit.model.simulate(real.batch).batch)
     diagnosis = dsi.diagnose(hmm_fit, replace(real, parts=[Part.held(simulated)]))

@@ -11,7 +11,8 @@ from scipy.stats import beta, norm
 
 import dsi_pyro as dsi
 from dsi_pyro import priors
-from dsi_pyro.diagnostics import Stability
+from dsi_pyro.diagnostics import Stability, health
+from dsi_pyro.diagnostics.rate_doubt import variance_ratio
 from dsi_pyro.diagnostics.summaries import summarize
 from dsi_pyro.inference import elbo_terms
 from dsi_pyro.models import seeded
@@ -32,16 +33,25 @@ def respecified(fit, **changes):
 
 
 def kinds(fit, data=None):
-    """Return the kinds of fault but misfit, which the synthetic sample has under every model."""
+    """Return the kinds of fault but misfit, which has tests of its own."""
     return {finding.kind for finding in dsi.diagnose(fit, data).findings} - {"misfit"}
 
 
-def test_the_default_fit_has_no_fault_but_any_misfit(loaded, spans):
+def test_the_default_fit_is_healthy_and_its_models_limits_are_told(loaded, spans):
     diagnosis = dsi.diagnose(loaded, spans)
-    misfit = dsi.predictive_check(loaded, spans, draws=40).table().misfit.mean() > 0.5
-    assert [finding.kind for finding in diagnosis.findings] == ["misfit"] * int(misfit)
-    assert len(diagnosis.passed) + len(diagnosis.findings) == 4
+    assert diagnosis.healthy and len(diagnosis.passed) == 4
+    assert "of 12 statistics" in diagnosis.limits[0]
+    assert "one rate at every word" in diagnosis.limits[1] and "turns with no value" in diagnosis.limits[1]
+    assert "No fault found" not in str(diagnosis)
     assert len(dsi.diagnose(loaded).skipped) == 1
+
+
+def test_a_rate_that_is_far_from_the_data_is_a_misfit_and_its_prior_is_named(with_rates, spans, monkeypatch):
+    monkeypatch.setattr(health, "SIMULATIONS", 5)
+    fit = replace(with_rates(repeats=0.02), features=None)
+    (finding,) = dsi.diagnose(fit, spans).findings
+    assert finding.kind == "misfit"
+    assert "repeats of a filled slot" in finding.message and "`repeats`" in finding.advice
 
 
 def test_each_fault_is_found(loaded, with_rates, spans):
@@ -230,3 +240,20 @@ def test_rates_under_a_prior_that_is_no_dirichlet(loaded):
     ends = expit(norm.ppf([0.05, 0.95], -2, 0.5 * 2**0.5))
     assert [untouched.prior_low, untouched.prior_high] == pytest.approx(ends, rel=0.1)
     assert "revisions" in kinds(fit)
+
+
+def test_dialogues_widen_the_rates_that_rest_on_doubtful_mentions(loaded, spans):
+    known, doubted = (dsi.rate_intervals(loaded, data) for data in (None, spans))
+    growth = (doubted.high - doubted.low) / (known.high - known.low)
+    assert doubted.probability.equals(known.probability)
+    assert growth.min() > 0.999 and growth[known.rate == "fill"].max() > 1.1
+    assert (growth[known.rate == "uptake"] == 1).all()
+
+
+def test_a_shared_departure_grows_with_the_corpus_and_noise_does_not():
+    counts = torch.tensor([[900.0, 100.0]] * 2)
+    events = torch.tensor([[3.0, 3.0], [3.0, -3.0]])  # the first slot's is shared, and the second's is noise
+    departures = torch.stack([-events, events], -1)
+    for times in 1, 10:
+        ratios = variance_ratio(times * counts, counts, departures)
+        assert ratios.tolist() == pytest.approx([1 + times * 9 / 90, 1 + 18 / 90])

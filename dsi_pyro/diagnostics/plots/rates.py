@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.diagnostics import rate_intervals
-from dsi_pyro.diagnostics.plots.inputs import slot_label
+from dsi_pyro.diagnostics.plots.inputs import Data, slot_label
 from dsi_pyro.diagnostics.plots.style import GREY, ORANGE, finish, intervals, label_rows, legend, tall_canvas
 from dsi_pyro.fitting.fit import Fit
 
@@ -28,6 +28,7 @@ def rates(
     rate: str = "fill",
     slots: Sequence[str] | None = None,
     *,
+    data: Data = None,
     level: float = 0.9,
     ax: Axes | None = None,
 ) -> Axes:
@@ -40,17 +41,20 @@ def rates(
     rate : {"fill", "revision", "repeat", "uptake"}
     slots : sequence of str, optional
         Ids or names. By default, the first 30 that are kept.
+    data : Corpus or Features, optional
+        By default, the fitted dialogues. A loaded fit with none takes the mentions as known.
     level : float
     ax : Axes, optional
     """
     if rate not in MEANINGS:
         raise DSIError(f"rate is one of {', '.join(MEANINGS)}, not {rate!r}")
-    table = rate_intervals(fit, slots=slots, level=level)
+    table = rate_intervals(fit, data, slots=slots, level=level)
     table = table[table.rate == rate].iloc[: SHOWN_SLOTS if slots is None else None]
     if table.empty:
         raise DSIError("there are no slots to plot: pass the ids of some")
     ax, prior = tall_canvas(ax, 0.85 * len(table), width=7.0), table.iloc[0]
-    posterior = "posterior mean" + f",\n{level:.0%} interval" * bool(table.low.notna().any())
+    known = "\ngiven the mentions" * (rate == "uptake" or (data is None and fit.features is None))
+    posterior = "posterior mean" + f",\n{level:.0%} interval{known}" * bool(table.low.notna().any())
     rows, learned = np.arange(len(table)), (table.prior_weight <= MOSTLY_PRIOR).to_numpy()
     for chosen, style in (
         (learned, {"label": posterior}),

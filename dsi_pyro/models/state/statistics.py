@@ -84,7 +84,7 @@ def expected_counts(
     by_user = _value_counts(said, slot, weight * (1 - mentions.repeats), *spelling)
     offered = _value_counts(turns.system.take(offers), by_system[offers], offers[offers].float(), *spelling)
     return {
-        **_law_counts(turns, topic, mentions, inventory),
+        **law_counts(turns, topic, mentions, inventory),
         **{name: counts + offered[name] for name, counts in by_user.items()},
         "slot_marks": _mark_counts(said, slot, weight, slots),
         "slot_styles": tally(slot, mentions.style, weight, (slots, styles)),
@@ -103,7 +103,8 @@ def _background_counts(topic: Tensor, word: Tensor, free: Tensor, background: Ba
     return (outside - (said - outside) / said.clamp(min=1)).clamp(min=0)
 
 
-def _law_counts(turns: Turns, topic: Tensor, mentions: Mentions, inventory: Inventory) -> dict[str, Tensor]:
+def law_counts(turns: Turns, topic: Tensor, mentions: Mentions, inventory: Inventory) -> dict[str, Tensor]:
+    """Return the counts of (no, yes) for the sites of the fill, revision and repeat rates, each (K, 2)."""
     empty, full = exposures(turns, topic, inventory, mentions.take(mentions.chosen))
     kinds = mentions.fills, ~mentions.fills * (1 - mentions.repeats), mentions.repeats
     fills, revisions, repeats = (

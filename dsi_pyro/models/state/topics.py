@@ -118,6 +118,11 @@ class TopicChain(nn.Module):
         tables = self._tables()
         return _chain(batch, tables).smooth(self._evidence(batch, tables).sum(0))
 
+    def draw(self, batch: Batch) -> Tensor:
+        """Draw every turn's topic given its whole dialogue, shape (T,)."""
+        tables = self._tables()
+        return _chain(batch, tables).sample(self._evidence(batch, tables).sum(0))
+
     @torch.no_grad()
     def step(self, previous: Tensor | None, reply: Sequence[int], words: Sequence[int]) -> Tensor:
         """Return the next row of `filtered`, shape (D,), in a dialogue that is going on.
