@@ -15,6 +15,7 @@ from .diagnostics import predictive_check as predictive_check
 from .diagnostics import rate_intervals as rate_intervals
 from .diagnostics import simulate as simulate
 from .diagnostics import stability as stability
+from .diagnostics import summarize as summarize
 from .diagnostics import to_arviz as to_arviz
 from .diagnostics import value_intervals as value_intervals
 from .diagnostics import write_report as write_report
@@ -30,6 +31,7 @@ from .fitting.featurizing import featurize as featurize
 from .fitting.fit import Fit as Fit
 from .fitting.loading import load as load
 from .fitting.procedure import fit as fit
+from .fitting.rasa import write_rasa as write_rasa
 from .inference import Training as Training
 from .models import DSIGM as DSIGM
 from .models import DSIHMM as DSIHMM

@@ -30,6 +30,7 @@ _COMMANDS: list[Callable[..., None]] = [
     results.predict,
     results.evaluate,
     results.report,
+    results.export_rasa,
     prevalence.prevalence,
     *(command for system in SYSTEMS for command in system.commands),
     data.convert,

@@ -63,6 +63,6 @@ def demo(
         pyplot.close(figure)
     print(f"DSI-GM's ELBO curve:    {elbo}\nIts z, by t-SNE:        {latent}")
     print(f"The synthetic sample:   {dialogues}\nDSI-State's run:        {run}")
-    print("\nNext, list all the slots, or write a page of DSI-State's checks and plots:\n")
+    print("\nNext, list all the slots, or write a page of its topics, slots and checks:\n")
     for command in (["slots", run], ["report", run, dialogues, "--out", Path(out, "synthetic-report.html")]):
         print("  dsi-pyro", shlex.join(map(str, command)))

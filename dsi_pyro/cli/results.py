@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -110,7 +111,7 @@ def report(
     device: OnDevice = None,
     reading: Reading,
 ) -> None:
-    """Write a run's slots, checks and plots as one HTML page."""
+    """Write the topics, the slots' use and the model's checks as one HTML page."""
     from dsi_pyro.fitting.run_format import FIT
     from dsi_pyro.runs.store import read_run
 
@@ -123,6 +124,33 @@ def report(
     fit = _fit_for_text(stored, encoder, device) if data or naming else load_run(stored)
     write_report(fit, out, data=data, name_on=naming)
     say(f"Wrote {out}.")
+
+
+@reads_dialogues
+def export_rasa(
+    run: RunPath,
+    inputs: Inputs,
+    *,
+    out: Annotated[
+        str, typer.Option(metavar="DIR", help="Gets domain.yml, data/nlu.yml and data/rules.yml.")
+    ],
+    overwrite: Overwrite = False,
+    encoder: MovedEncoder = None,
+    device: OnDevice = None,
+    reading: Reading,
+) -> None:
+    """Write a Rasa project's domain, and the inputs' messages as masked, annotated examples."""
+    from dsi_pyro.fitting.rasa import write_rasa
+    from dsi_pyro.fitting.run_format import FIT
+    from dsi_pyro.runs.store import read_run
+    from dsi_pyro.states.rasa import FILES
+
+    stored = read_run(run, FIT)
+    for file in FILES:
+        reserve_file(Path(out, file), overwrite, [*inputs, run])
+    corpus = read(*inputs, **reading)
+    write_rasa(_fit_for_text(stored, encoder, device), out, corpus, overwrite=overwrite)
+    say(f"Wrote {', '.join(FILES)} in {out}. The annotations are the model's: check them before training.")
 
 
 def _read_for(command: Literal["predict", "evaluate"], path: str) -> tuple[Run, Callable[..., Any]]:

@@ -9,6 +9,8 @@ from .html_report import write_report as write_report
 from .intervals import value_intervals as value_intervals
 from .model_comparison import Comparison as Comparison
 from .model_comparison import compare as compare
+from .overview import Overview as Overview
+from .overview import summarize as summarize
 from .predictive import PredictiveCheck as PredictiveCheck
 from .predictive import predictive_check as predictive_check
 from .rates import rate_intervals as rate_intervals

@@ -22,6 +22,7 @@ from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.diagnostics import plots
 from dsi_pyro.diagnostics.health import diagnose
 from dsi_pyro.diagnostics.inputs import merged_slots, some_dialogues
+from dsi_pyro.diagnostics.opening import opening
 from dsi_pyro.diagnostics.plots.inputs import DIALOGUES, Data, corpus_of, selected
 from dsi_pyro.diagnostics.plots.slots import SHOWN_SLOTS
 from dsi_pyro.diagnostics.predictive import predictive_check
@@ -32,6 +33,7 @@ from dsi_pyro.evaluation.baselines import nothing
 from dsi_pyro.evaluation.domains import gold_domains
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
+from dsi_pyro.fitting.sampling import tracked_sample
 from dsi_pyro.models.abilities import HasChain, HasClusters, HasComponents, HasLatent, Simulates, TracksStates
 from dsi_pyro.models.interface import model_name
 from dsi_pyro.states.display import summary_html
@@ -42,7 +44,7 @@ PLOTTED_SLOTS, SHOWN_DIALOGUES, MAPPED_TURNS = 30, 3, 800
 SIMULATIONS, SIMULATED_DIALOGUES = 40, 50
 SCORED_TURNS = 60_000
 MAP_NOTE = "t-SNE keeps neighbours together. Its distances and sizes mean little."
-DPI, PAGE_PIXELS_PER_INCH = 132, 88
+DPI, PAGE_PIXELS_PER_INCH = 132, 80
 
 
 class Picture(NamedTuple):
@@ -91,15 +93,15 @@ class Section:
 
 
 def write_report(fit: Fit, path: str | os.PathLike[str], data: Data = None, name_on: Data = None) -> Path:
-    """Write a fit's slots, checks and plots to one HTML file that opens offline. Its text is masked.
+    """Write a fit's topics, slots and checks to one HTML file that opens offline. Its text is masked.
 
     Parameters
     ----------
     fit : Fit
     path : path-like
     data : Corpus or Features, optional
-        Dialogues to check the fit on, and to score if they have gold states. By default, the fitted ones. A
-        loaded fit has none, and its report is then shorter.
+        Dialogues to count and to check the fit on, and to score if they have gold states. By default, the
+        fitted ones. A loaded fit has only their counts, and its report is then shorter.
     name_on : Corpus or Features, optional
         Other labelled dialogues, on which the slots are named for scoring. Without them, every second
         labelled dialogue of `data` serves for that, and the rest are scored.
@@ -115,8 +117,9 @@ def write_report(fit: Fit, path: str | os.PathLike[str], data: Data = None, name
         require_gold(corpus_of(fit, name_on), "naming")
         require_gold(corpus_of(fit, data), "scored")
         require_separate(corpus_of(fit, name_on), corpus_of(fit, data))
-    sample = None if data is None else some_dialogues(fit, data, DIALOGUES)
     with atomic_file(path) as partial:  # first, so that a path that can't be written fails at once
+        counted = tracked_sample(fit, data)
+        sample = None if counted is None else some_dialogues(fit, counted.features, DIALOGUES)
         sections = [_training(fit, sample), _values(fit), _rates(fit), _domains(fit, sample)]
         if sample is not None:
             sections += [_latent(fit, sample), _mentions(fit, sample), _predictive(fit, sample)]
@@ -125,6 +128,8 @@ def write_report(fit: Fit, path: str | os.PathLike[str], data: Data = None, name
             name=model_name(fit.model.spec),
             summary=summary_html(fit.model.spec, fit.schema, fit.history, shown=0),
             slots=_slot_rows(fit),
+            given=0 if data is None else len(corpus_of(fit, data)),
+            **opening(fit, counted.tracked if counted else None),
             sampled=len(sample.corpus) if sample else 0,
             sections=[section for section in sections if section.blocks or section.omitted],
         )

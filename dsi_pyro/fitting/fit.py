@@ -32,6 +32,7 @@ from dsi_pyro.states.registry import featurizer_for, reader_for, readout_for
 from dsi_pyro.states.review import Changes, review
 from dsi_pyro.states.schema import Decision, Schema
 from dsi_pyro.states.settings import ReadOut
+from dsi_pyro.states.tracked import with_tallies
 from dsi_pyro.states.tracker import Tracker
 from dsi_pyro.states.value_review import value_table
 from dsi_pyro.text.private import Masker
@@ -92,7 +93,7 @@ class Fit:
         else:
             adopt_guide(model, guide, features.training)
         readout = readout or readout_for(model.spec)
-        schema = reader_for(model).induce(model.eval(), features, readout)
+        schema = _induced(model.eval(), features, readout)
         reserved = set(features.split.reserved.tolist()) if features.split else set()
         learned = signatures(each for place, each in enumerate(features.corpus) if place not in reserved)
         return cls(
@@ -208,7 +209,7 @@ class Fit:
             getattr(readout, part) == getattr(self.readout, part) for part in ("junk", "merging", "offers")
         ):
             return replace(self, readout=readout)
-        schema = self._reader().induce(self.model, self.transform(), readout)
+        schema = _induced(self.model, self.transform(), readout)
         return replace(self, readout=readout, schema=schema, earlier_reviews=())
 
     def write_slots(self, path: PathLike, overwrite: bool = False, *, values: bool = False) -> None:
@@ -275,6 +276,13 @@ class Fit:
         return (
             f"Fit({type(self.model.spec).__name__}, {kept} slots, domains: {', '.join(self.schema.domains)})"
         )
+
+
+def _induced(model: SlotModel, features: Features, readout: ReadOut) -> Schema:
+    """Return a model's slots, with how the fitted dialogues use each."""
+    reader = reader_for(model)
+    schema = reader.induce(model, features, readout)
+    return with_tallies(reader(model, schema, readout, features.featurizer), features)
 
 
 def _may_cache(data: Features | Corpus | None) -> bool:

@@ -60,5 +60,10 @@ def masked_prediction(prediction: DialoguePrediction, masker: Masker, schema: Sc
     return DialoguePrediction("", turns, Dialogue("", tuple(said)))
 
 
+def public_values(schema: Schema) -> set[str]:
+    """Return the values of the states that may be shown, however few of some dialogues use them."""
+    return {*_CONSTANTS, *(value for slot in schema.kept_by_name().values() for value in slot.values)}
+
+
 def _kept_values(schema: Schema) -> set[str]:
     return {value for slots in schema.kept for slot in slots for value in slot.values}

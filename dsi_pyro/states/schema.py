@@ -24,6 +24,34 @@ DROPPED = "(dropped)"
 
 
 @dataclass(frozen=True)
+class Tally:
+    """How some dialogues use a slot.
+
+    Attributes
+    ----------
+    dialogues : int
+        How many were counted.
+    in_topic : int
+        Those of them that fill any slot of its topic. The other counts are among these.
+    filled, asked, corrected : int
+        Those that give it a value, in which the agent asks for it, and in which its value is later changed.
+        Asking is counted only for the slots that enter states, in logs that have an agent.
+    steps : list of int
+        How many fill it in the user turn that gives the topic its first value, in the next turn, and so on.
+    capitalised : float
+        The share of its values that users type with a capital inside a sentence.
+    """
+
+    dialogues: int
+    in_topic: int
+    filled: int
+    asked: int | None
+    corrected: int
+    steps: list[int]
+    capitalised: float
+
+
+@dataclass(frozen=True)
 class Slot:
     """One induced slot.
 
@@ -60,6 +88,8 @@ class Slot:
         The agent's usual question for it, masked. It is empty if the agent doesn't ask for it.
     synonyms : dict of str to str
         Values that were inferred to be other ways to say a value, with that value. `values` has them apart.
+    tally : Tally, optional
+        How the fitted dialogues use it. A slot that they never fill has none, nor does a version 1 run's.
     """
 
     id: str
@@ -78,6 +108,7 @@ class Slot:
     is_flag: bool = False
     question: str = ""
     synonyms: dict[str, str] = field(default_factory=dict)
+    tally: Tally | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -283,7 +314,9 @@ class Schema:
         """Rebuild a schema from `to_json`."""
         slots = [
             Slot(
-                **slot | {key: [tuple(pair) for pair in slot[key]] for key in ("clusters", "reply_clusters")}
+                **slot
+                | {key: [tuple(pair) for pair in slot[key]] for key in ("clusters", "reply_clusters")}
+                | {"tally": slot.get("tally") and Tally(**slot["tally"])}
             )
             for slot in stored["slots"]
         ]

@@ -3,50 +3,66 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
-from itertools import chain
+import re
 from typing import Any
 
 from dsi_pyro.core.files import PathLike, atomic_file
-from dsi_pyro.states.schema import Schema, Slot
-from dsi_pyro.text.private import is_shape
+from dsi_pyro.states.schema import Schema
+from dsi_pyro.states.services import Service, ServiceSlot, services
+from dsi_pyro.text.private import is_shape, shape
 
-MAX_CATEGORIES, CATEGORY_SHARE = 10, 0.98
-"""A slot is categorical if so few values make up this share of its mentions."""
+DESCRIBED_VALUES, DESCRIBED_SLOTS = 3, 6
 
 
 def write_sgd(schema: Schema, path: PathLike) -> None:
-    """Write a service for each induced domain, whose slots have the keys that predictions use."""
-    merged: dict[str, list[Slot]] = {}
-    for slot in chain.from_iterable(schema.kept):
-        merged.setdefault(schema.key(slot), []).append(slot)
-    services = [
-        {
-            "service_name": domain,
-            "description": f"Induced domain {number}",
-            "slots": [_sgd_slot(schema, merged[key]) for key in dict.fromkeys(map(schema.key, slots))],
-            "intents": [],
-        }
-        for number, (domain, slots) in enumerate(zip(schema.domains, schema.kept, strict=True))
-        if slots
-    ]
+    """Write a service with one intent for each topic. Its slots have the keys that predictions use."""
+    described = list(map(_service, services(schema)))
     with atomic_file(path) as partial:
-        partial.write_text(json.dumps(services, indent=2) + "\n", encoding="utf-8")
+        partial.write_text(json.dumps(described, indent=2) + "\n", encoding="utf-8")
 
 
-def _sgd_slot(schema: Schema, slots: list[Slot]) -> dict[str, Any]:
-    counts: Counter[str] = Counter()
-    for slot in slots:
-        constant = schema.decision(slot).constant
-        counts.update({constant: slot.count} if constant else slot.values)
-    common = dict(counts.most_common(MAX_CATEGORIES))
-    listed = {value: n for value, n in common.items() if not is_shape(value)}
-    mentions = sum(slot.count for slot in slots)
-    example = f", such as {next(iter(common))!r}" if common else ""
-    categorical = bool(listed) and sum(listed.values()) >= CATEGORY_SHARE * mentions
-    return {
-        "name": schema.key(slots[0]),
-        "description": f"Induced as {' + '.join(slot.id for slot in slots)}{example}",
-        "is_categorical": categorical,
-        "possible_values": list(listed) if categorical else [],
+def _service(service: Service) -> dict[str, Any]:
+    required = [slot for slot in service.slots if slot.is_required]
+    commonest = sorted(service.slots, key=lambda slot: -slot.mentions)[:DESCRIBED_SLOTS]
+    needs = f", given {_listing([slot.label for slot in required], 'and')}" if required else ""
+    intent = {
+        "name": "Request" + "".join(word.capitalize() for word in re.findall(r"[^\W_]+", service.name)),
+        "description": f"Handle a request about {service.name}{needs}",
+        "is_transactional": False,  # a log doesn't show what the agent's call does
+        "required_slots": [slot.key for slot in required],
+        "optional_slots": {slot.key: "dontcare" for slot in service.slots if not slot.is_required},
+        "result_slots": [slot.key for slot in service.slots],
     }
+    details = _listing([slot.label for slot in commonest], "and")
+    return {
+        "service_name": service.name,
+        "description": f"Requests about {service.name}, with details such as {details}",
+        "slots": list(map(_slot, service.slots)),
+        "intents": [intent],
+    }
+
+
+def _slot(slot: ServiceSlot) -> dict[str, Any]:
+    label = re.sub(r"[-_]+", " ", slot.label)
+    asked = f". The agent asks: {slot.question}" if slot.question else ""
+    return {
+        "name": slot.key,
+        "description": f"{label[:1].upper()}{label[1:]}{_examples(slot)}{asked}",
+        "is_categorical": bool(slot.categories),
+        "possible_values": slot.categories,
+    }
+
+
+def _examples(slot: ServiceSlot) -> str:
+    """Quote a few values. Names and codes are never needed to explain a slot, however common they are."""
+    values = [shape(value) if re.search(r"\d{4}", value) else value for value in slot.values]
+    if not values or (slot.names_something and not slot.categories):
+        return ""
+    if is_shape(values[0]) and "#" in values[0]:
+        return f", in the form {values[0]}"
+    shown = [value for value in values if not is_shape(value)][:DESCRIBED_VALUES]
+    return f", such as {_listing(shown, 'or')}" if shown else ""
+
+
+def _listing(items: list[str], conjunction: str) -> str:
+    return f" {conjunction} ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

@@ -147,6 +147,15 @@ def test_report_needs_no_dialogues(cli, files, state_fit):
     assert state_fit.schema.slots[0].id in Path("report.html").read_text(encoding="utf-8")
 
 
+def test_a_run_gives_a_rasa_project_and_states_beside_their_messages(cli, refusal, files):
+    cli("export-rasa run new.jsonl --out bot")
+    assert "- intent: inform" in Path("bot/data/nlu.yml").read_text(encoding="utf-8")
+    assert "exists" in refusal("export-rasa run new.jsonl --out bot")
+    assert "nothing masked" in cli("predict run new.jsonl --out states.csv --details").stderr
+    said = [turn.text for dialogue in dsi.read("new.jsonl") for turn in dialogue.user_turns]
+    assert list(pd.read_csv("states.csv").drop_duplicates(["dialogue", "turn"]).text) == said
+
+
 def test_the_demo_can_be_run_again(cli, monkeypatch, state_fit):
     sample = dsi.sample
     monkeypatch.setattr(dsi, "sample", lambda dialogues=30, seed=0: sample(dialogues, seed))

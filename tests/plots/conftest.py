@@ -25,7 +25,7 @@ def worded(hmm_fit):
 
     def build(text):
         slots = [
-            replace(slot, values={text: slot.count}, example=text, suggestion=text)
+            replace(slot, values={text: slot.count}, example=text, suggestion=text, question=text)
             for slot in hmm_fit.schema.slots
         ]
         domains = [text] * len(hmm_fit.schema.domains)

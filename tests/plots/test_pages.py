@@ -14,6 +14,8 @@ from PIL import Image
 
 import dsi_pyro as dsi
 from dsi_pyro.diagnostics import health, html_report
+from dsi_pyro.diagnostics.opening import opening
+from dsi_pyro.fitting.sampling import tracked_sample
 from dsi_pyro.inference import History
 from dsi_pyro.states.predictions import DialoguePrediction, Mention, TurnPrediction
 
@@ -77,6 +79,12 @@ def test_the_report_of_the_hmm_has_its_plots_and_loads_nothing(marked_up):
     ):
         assert any(picture.startswith(title) for picture in page.pictures), title
     assert "Naming used 12 dialogues, and scoring 12 others" in page.text
+    assert page.first_in("h2") == [
+        "Topics",
+        "Slots",
+        "Turns that the model is least sure of",
+        "Training and checks",
+    ]
     assert "Latent space" not in page.text
     assert "Not shown" not in page.text
     for source in page.pictures.values():
@@ -87,19 +95,56 @@ def test_the_report_of_the_hmm_has_its_plots_and_loads_nothing(marked_up):
     assert MARKUP in page.text
 
 
-def test_a_browser_reads_the_users_markup_as_text(marked_up, tmp_path):
+def in_browser(file, profile, *more):
     if not (browser := shutil.which("chromium")):
         pytest.skip("Chromium is not installed")
     flags = "--headless --disable-gpu --disable-background-networking --disable-component-update --dump-dom"
     as_root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [browser, *flags.split(), *as_root, f"--user-data-dir={tmp_path}", marked_up.as_uri()]
-    page = Page(
+    command = [browser, *flags.split(), *more, *as_root, f"--user-data-dir={profile}", file.as_uri()]
+    return Page(
         subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
     )
+
+
+def test_a_browser_reads_the_users_markup_as_text(marked_up, tmp_path):
+    page = in_browser(marked_up, tmp_path)
     assert page.first_in("title") == ["DSI-HMM: a dsi-pyro report"]
     assert "script" not in page.tags
     assert MARKUP in page.text
     assert page.pictures == Page(marked_up.read_text(encoding="utf-8")).pictures
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_a_click_on_a_slot_shows_its_marked_values_and_the_page_fits_the_screen(marked_up, tmp_path, width):
+    """The report runs no script, so a page around it does the clicking."""
+    (outer := tmp_path / "outer.html").write_text(
+        f"""<iframe width="{width}" height="800" src="{marked_up.as_uri()}"></iframe><script>
+        onload = () => {{
+            const page = frames[0].document, slot = page.querySelector(".slot:has(mark)");
+            const marked = () => slot.querySelector("mark").checkVisibility(), before = marked();
+            slot.querySelector("summary").click();
+            const root = page.documentElement;
+            document.title = [before, marked(), root.scrollWidth <= root.clientWidth];
+        }}</script>"""
+    )
+    page = in_browser(outer, tmp_path, "--allow-file-access-from-files")
+    assert page.first_in("title") == ["false,true,true"]
+
+
+def test_the_report_opens_with_the_dialogues_and_marks_each_slots_own_values(state_fit, few):
+    fit, corpus = state_fit, few.corpus
+    found = opening(fit, tracked_sample(fit, corpus).tracked)
+    slots = [slot for topic in found["topics"] for slot in topic["kept"] if slot["dialogues"]]
+    assert len(slots) > 10 and all(slot["excerpts"] for slot in slots)
+    messages = [(slot, message) for slot in slots for excerpt in slot["excerpts"] for message in excerpt]
+    marks = [
+        (message.speaker, text.lower() in fit.schema.by_id[slot["slot"]].values)
+        for slot, message in messages
+        for text, marked in message.pieces
+        if marked
+    ]
+    assert sum(own for _, own in marks) > 0.9 * len(marks) and ("system", True) in marks
+    assert any(message.corrects for _, message in messages)
 
 
 def test_the_report_of_a_model_with_z_names_on_the_given_dialogues(gm_fit, features, tmp_path):
@@ -138,7 +183,7 @@ def test_dialogues_with_no_mention_give_a_report_that_says_so(state_fit, tmp_pat
 def test_a_loaded_fit_has_a_shorter_report_with_every_slot(base_fit, tmp_path):
     page = written(tmp_path, replace(base_fit, features=None, history=History()))
     assert set(page.pictures) == {"Top values"}
-    assert "No dialogues were given" in page.text
+    assert "No dialogues were given" in page.text and "400fitted dialogues" in page.text
     schema, cells = base_fit.schema, page.first_in("td")
     for slot in schema.slots:
         assert slot.id in cells if schema.keeps(slot) else f"{slot.id} (" in page.text

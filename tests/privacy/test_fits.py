@@ -107,6 +107,16 @@ def test_a_report_and_its_plots_hold_no_detail(fit, chats, leaks, drawn, tmp_pat
     assert not leaks("\n".join([text, *drawn]), chats.of())
 
 
+def test_the_overview_and_a_rasa_project_hold_no_detail(fit, chats, leaks, tmp_path):
+    some = fit.features.select(range(60))
+    dsi.write_rasa(fit, tmp_path, some)
+    assert re.search(r"\[[#xX(+]", (tmp_path / "data" / "nlu.yml").read_text())
+    overview = dsi.summarize(fit, some)
+    for name in "topics", "slots", "values", "order", "doubts":
+        getattr(overview, name).to_csv(tmp_path / f"{name}.csv")
+    assert overview.values.masked.any() and not leaks(tmp_path, chats.of())
+
+
 def test_no_masked_dialogue_holds_a_detail(fit, chats, leaks):
     predictions = fit.predict()
     assert leaks(predictions[0]._repr_html_(), chats.of())

@@ -93,11 +93,11 @@ def test_a_slot_with_no_mentions_is_written_and_reviewed(schema, tmp_path):
     assert review(schema, tmp_path / "slots.csv") == schema
 
 
-def test_the_schema_has_sgds_form(schema, tmp_path):
+def test_a_schema_with_no_tallies_has_the_reviews_slots(schema, tmp_path):
     decisions = {"d0s1": Decision("day"), "d1s1": Decision("day"), "d1s4": Decision("parking", True, "yes")}
     write_slots(schema.reviewed(decisions), tmp_path / "schema.json")
     services = json.loads((tmp_path / "schema.json").read_text())
-    assert {tuple(service) for service in services} == {("service_name", "description", "slots", "intents")}
+    assert [service["intents"][0]["required_slots"] for service in services] == [["day"], ["day"]]
     found = {
         service["service_name"]: [
             (s["name"], s["is_categorical"], s["possible_values"]) for s in service["slots"]
