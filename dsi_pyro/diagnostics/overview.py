@@ -100,7 +100,7 @@ def summarize(fit: Fit, data: Features | Corpus | None = None, *, turns: int = C
 
 def overview_of(fit: Fit, tracked: Tracked | None = None) -> Overview:
     """Count some tracked dialogues, or else give the counts that the fit stores."""
-    found = services(fit.schema, tracked and tracked.tallies(set(fit.schema.kept_by_name())))
+    found = services(fit.schema, tracked.tallies(set(fit.schema.kept_by_name())) if tracked else None)
     counted = (
         len(tracked.predictions) if tracked else next((s.tally.dialogues for s in found if s.tally), None)
     )
@@ -108,7 +108,7 @@ def overview_of(fit: Fit, tracked: Tracked | None = None) -> Overview:
     rows = {
         "topics": _topics(found, counted),
         "slots": _slots(found, counted),
-        "values": _values(found, tracked and _given_values(fit, tracked)),
+        "values": _values(found, _given_values(fit, tracked) if tracked else None),
         "order": _order(found),
         "doubts": _doubts(fit, found, tracked) if tracked else (),
     }

@@ -80,8 +80,8 @@ def project_files(
         {"intent": intent, "examples": _Lines("".join(f"- {line}\n" for line in lines))}
         for intent, lines in examples.items()
     ]
-    documents = dict(zip(FILES, (domain, {"nlu": nlu}, {"rules": rules}), strict=True))
-    return {file: _yaml({"version": VERSION} | document) for file, document in documents.items()}
+    documents: dict[str, Any] = dict(zip(FILES, (domain, {"nlu": nlu}, {"rules": rules}), strict=True))
+    return {file: _yaml({"version": VERSION, **document}) for file, document in documents.items()}
 
 
 def _identifiers(labels: Sequence[str], kind: str, taken: Sequence[str] = ()) -> list[str]:

@@ -53,7 +53,8 @@ class Tracked:
     @classmethod
     def of(cls, reader: Reader, features: Features) -> Tracked:
         """Predict the dialogues, and hold them in memory."""
-        predictions, topics = [], [torch.ones(0, len(reader.schema.domains))]
+        predictions: list[DialoguePrediction] = []
+        topics = [torch.ones(0, len(reader.schema.domains))]
         for dialogues, shard in features.shards():
             predictions += reader.predict([(dialogues, shard)], None, None)
             if shard.batch.turns and isinstance(reader.model, HasDomains):
