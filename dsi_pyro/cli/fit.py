@@ -35,6 +35,10 @@ def fit(
     model: Annotated[
         Model | None, typer.Option(help="DSI-base, DSI-GM, DSI-HMM or DSI-State.", show_default="state")
     ] = None,
+    labelled: Annotated[
+        list[str] | None,
+        typer.Option(metavar="INPUT", help="Labelled dialogues, such as a sheet from ask. May be repeated."),
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="One seed gives one result.")] = 0,
     priors: Annotated[
         str | None, typer.Option(metavar="FILE.toml", help="The model's priors and other settings.")
@@ -64,7 +68,7 @@ def fit(
     from dsi_pyro.fitting.run_format import FIT
     from dsi_pyro.runs.store import checkpoint_folder
 
-    reserve_run(out, FIT, overwrite, [*inputs, start_from])
+    reserve_run(out, FIT, overwrite, [*inputs, *(labelled or ()), start_from])
     corpus = read(*inputs, **reading)
 
     from dsi_pyro.cli.recipe import PAPER_FEATURES, Recipe, choose_recipe
@@ -75,10 +79,12 @@ def fit(
     from dsi_pyro.fitting.featurizing import featurize
     from dsi_pyro.fitting.loading import load
     from dsi_pyro.inference import Training
+    from dsi_pyro.states.labels import read_labels
 
     start = load(start_from, encoder=encoder) if start_from else None
     started = Recipe(start.model.spec, Training(), start.readout) if start else None
     spec, training, readout = choose_recipe(model and model.value, paper, priors, started, extractor)
+    taught = procedure.labels_for(spec, read_labels(*labelled, **reading)) if labelled else None
     replaced = fit_to_carry(out, start_from, encoder, device)
     training = replace(training, steps=steps or training.steps)
 
@@ -90,7 +96,8 @@ def fit(
 
     # Named after the fit, so that a changed command starts afresh and the old one can still carry on.
     weights = [x.sum().item() for x in start.model.state_dict().values()] if start else None
-    name = digest(features.fingerprint, repr((spec, training, seed)), weights)[:16]
+    labels = repr(list(taught)) if taught else None
+    name = digest(features.fingerprint, repr((spec, training, seed)), weights, labels)[:16]
     checkpoints = checkpoint_folder(out)
     if any(checkpoints.glob(f"{name}*")):
         say("Carrying on from the last checkpoint.")
@@ -100,6 +107,7 @@ def fit(
         fitted = procedure.fit(
             features,
             spec,
+            labelled=taught,
             seed=seed,
             training=training,
             readout=readout,

@@ -44,6 +44,7 @@ def sensitivity(
     by: By | None = None,
     period: str | None = None,
     time_format: str | None = None,
+    labelled: Corpus | None = None,
     seeds: int = 3,
     dialogues: int = DIALOGUES,
     training: Training | None = None,
@@ -66,6 +67,8 @@ def sensitivity(
         a name of your choice.
     by, period, time_format : optional
         Groups of dialogues, as in `prevalence`. The differences between their shares are then followed too.
+    labelled : Corpus, optional
+        The labelled dialogues of `fit`, if it had any and was loaded from a run.
     seeds : int
         How many other seeds to try.
     dialogues : int
@@ -77,7 +80,9 @@ def sensitivity(
     """
     require_fits([fit])
     check(Natural, seeds=seeds)
-    spec, seed = fit.model.spec, fit.seed or 0
+    spec, seed, labelled = fit.model.spec, fit.seed or 0, labelled or fit.labelled
+    if labelled is None and getattr(fit.model, "glossary", None):
+        raise DSIError("this fit learned from labels, which its run doesn't hold: pass them as labelled")
     changed, unvaried = alternatives_to(spec, alternatives)
     features = _fittable(fit, data)
     compared = some_dialogues(fit, features, dialogues)
@@ -94,7 +99,13 @@ def sensitivity(
     def outcome(alternative: Alternative, seed: int) -> _Outcome:
         settings = training or (stored if type(alternative.spec) is type(spec) else None)
         again = procedure.fit(
-            features, alternative.spec, seed=seed, training=settings, readout=fit.readout, progress=False
+            features,
+            alternative.spec,
+            labelled=labelled,
+            seed=seed,
+            training=settings,
+            readout=fit.readout,
+            progress=False,
         )
         if again.history.interrupted:  # half a fit would pass for the prior's effect
             raise KeyboardInterrupt

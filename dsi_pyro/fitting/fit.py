@@ -57,6 +57,10 @@ class Fit:
         The decisions that were in force before each review.
     learned : frozenset of str
         The `signatures` of the dialogues that served training or early stopping. A version 1 run has none.
+    taught : frozenset of str
+        Those of the labelled dialogues that it was given.
+    labelled : Corpus or None
+        Those dialogues. A fit that was loaded has none.
     """
 
     featurizer: Featurizer
@@ -68,6 +72,8 @@ class Fit:
     features: Features | None = None
     earlier_reviews: tuple[Mapping[str, Decision], ...] = ()
     learned: frozenset[str] = frozenset()
+    taught: frozenset[str] = frozenset()
+    labelled: Corpus | None = None
 
     @classmethod
     def from_model(
@@ -263,7 +269,7 @@ class Fit:
     def to_run(self) -> Run:
         """Return the plain data that `save` writes, which another run can also hold."""
         parts = self.featurizer, self.model, self.history, self.schema, self.readout
-        return to_run(*parts, self.seed, self.earlier_reviews, self.learned)
+        return to_run(*parts, self.seed, self.earlier_reviews, self.learned, self.taught)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_new_tracker"}

@@ -7,13 +7,18 @@ import os
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from typing import cast
+
+import pandas as pd
 
 from dsi_pyro.core.allocation import return_freed_memory
 from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
 from dsi_pyro.core.parallel import Scheduler
+from dsi_pyro.core.randomness import seeded
 from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.corpus.seen import signatures
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.fitting.carrying import carry_over
@@ -21,6 +26,10 @@ from dsi_pyro.fitting.featurizing import featurize, require_spec
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.inference import History, Training, elbo_terms, start_model, train
 from dsi_pyro.models import DSIHMM, DSIState, ModelSpec, SlotModel
+from dsi_pyro.models.abilities import TakesLabels
+from dsi_pyro.models.interface import model_name
+from dsi_pyro.states.alignment import align
+from dsi_pyro.states.labels import read_labels
 from dsi_pyro.states.registry import featurizer_for, reader_for
 from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.text.encoder import load_encoder
@@ -35,6 +44,7 @@ def fit(
     data: Features | Corpus,
     model: ModelSpec | None = None,
     *,
+    labelled: PathLike | pd.DataFrame | Corpus | None = None,
     seed: int = 0,
     training: Training | None = None,
     readout: ReadOut | None = None,
@@ -56,6 +66,9 @@ def fit(
     model : ModelSpec, optional
         `DSIState`, `DSIHMM`, `DSIGM`, `DSIBase` or a model of your own, with its priors. The default is that
         of `start`, or `DSIHMM` for the linguistic extractor's features, or else `DSIState`.
+    labelled : path-like, DataFrame or Corpus, optional
+        Dialogues with states, as `read_labels` takes them, which DSI-State observes. They may be among `data`
+        too, and may have unlabelled turns. Their slots go by their names, and the others are still induced.
     seed : int
         One seed gives one result.
     training : Training, optional
@@ -79,6 +92,7 @@ def fit(
     """
     spec = _default_model(data, start) if model is None else model
     require_spec(spec)
+    taught = None if labelled is None else labels_for(spec, labelled)
     if restarts < 1:
         raise DSIError(f"restarts must be 1 or more, not {restarts}")
     features = _features_for(spec, data, start, progress is not False, device, scheduler)
@@ -89,9 +103,11 @@ def fit(
     if (dialogues := len(features.corpus)) < DIALOGUES_PER_TOPIC:
         advice = "%d dialogues can do for one topic. To tell topics apart, give about %d for each."
         _log.warning(advice, dialogues, DIALOGUES_PER_TOPIC)
+    observed = align(features.featurizer.transform(taught, cache=False)) if taught else None
     if len(features.parts) > 1:
         _unload_readers()
-    fitted, stopping, origin = features.stored_training(), features.stopping, start.model if start else None
+    fitted = features.stored_training()
+    stopping, origin = features.stopping, start.model if start else None
     seed_values = _seed_values(spec, features.featurizer)
     runs: list[tuple[float, int, SlotModel, History]] = []
     files = []
@@ -99,7 +115,9 @@ def fit(
         path = checkpoint if checkpoint is None or restarts == 1 else f"{os.fspath(checkpoint)}.{number}"
         files.append(path)
         try:
-            module = start_model(spec, features.sizes, fitted, number, seed_values=seed_values, start=origin)
+            module = start_model(
+                spec, features.sizes, fitted, number, seed_values=seed_values, start=origin, labelled=observed
+            )
             reader_for(module)  # a model that has no reader is refused before it is trained
             history = train(
                 module,
@@ -124,17 +142,23 @@ def fit(
         if interrupted:
             runs[0][-1].stopped = "interrupted"  # even if the best seed had finished, the fit has not
             break
+    _, number, module, history = runs[0]
+    if taught:
+        with seeded(number):
+            cast(TakesLabels, module).learn_conventions(fitted.sample)
     del fitted  # or it would be in memory beside the tables that induction makes
     return_freed_memory()
-    _, number, module, history = runs[0]
     finish = partial(Fit.from_model, module, features, history=history, readout=readout, seed=number)
     try:
         result = finish()
     except KeyboardInterrupt:
         # The training would be lost for want of a few seconds. A second Ctrl-C gets through.
         result = finish()
+    if taught:
+        known = signatures(taught)
+        result = replace(result, learned=result.learned | known, taught=known, labelled=taught)
     if start is not None:
-        result = replace(result, learned=result.learned | start.learned)
+        result = replace(result, learned=result.learned | start.learned, taught=result.taught | start.taught)
     if earlier is not None:
         result = carry_over(result, earlier)
     if history.interrupted:
@@ -143,6 +167,16 @@ def fit(
         for file in filter(None, files):
             Path(file).unlink(missing_ok=True)
     return result
+
+
+def labels_for(spec: ModelSpec, labelled: PathLike | pd.DataFrame | Corpus) -> Corpus:
+    """Read labelled dialogues, or refuse them if this model could learn nothing from them."""
+    if not isinstance(spec, DSIState):
+        raise DSIError(f"{model_name(spec)} takes no labels: fit DSI-State")
+    corpus = read_labels(labelled)
+    if not any(turn.state for dialogue in corpus for turn in dialogue.user_turns):
+        raise DSIError("the labelled dialogues give no slot a value, so there is nothing to learn from them")
+    return corpus
 
 
 def _default_model(data: Features | Corpus, start: Fit | None) -> ModelSpec:

@@ -25,6 +25,7 @@ def to_run(
     seed: int | None,
     earlier_reviews: Sequence[Review],
     learned: Collection[str],
+    taught: Collection[str],
 ) -> Run:
     """Return the plain data that is stored of a `Fit` with these attributes."""
     featurizer_data, featurizer_tensors = featurizer.to_entry()
@@ -35,6 +36,8 @@ def to_run(
         "history": history.to_dict(),
         "versions": {package: version(package) for package in ("dsi-pyro", "pyro-ppl", "torch", "spacy")},
     }
+    glossary = getattr(model, "glossary", None)
+    labels = {"labels": glossary._asdict() | {"taught": sorted(taught)}} if glossary else {}
     run = Run(
         FIT.name,
         documents={
@@ -42,6 +45,7 @@ def to_run(
             "featurizer": featurizer_data,
             "slots": schema.reviewed({}).to_json(),
             "learned": sorted(learned),
+            **labels,
         },
         tensors={"model": to_arrays(stored_tensors(model)), "featurizer": to_arrays(featurizer_tensors)},
         reviews=reviews_to_json([*earlier_reviews, schema.decisions]),

@@ -34,9 +34,11 @@ from dsi_pyro.models.abilities import (
     HasClusters,
     Moves,
     StartsFromOthers,
+    TakesLabels,
     TakesSeeds,
     require,
 )
+from dsi_pyro.models.state.labels import Glossary
 from dsi_pyro.models.weights import copy_weights
 
 MONITORED_DIALOGUES = 256
@@ -53,6 +55,7 @@ def start_model(
     *,
     seed_values: Sequence[Sequence[int]] = (),
     start: SlotModel | None = None,
+    labelled: tuple[Batch, Glossary] | None = None,
 ) -> SlotModel:
     """Build a model and initialise it, ready for `train` or a loop of your own.
 
@@ -66,6 +69,9 @@ def start_model(
         The vocabulary's indices of the values in each of ``spec.seeds``.
     start : SlotModel, optional
         A model of the same features, whose weights are copied.
+    labelled : (Batch, Glossary), optional
+        Further dialogues with their labels, from `dsi_pyro.states.alignment.align`. After training, call the
+        model's ``learn_conventions``.
     """
     sample = StoredBatch.of(training).sample
     _check_inputs(sample, seed)
@@ -76,6 +82,8 @@ def start_model(
         model = spec.build(sizes)
         if seed_values:
             require(model, TakesSeeds, "takes no seed values").plant_seeds(seed_values)
+        if labelled:
+            require(model, TakesLabels, "takes no labels: fit DSI-State").observe(*labelled)
         if start is not None and isinstance(model, StartsFromOthers):
             model.initialize_from(start, sample)
             return model.eval()

@@ -19,6 +19,7 @@ from dsi_pyro.models.simulation import Simulation
 
 if TYPE_CHECKING:
     from dsi_pyro.models.state.evidence import Evidence
+    from dsi_pyro.models.state.labels import Glossary
     from dsi_pyro.models.state.posterior import StatePosterior
 
 Ability = TypeVar("Ability")
@@ -180,6 +181,17 @@ class TakesSeeds(Protocol):
 
     def plant_seeds(self, values: Sequence[Sequence[int]]) -> None:
         """Take the vocabulary's indices of each seed's values. It is called before `initialize`."""
+
+
+@runtime_checkable
+class TakesLabels(Protocol):
+    """It learns from labelled dialogues too."""
+
+    def observe(self, labelled: Batch, glossary: Glossary) -> None:
+        """Take a batch that has `Labels`. It is called before `initialize`."""
+
+    def learn_conventions(self, training: Batch) -> None:
+        """Learn how the labels follow from the fitted model. It is called after training."""
 
 
 @runtime_checkable

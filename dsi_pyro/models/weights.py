@@ -42,7 +42,7 @@ def load_tensors(model: SlotModel, tensors: Mapping[str, Tensor]) -> None:
     DSIError
         If a tensor is missing, is left over, or has another shape.
     """
-    if isinstance(model, Resizes) and tensors.keys() == stored_tensors(model).keys():
+    if isinstance(model, Resizes) and tensors.keys() >= stored_tensors(model).keys():
         model.resize_for(tensors)
     ours = stored_tensors(model)
     for name in sorted(ours.keys() | tensors.keys()):

@@ -22,6 +22,7 @@ from dsi_pyro.features.spans.proposals import ANY
 from dsi_pyro.features.spans.values import span_values
 from dsi_pyro.models.state.evidence import Evidence
 from dsi_pyro.models.state.filtering import Filter, Mentions
+from dsi_pyro.models.state.labels import NO_NAME, Glossary
 from dsi_pyro.models.state.likelihood import held_before
 from dsi_pyro.models.state.model import StateModel
 from dsi_pyro.models.state.posterior import Predictor, StatePosterior
@@ -68,7 +69,7 @@ class StateReader(Reader):
         turns, readout = iter(self.in_words(Turns.of(shard.batch), posterior, flat)), self.readout
         if draw:  # under the usual threshold, unlikely mentions could never be drawn
             readout = replace(readout, threshold=0.0)
-        writers = (_Writer(self.schema, readout) for _ in exchanges)
+        writers = (_Writer(self.schema, readout, self.model.glossary) for _ in exchanges)
         return [[write(next(turns)) for _ in own] for write, own in zip(writers, exchanges, strict=True)]
 
     def trackers(self) -> Callable[[], Tracker]:
@@ -99,10 +100,14 @@ class StateReader(Reader):
     def in_words(self, turns: Turns, posterior: StatePosterior, exchanges: Sequence[Exchange]) -> list[_Turn]:
         """Give each turn's mentions and offers their text."""
         found = [_Turn({}, {}, events) for events in posterior.events]
-        chosen, slots = posterior.mentions.take(posterior.mentions.chosen), _by_number(self.schema)
+        chosen, slots = posterior.stated, _by_number(self.schema)
         spans, offers = turns.user.spans.take(chosen.span), turns.system.spans.take(posterior.offers[0])
         values = span_values(spans, [exchange.user for exchange in exchanges], self.featurizer)
-        columns = chosen.span, chosen.slot, self._stated(chosen.probability), spans.characters, *_keyed(spans)
+        # The labels' conventions have weighed a denial already, and their probabilities need no tempering.
+        named = self.model.slots.inventory.slot_name[chosen.slot] != NO_NAME
+        spans = replace(spans, stance=spans.stance.masked_fill(named, Stance.STATES))
+        probability = torch.where(named, chosen.probability, self._stated(chosen.probability))
+        columns = chosen.span, chosen.slot, probability, spans.characters, *_keyed(spans)
         for value, span, slot, p, (start, end), turn, key, stance in _rows(values, columns):
             text, name = exchanges[turn].user[start:end], self.schema.key(slots[slot])
             found[turn].said[span] = _Said(Mention(text, start, end, name, p, value), slot, key, stance)
@@ -149,7 +154,8 @@ def _by_number(schema: Schema) -> dict[int, Slot]:
 class _Writer:
     """Keeps one dialogue's state in words, under the names and decisions of the review."""
 
-    def __init__(self, schema: Schema, readout: ReadOut) -> None:
+    def __init__(self, schema: Schema, readout: ReadOut, glossary: Glossary | None) -> None:
+        self._constants = glossary.constants if glossary else ()
         self._schema, self._readout, self._slots = schema, readout, _by_number(schema)
         self._spellings: dict[int, str] = {}  # a value keeps the spelling of its first mention
         self._held: dict[str, list[str]] = {}  # by the id of a slot, or of a part of one
@@ -196,6 +202,10 @@ class _Writer:
             value = self._spellings[index]
         elif source == Source.ANY and readout.negation:
             value = ANY
+        elif source == Source.CONSTANT:
+            value = self._constants[index]
+        elif source == Source.NOTHING:
+            given[self._slots[slot].id] = []
         elif source == Source.SLOT and readout.references:
             *_, value = None, *given.get(other := self._slots[index].id, self._held.get(other, ()))
         if value is not None:
@@ -223,7 +233,7 @@ class _LiveDialogue:
         self._reader, self._indexer, self._predictor = reader, indexer, predictor
         self._follower = Follower(reader.featurizer.lexicon, reader.featurizer.settings.window)
         self._carried = predictor.start(1)
-        self._write = _Writer(reader.schema, reader.readout)
+        self._write = _Writer(reader.schema, reader.readout, reader.model.glossary)
         self._topics: Tensor | None = None
 
     def __call__(self, exchange: Exchange) -> TurnPrediction:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import cast
 
@@ -15,6 +16,7 @@ from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.spans.featurizer import SpanFeaturizer
 from dsi_pyro.features.spans.values import span_values
 from dsi_pyro.models.state.background import shares, tally
+from dsi_pyro.models.state.labels import Glossary
 from dsi_pyro.models.state.model import StateModel
 from dsi_pyro.models.state.posterior import StatePosterior
 from dsi_pyro.models.state.slots import NO_SEED
@@ -32,6 +34,7 @@ NAMING_LIFT = 1.8
 """A word names a slot if it is this much likelier near it than elsewhere, in nats."""
 
 _ROLES: tuple[Role, ...] = ("slot", "request", "junk")
+_NO_SPAN = {"by_user": True, "start": 0, "end": 0, "form": 0, "left": "", "governor": ""}
 _FORM_WORDS = {Form.TIME: "time", Form.DATE: "date", Form.ADDRESS: "address", Form.CODE: "code"}
 
 
@@ -44,15 +47,17 @@ def induce(model: StateModel, features: Features, readout: ReadOut) -> Schema:
     (turns, mentions), domains = _mentions(model, features), _topic_names(model, features)
     by_slot, cues = dict(iter(mentions.groupby("slot"))), _cues(model, featurizer)
     slots, seeded = [], {}
+    taught = model.reported_names()
     rows = zip(*(column.tolist() for column in inventory[:4]), strict=True)
     for number, (topic, role, seed, log_odds) in enumerate(rows):
         own, place = by_slot.get(number, mentions[:0]), number - int((inventory.slot_topic < topic).sum())
+        known = seed != NO_SEED or number in taught
         slot = Slot(
             id=f"d{topic}s{place}" if len(domains) > 1 else f"s{place}",
             domain=topic,
             clusters=[(topic, number)],
             reply_clusters=[],
-            role=(_ROLES[role] if len(own) or seed != NO_SEED else "junk") if readout.junk else "slot",
+            role=(_ROLES[role] if len(own) or known else "junk") if readout.junk else "slot",
             evidence=round(float(torch.tensor(log_odds).sigmoid()), 3),
             count=len(own),
             values=_values(own, featurizer),
@@ -61,7 +66,9 @@ def induce(model: StateModel, features: Features, readout: ReadOut) -> Schema:
             is_flag=_is_flag(own, model.spec.flag_share),
         )
         slots.append(slot)
-        if seed != NO_SEED:
+        if number in taught:
+            seeded[slot.id] = Decision(name=taught[number])
+        elif seed != NO_SEED:
             name = model.spec.seeds[seed].name
             seeded[slot.id] = Decision(name=name if len(domains) == 1 else f"{domains[topic]}-{name}")
     named = [slot for slot in slots if slot.role == "slot" and slot.count]
@@ -83,10 +90,7 @@ def _mentions(model: StateModel, features: Features) -> Usage:
         if shard.batch.turns:
             turns, exchanges = Turns.of(shard.batch), [e for d in dialogues for e in d.exchanges()]
             posterior = predictor(turns, model.topics.filtered(shard.batch))
-            chosen, (span, slot) = (
-                posterior.mentions.take(posterior.mentions.chosen),
-                _taken(turns, posterior),
-            )
+            chosen, (span, slot) = posterior.stated, _taken(turns, posterior)
             for said, slots, texts in (
                 (turns.user.take(chosen.span), chosen.slot, [exchange.user for exchange in exchanges]),
                 (turns.system.take(span), slot, [exchange.system for exchange in exchanges]),
@@ -107,14 +111,32 @@ def _mentions(model: StateModel, features: Features) -> Usage:
                     "governor": [words[word] for word in said.words.before[first, 2].tolist()],
                 }
                 frames.append(pd.DataFrame(columns))
+            if model.glossary and (rows := list(_constants(posterior, model.glossary))):
+                turn, number, value = map(list, zip(*rows, strict=True))
+                columns = {
+                    "slot": number,
+                    "dialogue": first_dialogue + shard.batch.turn_dialogue[turn].numpy(),
+                    "turn": [len(topics) + own for own in turn],
+                    "value": value,
+                    "text": [exchanges[own].user for own in turn],
+                }
+                frames.append(pd.DataFrame(columns | _NO_SPAN))
             topics += posterior.topic.tolist()
         first_dialogue += len(dialogues)
     return Usage(turn_table(features.corpus, topics), pd.concat(frames, ignore_index=True))
 
 
+def _constants(posterior: StatePosterior, glossary: Glossary) -> Iterator[tuple[int, int, str]]:
+    """Yield the turn, slot and value of each constant that the labels' conventions set, but for dontcare."""
+    for turn, events in enumerate(posterior.events):
+        for slot, source, which in events:
+            if source == Source.CONSTANT and which:
+                yield turn, slot, glossary.constants[which]
+
+
 def _taken(turns: Turns, posterior: StatePosterior) -> tuple[Tensor, Tensor]:
     """Return the system's first span of each offer that is taken, and its slot."""
-    dialogue, (span, slot) = turns.batch.turn_dialogue, posterior.offers
+    dialogue, span = turns.batch.turn_dialogue, posterior.offers[0]
     rows = [
         (turn, event.slot, event.which)
         for turn, events in enumerate(posterior.events)
@@ -123,8 +145,7 @@ def _taken(turns: Turns, posterior: StatePosterior) -> tuple[Tensor, Tensor]:
     ]
     turn, taken_slot, key = torch.tensor(rows, dtype=torch.long).view(-1, 3).T
     offers = turns.system.spans.take(span)
-    found = find_rows((dialogue[offers.turn], slot, offers.key), (dialogue[turn], taken_slot, key))
-    return span[found], slot[found]
+    return span[find_rows((dialogue[offers.turn], offers.key), (dialogue[turn], key))], taken_slot
 
 
 def _values(mentions: pd.DataFrame, featurizer: SpanFeaturizer) -> dict[str, int]:

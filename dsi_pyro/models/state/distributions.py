@@ -96,3 +96,15 @@ def states_of(turns: Turns, mentions: Mentions, slots: int) -> Tensor:
     key = torch.cat([turns.user.spans.key[mentions.span].long(), torch.tensor([EMPTY])])
     owner = torch.cat([batch.turn_dialogue[mentions.turn], torch.tensor([-1])])
     return key[latest].masked_fill(owner[latest] != batch.turn_dialogue[:, None], EMPTY)
+
+
+def mention_terms(evidence: Evidence, turns: Turns, mentions: Mentions) -> Tensor:
+    """Return the mentions' log terms for their value, context, marks and displaced background: (4, M)."""
+    terms = torch.zeros(4, len(mentions))
+    for own in evidence.topics:
+        rows, slot = (mentions.slot[:, None] == own.slots).nonzero().T
+        if len(rows):
+            found, each = own.user(turns, turns.user.take(mentions.span[rows]), True), torch.arange(len(rows))
+            columns = found.value[each, slot], found.context[each, slot], found.marks[each, slot]
+            terms = terms.index_copy(1, rows, torch.stack([*columns, found.displaced[:, 0]]))
+    return terms

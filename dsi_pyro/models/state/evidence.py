@@ -23,6 +23,7 @@ from dsi_pyro.models.state.background import (
     shares,
     words_around,
 )
+from dsi_pyro.models.state.labels import Labels
 from dsi_pyro.models.state.settings import Powers
 from dsi_pyro.models.state.slots import NEW_STRING, Inventory, Law, Tables
 
@@ -89,7 +90,10 @@ class Evidence:
         self.topics = [TopicEvidence(shared, topic) for topic in range(len(background.words))]
 
     def user(self, turns: Turns, topic: Tensor, hindsight: bool) -> Options:
-        """Score the user's spans in their turns' topics, shape (T,). `hindsight` admits the system's echo."""
+        """Score the user's spans in their turns' topics, shape (T,).
+
+        `hindsight` admits the system's echo, and any labels in the batch.
+        """
         return self._options(turns, turns.user, topic, self.law.fill, hindsight)
 
     def system(self, turns: Turns, topic: Tensor) -> Options:
@@ -103,6 +107,7 @@ class Evidence:
         none = torch.zeros(0, dtype=torch.long)
         found = [Options(none, none, none, none, none.float(), none.float(), none.view(0, 2))]
         conjunctions = self.background.is_conjunction[side.words.word].cumsum(0)[torch.stack(side.edges(), 1)]
+        labels = Labels.of(turns.batch) if hindsight else None
         span_topic = topic[side.spans.turn].masked_fill(side.spans.meaning > Meaning.YES_OR_NO, -1)
         for number in span_topic.unique().tolist():
             own = self.topics[number]
@@ -112,6 +117,8 @@ class Evidence:
                 part = side.take(spans)
                 terms = own.system(part) if hindsight is None else own.user(turns, part, hindsight)
                 rest = terms.marks + terms.context + terms.displaced
+                if labels:
+                    rest += labels.log_odds(turns, spans, self.inventory.slot_name[own.slots])
                 best = (terms.value + rest + rate[own.slots].log()).topk(min(LIKELIEST_SLOTS, len(own.slots)))
                 row, rank = (best.values > LEAST_LOG_ODDS).nonzero().T
                 slot = best.indices[row, rank]

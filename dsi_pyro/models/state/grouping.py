@@ -31,12 +31,15 @@ class Grouper:
     anchor : Tensor, shape (M,)
         The group, from 0, that a mention is held in, or `BACKGROUND`. No two of these are merged.
         Several votes would renumber them.
+    votes : Tensor, shape (M, N + 1), optional
+        What each is labelled as.
     """
 
     spec: StateSettings
     found: Description
     belief: Tensor
     anchor: Tensor
+    votes: Tensor | None = None
 
     def groups(self, slot: Tensor, by_value: bool, votes: int) -> Tensor:
         """Return each mention's group or `BACKGROUND`, given its slot so far. Both have shape (M,)."""
@@ -102,8 +105,9 @@ class Grouper:
         if kept.any():
             keep, revise = spec.revisions.worth(2)
             piece = piece[kept].unique(return_inverse=True)[1]
+            votes = None if self.votes is None else self.votes[kept]
             merged = merge_groups(
-                replace(self.found.traits(kept), belief=self.belief[kept]),
+                replace(self.found.traits(kept), belief=self.belief[kept], votes=votes),
                 piece,
                 spec.merging,
                 (keep, revise),

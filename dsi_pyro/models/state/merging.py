@@ -16,6 +16,7 @@ from scipy.special import betaln
 from torch import Tensor
 
 from dsi_pyro.models.state.background import tally
+from dsi_pyro.models.state.naming import log_bayes_factor
 from dsi_pyro.models.state.settings import MergeWeights
 
 Bag = tuple[Tensor, Tensor, Tensor]
@@ -52,6 +53,8 @@ class Traits:
         Whether it follows a conjunction, as a further item of a list does.
     belief : Tensor, shape (M, seeds), optional
         The strength of each seed that has its value.
+    votes : Tensor, shape (M, N + 1), optional
+        What it is labelled as, from `Labels.votes`.
     """
 
     dialogue: Tensor
@@ -66,6 +69,7 @@ class Traits:
     numeric: Tensor
     listed: Tensor | None = None
     belief: Tensor | None = None
+    votes: Tensor | None = None
 
 
 def log_law(filled: Any, values: Any, dialogues: int, revisions: tuple[float, float]) -> Any:
@@ -166,6 +170,8 @@ class Pairs(NamedTuple):
     belief : ndarray, shape (G,)
         From -1 to 1: the strength of the seeds that they share, less that of those which part them, as a
         share of all that strength and `size`.
+    labels : ndarray, shape (G,)
+        The log Bayes factor of their labels, for one slot against two.
     """
 
     law: Reals
@@ -180,6 +186,7 @@ class Pairs(NamedTuple):
     values: Reals
     numeric: Reals
     belief: Reals
+    labels: Reals
 
 
 def merge_log_odds(pairs: Pairs, weights: MergeWeights) -> Reals:
@@ -193,6 +200,7 @@ def merge_log_odds(pairs: Pairs, weights: MergeWeights) -> Reals:
     contrast = (1 - pairs.echo - (pairs.echoed + 1) ** -0.5).clip(min=0)
     return np.asarray(
         weights.bias * (1 - pairs.belief)
+        + weights.labels * pairs.labels
         + weights.law * law
         + weights.likeness * (pairs.kind + pairs.context + pairs.cues + heard * (pairs.echo - 1 / 2))
         + weights.doubt * pairs.size**-0.5
@@ -230,6 +238,9 @@ class _Groups:
         self._vector = torch.zeros(count, traits.vector.shape[1]).index_add(0, group, traits.vector).numpy()
         belief = torch.zeros(len(group), 0) if traits.belief is None else traits.belief
         self._belief = torch.zeros(count, belief.shape[1]).index_add(0, group, belief).numpy()
+        self._votes = None
+        if traits.votes is not None:
+            self._votes = torch.zeros(count, traits.votes.shape[1]).index_add(0, group, traits.votes).numpy()
         self._numeric = np.bincount(group.numpy(), traits.numeric.numpy())
         self.size = np.bincount(group.numpy()).astype(np.float64)
 
@@ -265,6 +276,7 @@ class _Groups:
             values=same,
             numeric=np.minimum(numeric[own], numeric),
             belief=(2 * np.minimum(belief[own], belief).sum(1) - believed) / (believed + size),
+            labels=np.zeros(len(size)) if self._votes is None else log_bayes_factor(self._votes, own),
         )
 
     def merge(self, kept: int, gone: int) -> None:
@@ -276,6 +288,8 @@ class _Groups:
         self._totals[:, kept] = np.bincount(self._part[rows], column**2, len(self._totals))
         self._vector[kept] += self._vector[gone]
         self._belief[kept] += self._belief[gone]
+        if self._votes is not None:
+            self._votes[kept] += self._votes[gone]
         self._numeric[kept] += self._numeric[gone]
         self.size[kept] += self.size[gone]
 

@@ -15,7 +15,9 @@ fit them from counts. Offers and references change the state that is reported, i
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, cast
 
@@ -31,20 +33,30 @@ from dsi_pyro.models.interface import SlotModel
 from dsi_pyro.models.priors.parameters import Global, SimplexGlobal
 from dsi_pyro.models.simulation import Simulation
 from dsi_pyro.models.state.background import Background
-from dsi_pyro.models.state.distributions import StateProcess, Tracking, mentions_of, states_of
+from dsi_pyro.models.state.conventions import Conventions
+from dsi_pyro.models.state.distributions import StateProcess, Tracking, mention_terms, mentions_of, states_of
 from dsi_pyro.models.state.evidence import Evidence
 from dsi_pyro.models.state.filtering import BACKGROUND, Mentions
+from dsi_pyro.models.state.labels import (
+    NO_NAME,
+    Glossary,
+    Labels,
+    only_labelled,
+    with_labelled,
+    without_labels,
+)
 from dsi_pyro.models.state.likelihood import composite_log_likelihood
-from dsi_pyro.models.state.moves import Mover
+from dsi_pyro.models.state.moves import Mover, in_order
+from dsi_pyro.models.state.naming import name_topics, with_every_name, with_votes
 from dsi_pyro.models.state.offers import with_offers
 from dsi_pyro.models.state.posterior import Predictor, StatePosterior
 from dsi_pyro.models.state.settings import StateSettings
 from dsi_pyro.models.state.simulation import simulate
 from dsi_pyro.models.state.slots import Inventory, Role, Slots, Tables
-from dsi_pyro.models.state.statistics import echoed_slots, expected_counts, system_topic
+from dsi_pyro.models.state.statistics import echoed_slots, expected_counts
 from dsi_pyro.models.state.topic_start import find_topics
 from dsi_pyro.models.state.topics import TopicChain
-from dsi_pyro.models.state.updates import system_mentions, uptake_counts
+from dsi_pyro.models.state.updates import system_labels, uptake_counts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +108,7 @@ class DSIState(StateSettings, stored_as="DSIState"):
     merging : MergeWeights
     roles : RoleWeights
     search : Search
+    labelling : Labelling
     """
 
     display_name: ClassVar[str] = "DSI-State"
@@ -117,6 +130,9 @@ class StateModel(SlotModel):
     background : Background
     seeded : Tensor, shape (seeds, L)
         Whether each string is a value of each of ``spec.seeds``.
+    glossary : Glossary or None
+    conventions : Conventions or None
+        Only a fit with labels has these two.
     """
 
     spec: DSIState
@@ -130,6 +146,9 @@ class StateModel(SlotModel):
         self.topics = TopicChain(1, sizes.words, spec.topic_priors)
         self.background = Background(sizes, 1)
         self._take(Inventory.empty())
+        self.glossary: Glossary | None = None
+        self.conventions: Conventions | None = None
+        self._labelled: Batch | None = None
         self.register_buffer("moves_made", torch.zeros((), dtype=torch.long))
 
     def model(self, batch: Batch) -> None:
@@ -141,7 +160,7 @@ class StateModel(SlotModel):
         with pyro.poutine.scale(scale=batch.scale):
             mentions = mentions_of(turns, pyro.sample("mentions", StateProcess(evidence, turns, topic)))
             pyro.deterministic("state", states_of(turns, mentions, len(evidence.law.fill)))
-            value, context, marks, displaced = _terms(evidence, turns, mentions)
+            value, context, marks, displaced = mention_terms(evidence, turns, mentions)
             law, slot = evidence.law, mentions.slot
             repeat = torch.where(mentions.fills, 0, law.repeat[slot] / (law.revise + law.repeat)[slot])
             pyro.factor(
@@ -170,7 +189,7 @@ class StateModel(SlotModel):
     @torch.no_grad()
     def predictor(self) -> Predictor:
         """Return what infers states at the globals' present values, for batches and for live dialogues."""
-        return Predictor(self.spec, self.evidence())
+        return Predictor(self.spec, self.evidence(), self.conventions)
 
     @torch.no_grad()
     def posterior(self, batch: Batch, draw: bool = False) -> StatePosterior:
@@ -214,6 +233,32 @@ class StateModel(SlotModel):
                 raise DSIError(f"none of the seed values for {seed.name!r} recurs in the corpus")
             own[list(strings)] = True
 
+    def observe(self, labelled: Batch, glossary: Glossary) -> None:
+        """Take labelled dialogues, which then join every step and every move."""
+        self._labelled, self.glossary = labelled, glossary
+
+    def reported_names(self) -> dict[int, str]:
+        """Return the labels' names, by the slot under which each one's values are reported."""
+        if self.glossary is None:
+            return {}
+        return dict(zip(self.predictor().names.home.tolist(), self.glossary.names, strict=True))
+
+    @torch.no_grad()
+    def learn_conventions(self, training: Batch) -> None:
+        """Fit how the labels follow from what the guide finds, and let go of the labelled dialogues."""
+        sample, self._labelled = self._sample(training), None
+        labelled = only_labelled(sample)
+        turns, topics, labels = Turns.of(labelled), self.topics.filtered(labelled), Labels.of(labelled)
+        assert labels is not None
+        events = self.predictor()(turns, topics).events
+        self.slots.slot_name = with_votes(self.slots.inventory, turns, labels, events)
+        # A guide that has counted a turn's labels is surer of it than of new turns, and would be trusted too
+        # far. So the turns are read by one whose last step saw only text.
+        blind = deepcopy(self)
+        blind.natural_step(without_labels(sample), 1.0)
+        reading = blind.predictor().reading(turns, topics)
+        self.conventions = Conventions.learn(reading, labels, self.spec.labelling)
+
     @torch.no_grad()
     def initialize(self, training: Batch) -> None:
         """Find the topics, and then group the chunks of each into slots."""
@@ -226,6 +271,7 @@ class StateModel(SlotModel):
         mover = self._mover(sample)
         self._restart(mover, *mover.start())
 
+    @torch.no_grad()
     def initialize_from(self, other: SlotModel, training: Batch) -> None:
         """Take another fit's topics and slots, under this model's priors. Its moves are then made again."""
         if not isinstance(other, StateModel):
@@ -239,11 +285,15 @@ class StateModel(SlotModel):
         self.topics = TopicChain(other.topics.topics, self.sizes.words, self.spec.topic_priors)
         self.background = Background(self.sizes, other.topics.topics)
         self.background.load_state_dict(other.background.state_dict())
-        self._take(other.slots.inventory)
+        inventory = other.slots.inventory
+        self._take(inventory._replace(slot_name=torch.full_like(inventory.slot_name, NO_NAME)))
         theirs = other.globals()
         for name, site in self.globals().items():
             if not site.pinned:
                 site.loc.data.copy_(theirs[name].loc)
+        if self._labelled is not None:  # the slots take their names at once, in case training is stopped
+            mover = self._mover(self._sample(training))
+            self._restart(mover, *mover.settle(self._labels(mover)))
 
     @torch.no_grad()
     def adapt(self, training: Batch) -> str | None:
@@ -265,25 +315,29 @@ class StateModel(SlotModel):
         before, mover = self._value_slots(), self._mover(self._sample(training))
         turns, topic, (slots, mentions) = mover.turns, mover.topic, mover.settle(self._labels(mover))
         self._restart(mover, slots, mentions)
-        guessed = _by_system(self.evidence(), turns, topic)
+        guessed = system_labels(self.evidence(), turns, topic)
         slots, mentions, by_system = with_offers(mover, slots, mentions, guessed)
         self._restart(mover, slots, mentions, by_system)
         # The move labels only some kinds of offers, and the uptake must count them all.
-        self._restart(mover, slots, mentions, _by_system(self.evidence(), turns, topic))
+        self._restart(mover, slots, mentions, system_labels(self.evidence(), turns, topic))
         self.moves_made.fill_(len(self.spec.search.moves) + 1)
         return f"judged, with the system's offers: {before} slots to {self._value_slots()}"
 
     @torch.no_grad()
     def natural_step(self, batch: Batch, rate: float) -> None:
         """Move every global's natural parameter this share of the way to its estimate from a mini-batch."""
-        turns, topic = Turns.of(batch), self._topic(batch)
-        evidence = self.evidence()
-        mentions = Tracking(evidence, turns, topic).mentions()
-        # Until the last move gives them rivals, slots would take any of the system's numbers and names.
-        by_system = _by_system(evidence, turns, topic) if self._is_concluded else None
-        counts = self.topics.counts(batch) | self._counts(turns, topic, mentions, by_system)
+        labelled = [] if self._labelled is None else [(self._labelled, self.spec.labelling.weight)]
+        evidence, counts = self.evidence(), defaultdict[str, Any](float)
+        for part, weight in (batch, batch.scale), *labelled:
+            turns, topic = Turns.of(part), self._topic(part)
+            mentions = Tracking(evidence, turns, topic).mentions()
+            # Until the last move gives them rivals, slots would take any of the system's numbers and names.
+            by_system = system_labels(evidence, turns, topic) if self._is_concluded else None
+            found = self.topics.counts(part) | self._counts(turns, topic, mentions, by_system)
+            for name, own in found.items():
+                counts[name] += weight * own
         for name, site in self.globals().items():
-            cast(SimplexGlobal, site).step_towards(batch.scale * counts[name], rate)
+            cast(SimplexGlobal, site).step_towards(counts[name], rate)
 
     def resize_for(self, tensors: Mapping[str, Tensor]) -> None:
         """Take on the topics and slots of stored tensors."""
@@ -294,7 +348,10 @@ class StateModel(SlotModel):
             {name: tensors[f"background.{name}"] for name in self.background.state_dict()}
         )
         self.seeded.copy_(tensors["seeded"])
+        tensors = {"slots.slot_name": torch.full_like(tensors["slots.slot_seed"], -1), **tensors}
         self._take(Inventory(*(tensors[f"slots.{name}"] for name in Inventory._fields)))
+        stored = {name.partition(".")[2]: x for name, x in tensors.items() if name.startswith("conventions.")}
+        self.conventions = Conventions(stored) if stored else None
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
@@ -315,10 +372,11 @@ class StateModel(SlotModel):
         return self.topics.smoothed(batch).argmax(-1)
 
     def _sample(self, training: Batch) -> Batch:
-        share = self.spec.search.turns / training.turns
-        if share >= 1:
-            return training
-        return training.select(torch.randperm(training.dialogues)[: max(1, int(share * training.dialogues))])
+        """Return the dialogues that a move reads: some of these, and then the labelled ones."""
+        sample, labelled = _at_most(training, self.spec.search.turns), self._labelled
+        return (
+            sample if labelled is None else with_labelled(sample, _at_most(labelled, self.spec.search.turns))
+        )
 
     def _mover(self, sample: Batch) -> Mover:
         return Mover(
@@ -330,14 +388,21 @@ class StateModel(SlotModel):
         return bool(self.moves_made > len(self.spec.search.moves))
 
     def _labels(self, mover: Mover) -> Tensor:
-        """Return the guide's mode in a mover's sample: each span's slot or background, shape (C,)."""
-        mentions = Tracking(self.evidence(), mover.turns, mover.topic).mentions()
-        return mentions.labels(len(mover.turns.user.spans))
+        """Return what a move starts from: each span's slot or background, shape (C,).
+
+        The labelled turns are read as any others, so that their labels can speak for the slots found there.
+        """
+        turns = Turns.of(without_labels(mover.turns.batch))
+        return Tracking(self.evidence(), turns, mover.topic).mentions().labels(len(turns.user.spans))
 
     def _restart(
         self, mover: Mover, inventory: Inventory, mentions: Mentions, by_system: Tensor | None = None
     ) -> None:
         """Take a move's slots, and set the globals to their posterior given its mentions."""
+        if labels := Labels.of(mover.turns.batch):
+            inventory = with_every_name(inventory, name_topics(labels, mover.topic, self.topics.topics))
+            inventory, mentions, number = in_order(inventory, mentions)
+            by_system = None if by_system is None else number[by_system]
         self._take(inventory)
         counts = self._counts(mover.turns, mover.topic, mentions, by_system)
         for site in self.slots.sites:
@@ -360,19 +425,8 @@ class StateModel(SlotModel):
         }
 
 
-def _by_system(evidence: Evidence, turns: Turns, topic: Tensor) -> Tensor:
-    """Return the likely slot of each of the system's spans, or `BACKGROUND`, shape (C,)."""
-    span, slot = system_mentions(evidence, turns, system_topic(turns, topic))
-    return torch.full_like(turns.system.spans.turn, BACKGROUND).index_put((span,), slot)
-
-
-def _terms(evidence: Evidence, turns: Turns, mentions: Mentions) -> Tensor:
-    """Return the mentions' log terms for their value, context, marks and displaced background: (4, M)."""
-    terms = torch.zeros(4, len(mentions))
-    for own in evidence.topics:
-        rows, slot = (mentions.slot[:, None] == own.slots).nonzero().T
-        if len(rows):
-            found, each = own.user(turns, turns.user.take(mentions.span[rows]), True), torch.arange(len(rows))
-            columns = found.value[each, slot], found.context[each, slot], found.marks[each, slot]
-            terms = terms.index_copy(1, rows, torch.stack([*columns, found.displaced[:, 0]]))
-    return terms
+def _at_most(batch: Batch, turns: int) -> Batch:
+    """Return a random part of a batch, with about so many turns if it has more."""
+    if (share := turns / batch.turns) >= 1:
+        return batch
+    return batch.select(torch.randperm(batch.dialogues)[: max(1, int(share * batch.dialogues))])

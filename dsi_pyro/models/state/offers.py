@@ -16,7 +16,8 @@ from dsi_pyro.core.lattice import NO_WORD, Bag, Form, Response, Turns
 from dsi_pyro.models.state.describing import Description, frames, is_entity, is_numeric
 from dsi_pyro.models.state.filtering import BACKGROUND, Mentions
 from dsi_pyro.models.state.grouping import Grouper
-from dsi_pyro.models.state.moves import Mover
+from dsi_pyro.models.state.labels import NO_NAME
+from dsi_pyro.models.state.moves import Mover, in_order
 from dsi_pyro.models.state.roles import Groups
 from dsi_pyro.models.state.slots import NEW_STRING, NO_SEED, Inventory, Role
 from dsi_pyro.models.state.statistics import echoed_slots, find_rows, system_topic
@@ -68,10 +69,12 @@ def with_offers(
         torch.where(odds[kept] > 0, Role.VALUE, Role.BACKGROUND),
         seed[kept],
         odds[kept],
+        torch.full_like(new, NO_NAME),
         new,
     )
     joined = Inventory(*map(torch.cat, zip(inventory, born, strict=True)))
-    return _in_order(joined, _claimed(turns, joined, mentions, label, known), label)
+    inventory, mentions, number = in_order(joined, _claimed(turns, joined, mentions, label, known))
+    return inventory, mentions, number[label]
 
 
 def _grouped(mover: Mover, topic: Tensor, echoed: Tensor, known: int) -> Tensor:
@@ -144,15 +147,3 @@ def _claimed(turns: Turns, inventory: Inventory, mentions: Mentions, label: Tens
     slot[moved] = label[offers][source[moved]]
     style[moved] = torch.searchsorted(inventory.style_slot, slot[moved])
     return replace(mentions, slot=slot, style=style)
-
-
-def _in_order(inventory: Inventory, mentions: Mentions, label: Tensor) -> tuple[Inventory, Mentions, Tensor]:
-    """Order the slots by topic, and their styles by slot."""
-    order = inventory.slot_topic.argsort(stable=True)
-    number = order.argsort()
-    style_slot, styles = number[inventory.style_slot].sort(stable=True)
-    return (
-        Inventory(*(column[order] for column in inventory))._replace(style_slot=style_slot),
-        replace(mentions, slot=number[mentions.slot], style=styles.argsort()[mentions.style]),
-        number[label].masked_fill(label == BACKGROUND, BACKGROUND),
-    )

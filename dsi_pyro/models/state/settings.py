@@ -56,6 +56,8 @@ class MergeWeights(Spec, stored_as="MergeWeights"):
         tells two roles apart, where it would be the same for two ways of saying one.
     doubt : float
         Of 1 / √size. Small samples look less alike than they are.
+    labels : float
+        Of the log Bayes factor of their labels, if a fit has any.
     bias : float
     few : float
         It is added to each count that divides, so that tiny groups don't look certain. A word with more
@@ -68,6 +70,7 @@ class MergeWeights(Spec, stored_as="MergeWeights"):
     clash: Number = -5.0
     contrast: Number = -28.0
     doubt: Number = 3.0
+    labels: Number = 1.5
     bias: Number = -10.9
     few: Positive = 5.0
 
@@ -136,6 +139,36 @@ class Search(Spec, stored_as="Search"):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Labelling(Spec, stored_as="Labelling"):
+    """How labelled dialogues count. A fit with no labels uses none of it.
+
+    Attributes
+    ----------
+    weight : float
+        The unlabelled dialogues that a labelled one counts as, in a natural step.
+    share : float
+        A group of mentions takes a name that has this share of its labels.
+    centre : (float, float)
+        The prior's mean for the score of any choice, and for what it adds that the guide made it too.
+    shared, own : (float, float)
+        The prior's standard deviations, for the weights that a family of choices shares and for each name's
+        or route's departure from those. The first is for what the guide says, and the second for words.
+    least_odds : float
+        A name takes a new value at these odds against keeping its old one. F1 is best below 1.
+    iterations : int
+        Of L-BFGS, for the conventions' weights.
+    """
+
+    weight: Positive = 3.0
+    share: Share = 0.25
+    centre: tuple[Number, Number] = (-5.0, 4.0)
+    shared: tuple[Positive, Positive] = (2.0, 0.5)
+    own: tuple[Positive, Positive] = (0.3, 0.7)
+    least_odds: Positive = 0.55
+    iterations: Natural = 50
+
+
+@dataclass(frozen=True, kw_only=True)
 class StateSettings(ModelSpec):
     """The fields of `DSIState`, which describes them."""
 
@@ -165,6 +198,7 @@ class StateSettings(ModelSpec):
     merging: MergeWeights = field(default=MergeWeights())
     roles: RoleWeights = field(default=RoleWeights())
     search: Search = field(default=Search())
+    labelling: Labelling = field(default=Labelling())
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -40,6 +40,8 @@ class Inventory(NamedTuple):
         A slot that no seed stands for has `NO_SEED`.
     value_log_odds : Tensor, shape (K,)
         That the slot's role is `Role.VALUE`.
+    slot_name : Tensor, shape (K,)
+        Which of the labels' names it has, or `NO_NAME`.
     style_slot : Tensor, shape (S,)
     """
 
@@ -47,13 +49,14 @@ class Inventory(NamedTuple):
     slot_role: Tensor
     slot_seed: Tensor
     value_log_odds: Tensor
+    slot_name: Tensor
     style_slot: Tensor
 
     @classmethod
     def empty(cls) -> Inventory:
         """Return an inventory with no slot."""
         none = torch.zeros(0, dtype=torch.long)
-        return cls(none, none.clone(), none.clone(), none.float(), none.clone())
+        return cls(none, none.clone(), none.clone(), none.float(), none.clone(), none.clone())
 
 
 @dataclass(frozen=True)
@@ -119,7 +122,7 @@ class Slots(nn.Module):
     ) -> None:
         super().__init__()
         for name, column in inventory._asdict().items():
-            self.register_buffer(name, column.clone())
+            self.register_buffer(name, column.clone(), name != "slot_name" or bool((column >= 0).any()))
         slots, styles = len(inventory.slot_topic), len(inventory.style_slot)
         width, classes = background.contexts.shape[-1], background.classes()
         known = torch.zeros(slots, seeded.shape[1])

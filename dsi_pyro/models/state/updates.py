@@ -15,21 +15,23 @@ from torch import Tensor
 from dsi_pyro.core.lattice import Lattice, Meaning, Response, Stance, Turns
 from dsi_pyro.models.state.background import shares
 from dsi_pyro.models.state.evidence import Evidence
-from dsi_pyro.models.state.filtering import Choice, Mentions
+from dsi_pyro.models.state.filtering import BACKGROUND, Choice, Mentions
 from dsi_pyro.models.state.settings import StateSettings
 from dsi_pyro.models.state.slots import NEW_STRING, Role
-from dsi_pyro.models.state.statistics import find_rows, messages_with
+from dsi_pyro.models.state.statistics import find_rows, messages_with, system_topic
 
 ANY_KEY = -1
 
 
 class Source(IntEnum):
-    """Where a slot's new value comes from."""
+    """Where a slot's new value comes from. Only labels teach the last two, of which the second clears it."""
 
     USER = 0
     OFFER = 1
     ANY = 2
     SLOT = 3
+    CONSTANT = 4
+    NOTHING = 5
 
 
 class Event(NamedTuple):
@@ -40,7 +42,8 @@ class Event(NamedTuple):
     slot : int
     source : Source
     which : int
-        The user's span, the key of the system's span, or the slot that the value is carried from.
+        The user's span, the key of the system's span, the slot that the value is carried from, or the
+        constant's number.
     """
 
     slot: int
@@ -91,6 +94,12 @@ def system_mentions(evidence: Evidence, turns: Turns, topic: Tensor) -> tuple[Te
     choice = Choice(turns.system.spans.take(options.span), options.span, score.double().numpy())
     likely = torch.from_numpy(choice.probability > 0.5)
     return options.span[likely], options.slot[likely]
+
+
+def system_labels(evidence: Evidence, turns: Turns, topic: Tensor) -> Tensor:
+    """Return the likely slot of each of the system's spans, or `BACKGROUND`, shape (C,)."""
+    span, slot = system_mentions(evidence, turns, system_topic(turns, topic))
+    return torch.full_like(turns.system.spans.turn, BACKGROUND).index_put((span,), slot)
 
 
 def uptake_counts(turns: Turns, chosen: Mentions, span: Tensor, slot: Tensor, slots: int) -> Tensor:
@@ -222,8 +231,8 @@ class Updater:
         if sources and mention.string != NEW_STRING and self._is_ordinary(mention):
             strings = self._evidence.tables["slot_strings"][:, mention.string]
             literal = strings[sources] / strings[mention.slot] + self._spec.powers.floor
-            topical = self._word_topics[mention.word, [self._topic[slot] for slot in sources]]
-            odds, best = (self._affinity[mention.slot, sources] ** 2 * topical / literal).max(0)
+            topical = self.word_topics[mention.word, [self._topic[slot] for slot in sources]]
+            odds, best = (self.affinity[mention.slot, sources] ** 2 * topical / literal).max(0)
             if _decide(self._spec.carry_log_odds + float(odds.log()), draw):
                 return Event(mention.slot, Source.SLOT, sources[int(best)])
         return Event(mention.slot, Source.USER, mention.span)
@@ -247,7 +256,7 @@ class Updater:
                 other for other, key in reversed(memory.held.items()) if other != slot and key != ANY_KEY
             ]
             if sources:
-                odds, best = (self._affinity[slot, sources] * self._same_name[slot, sources]).max(0)
+                odds, best = (self.affinity[slot, sources] * self.same_name[slot, sources]).max(0)
                 if _decide(self._spec.carry_log_odds + float((odds / self._spec.powers.floor).log()), draw):
                     events.append(Event(slot, Source.SLOT, sources[int(best)]))
         return events
@@ -281,18 +290,18 @@ class Updater:
         return self._evidence.background.is_ordinary.tolist()
 
     @cached_property
-    def _word_topics(self) -> Tensor:
+    def word_topics(self) -> Tensor:
         """p(topic | word), shape (V, D)."""
         return shares(self._evidence.background.words.T)
 
     @cached_property
-    def _affinity(self) -> Tensor:
+    def affinity(self) -> Tensor:
         """The Bhattacharyya coefficients of the slots' recurring strings, shape (K, K)."""
         roots = self._evidence.tables["slot_strings"][:, NEW_STRING + 1 :].sqrt()
         return roots @ roots.T
 
     @cached_property
-    def _same_name(self) -> Tensor:
+    def same_name(self) -> Tensor:
         """The cosines of the words that name the slots, shape (K, K)."""
         cues = torch.cat([own.cues for own in self._evidence.topics if len(own.slots)], 1).T
         names = torch.nn.functional.normalize((cues + self._spec.cue_log_odds).clamp(min=0))
