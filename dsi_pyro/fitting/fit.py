@@ -207,13 +207,12 @@ class Fit:
     def with_readout(self, **changes: Any) -> Fit:
         """Return this fit with other `ReadOut` settings.
 
-        Changing ``junk``, ``merging`` or ``offers`` induces the slots anew, which needs the fitted features,
-        and starts with no review.
+        Changing ``junk``, ``merging``, ``offers`` or ``synonyms`` induces the slots anew, which needs the
+        fitted features, and starts with no review.
         """
         readout = replace(self.readout, **changes)
-        if all(
-            getattr(readout, part) == getattr(self.readout, part) for part in ("junk", "merging", "offers")
-        ):
+        inducing = "junk", "merging", "offers", "synonyms"
+        if all(getattr(readout, part) == getattr(self.readout, part) for part in inducing):
             return replace(self, readout=readout)
         schema = _induced(self.model, self.transform(), readout)
         return replace(self, readout=readout, schema=schema, earlier_reviews=())

@@ -14,20 +14,13 @@ from dsi_pyro.models import CandidateModel
 from dsi_pyro.models.state.settings import Search
 from dsi_pyro.states.clusters import judge_slots, judge_words, merge_clusters, offered, settled
 from dsi_pyro.states.mentions import Mentions, overlaps, tally
-from dsi_pyro.states.questions import usual_questions
 from dsi_pyro.states.schema import ROLE_ORDER, Decision, Schema, Slot
 from dsi_pyro.states.seeded import Seeded
 from dsi_pyro.states.settings import ReadOut
-from dsi_pyro.states.suggestions import (
-    distinct_names,
-    find_cues,
-    find_topics,
-    name_domains,
-    opening_words,
-    suggest_name,
-)
+from dsi_pyro.states.suggestions import find_cues, find_topics, name_domains, opening_words
 from dsi_pyro.states.traits import Description
 from dsi_pyro.states.usage import Usage, turn_table
+from dsi_pyro.states.wording import with_wording
 from dsi_pyro.text.private import Masker, with_shapes
 
 SAMPLE_TURNS = 60_000
@@ -70,9 +63,7 @@ def induce(model: CandidateModel, features: Features, readout: ReadOut) -> Schem
     usage = _usage(rows, mentions, features)
     rows = rows.assign(value=said.value, kind=said.kind, masked=said.masked)
     cues = find_cues(public, rows[(rows.role == "slot") & (rows.speaker == "s")], openers)
-    slots = _describe(rows, public, cues, domains, masker)
-    asked = usual_questions(usage, masker)
-    slots = [replace(slot, question=asked.get(slot.id, "")) for slot in slots]
+    slots = with_wording(_describe(rows, public, cues, masker), domains, usage, masker, readout)
     names = seeds.names(rows)
     seeded = {
         slot.id: Decision(name=_seed_name(names[slot.id], slot, domains))
@@ -85,7 +76,8 @@ def induce(model: CandidateModel, features: Features, readout: ReadOut) -> Schem
 def _usage(rows: pd.DataFrame, mentions: Mentions, features: Features) -> Usage:
     turns, by_user = turn_table(features.corpus, mentions.turns.domain.tolist()), rows.speaker == "s"
     text = np.where(by_user, turns.user.to_numpy()[rows.turn], turns.reply.to_numpy()[rows.turn])
-    return Usage(turns, rows.assign(by_user=by_user, text=text))
+    kind = rows.kind.map({kind: "word" if kind <= Kind.NAME else kind.name.lower() for kind in Kind})
+    return Usage(turns, rows.assign(by_user=by_user, text=text, kind=kind))
 
 
 def _seed_name(name: str, slot: Slot, domains: list[str]) -> str:
@@ -104,10 +96,9 @@ def _standing(user: pd.DataFrame) -> pd.DataFrame:
 
 
 def _describe(
-    rows: pd.DataFrame, mentions: Mentions, cues: dict[str, list[str]], domains: list[str], masker: Masker
+    rows: pd.DataFrame, mentions: Mentions, cues: dict[str, list[str]], masker: Masker
 ) -> list[Slot]:
-    sources, questions = _sources(rows[rows.role == "slot"]), mentions.reply[mentions.reply.asked]
-    slots, names = [], {}
+    sources, slots = _sources(rows[rows.role == "slot"]), []
     for slot_id, own in rows.groupby("slot"):
         values, left = own.value.value_counts(), own.left.value_counts(normalize=True)
         domain, clusters = int(own.domain.iloc[0]), own.groupby("speaker").k.unique()
@@ -128,14 +119,7 @@ def _describe(
             is_flag=bool(values.iloc[0] >= 0.7 * len(own) and typical.kind.iloc[0] == Kind.WORD),
         )
         slots.append(slot)
-        if slot.role == "slot":
-            asked = questions.value[questions.domain == domain].value_counts()
-            names[slot.id] = suggest_name(own, slot.cues, asked, domains[domain], masker.language)
-    slots.sort(key=lambda slot: (ROLE_ORDER[slot.role], -_promise(slot), slot.id))
-    named = [slot for slot in slots if slot.id in names]
-    chosen = distinct_names([names[slot.id] for slot in named], [slot.count for slot in named])
-    suggested = {slot.id: name for slot, name in zip(named, chosen, strict=True)}
-    return [replace(slot, suggestion=suggested.get(slot.id, "")) for slot in slots]
+    return sorted(slots, key=lambda slot: (ROLE_ORDER[slot.role], -_promise(slot), slot.id))
 
 
 def _example(typical: pd.DataFrame, mentions: Mentions, masker: Masker) -> str:

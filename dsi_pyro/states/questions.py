@@ -7,21 +7,31 @@ from operator import ne
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
-from scipy.special import betaln
+from scipy.sparse import csr_array, vstack
+from scipy.special import betaincinv, betaln
+from sklearn.linear_model import LogisticRegression
 
+from dsi_pyro.states.grammar import grammar_of
 from dsi_pyro.states.usage import Usage
 from dsi_pyro.text.clauses import questions, sentence
 from dsi_pyro.text.languages import Language, load_language
 from dsi_pyro.text.private import MIN_DIALOGUES, Masker
 
 QUESTION_LENGTH, TRIED_QUESTIONS = 200, 5
-LEAST_LOG_ODDS = 3.0
-"""A word asks for a slot if it has these log odds of changing how often the slot is given next."""
-LEAST_ANSWERED = 0.4
+SHORT_QUESTION = 15
+"""In words and marks."""
+LEAST_LOG_ODDS, LEAST_ELICITED = 5.0, 0.04
+"""A word asks for a slot with these log odds of raising its rate, and this share of its mentions."""
+LEAST_ANSWERED = 0.35
 """A question is a slot's if the slot is given after it with this probability."""
-PRIOR_ASKINGS = 2
+LEAST_PROMPTED = 0.6
+"""Any other sentence, such as a bare "Account number", needs this probability word for word."""
+SHARED = 0.75
+"""A question may be several slots', if it raises each by this share of what it raises any."""
+PRIOR_ASKINGS = 4
 """How many askings a question's words are worth, beside its own."""
+
+Array = NDArray[np.float64]
 
 
 def usual_questions(usage: Usage, masker: Masker) -> dict[str, str]:
@@ -29,27 +39,84 @@ def usual_questions(usage: Usage, masker: Masker) -> dict[str, str]:
     said, found = usage.mentions[usage.mentions.by_user], {}
     language = load_language(masker.language.code, True)
     for _, turns in usage.turns.groupby("domain"):
-        asked = turns.system.map(asking_sentences).explode().dropna()
-        answers = said[said.turn.isin(asked.index)]
-        if answers.empty:
-            continue
-        question, texts = pd.factorize(asked)
-        words, askings = _words(texts.tolist(), language), np.bincount(question)
-        for slot, own in answers.groupby("slot").turn:
-            answered = np.bincount(question, asked.index.isin(own))
-            score = _typicality(words, askings, answered)
-            tried = [i for i in np.argsort(-score, kind="stable")[:TRIED_QUESTIONS] if score[i]]
-            if tried:
-                masked = {i: masker.message(texts[i]) for i in tried}
-                best = max(tried, key=lambda i: score[i] / (1 + sum(map(ne, texts[i], masked[i]))))
-                found[str(slot)] = masked[best][-QUESTION_LENGTH:]
+        asked = _Questions(turns, said[said.turn.isin(turns.index)], language)
+        for slot, score in asked.scores().items():
+            if tried := [i for i in np.argsort(-score, kind="stable")[:TRIED_QUESTIONS] if score[i]]:
+                masked = {i: masker.message(asked.texts[i]) for i in tried}
+                best = max(tried, key=lambda i: score[i] / (1 + sum(map(ne, asked.texts[i], masked[i]))))
+                found[slot] = masked[best][-QUESTION_LENGTH:]
     return found
 
 
-def asking_sentences(text: str) -> list[str]:
-    """Return the sentences that end with a question mark, or else the last sentence."""
-    text = text.strip()
-    edges = questions(text) or sentence(text, len(text) - 1)
+def asking_edges(text: str) -> list[int]:
+    """Return where each sentence with a question mark starts and ends, or else the last sentence."""
+    return questions(text) or list(sentence(text, len(text.rstrip()) - 1))
+
+
+class _Questions:
+    """One domain's Q distinct questions. Few recur word for word, so each also counts by its W words."""
+
+    def __init__(self, turns: pd.DataFrame, mentions: pd.DataFrame, language: Language) -> None:
+        asked = turns.system.map(_asking_sentences).explode().dropna()
+        self._turn, self._mentions = asked.index, mentions[mentions.turn.isin(asked.index)]
+        self._question, texts = pd.factorize(asked)
+        self.texts: list[str] = texts.tolist()
+        self._words, self._askings = _words(self.texts, language), np.bincount(self._question)
+        self._opens = asked.index.isin(turns.drop_duplicates("dialogue").index)
+        asking = grammar_of(language).asking
+        self._asks = np.array([bool(questions(text) or asking.search(text)) for text in self.texts])
+
+    def scores(self) -> dict[str, Array]:
+        """Score the questions for each slot that has any, shape (Q,). 0 is none of the slot's."""
+        given = self._mentions.groupby("turn").slot.nunique().reindex(self._turn, fill_value=1).to_numpy()
+        scores, lifts = {}, {}
+        for slot, own in self._mentions.groupby("slot").turn:
+            # An opening answers any greeting, so each of its values counts only in part.
+            share = self._turn.isin(own) / given
+            answered = np.bincount(self._question, np.where(self._opens, share, share > 0))
+            if not (typical := self._typicality(answered, len(own))).any():
+                continue
+            chance = (answered + PRIOR_ASKINGS * self._by_words(answered)) / (self._askings + PRIOR_ASKINGS)
+            # The best of many sentences is lucky, so one counts by the low end of its rate.
+            prompted = betaincinv(1 + answered, 1 + self._askings - answered, 0.05)
+            is_own = np.where(self._asks, chance >= LEAST_ANSWERED, prompted >= LEAST_PROMPTED)
+            alone = np.bincount(self._question, share) / answered.clip(1e-9)
+            scores[str(slot)] = np.sqrt(typical) * chance**2 * np.log1p(answered) * alone * is_own
+            lifts[str(slot)] = chance - answered.sum() / len(self._turn)
+        most = np.max(list(lifts.values()), axis=0) if lifts else 0
+        return {slot: score * (lifts[slot] >= SHARED * most) for slot, score in scores.items()}
+
+    def _typicality(self, answered: Array, mentions: int) -> Array:
+        """Return how much of each question is words that ask for a slot, given its answers to each.
+
+        One that was answered only once must be short, to be usual at all.
+        """
+        tries, hits, all_tries, all_hits = (
+            self._askings @ self._words,
+            answered @ self._words,
+            len(self._turn),
+            answered.sum(),
+        )
+        apart = _log_marginal(hits, tries) + _log_marginal(all_hits - hits, all_tries - tries)
+        elicited = hits - tries * all_hits / all_tries
+        telling = apart - _log_marginal(all_hits, all_tries) > LEAST_LOG_ODDS
+        telling &= elicited >= max(MIN_DIALOGUES, LEAST_ELICITED * mentions)
+        gain = telling * elicited / (tries + PRIOR_ASKINGS)
+        length = np.maximum(self._words.sum(axis=1), 1)
+        is_usual = (answered > 1) | (length <= SHORT_QUESTION)
+        return is_usual * (self._words @ (gain**2 * hits)) / length**0.75
+
+    def _by_words(self, answered: Array) -> Array:
+        """Return the probability that each question is answered with a slot, by logistic regression."""
+        weights = np.concatenate([answered, self._askings - answered])
+        rows, outcome = vstack([self._words] * 2).tocsr(), np.repeat([1, 0], len(answered))
+        met = weights > 0
+        fitted = LogisticRegression(C=0.5, tol=1e-3).fit(rows[met], outcome[met], weights[met])
+        return fitted.predict_proba(self._words)[:, 1]
+
+
+def _asking_sentences(text: str) -> list[str]:
+    edges = asking_edges(text)
     found = (" ".join(text[start:end].split()) for start, end in zip(edges[::2], edges[1::2], strict=True))
     return [asked for asked in dict.fromkeys(found) if asked]
 
@@ -62,29 +129,10 @@ def _words(texts: list[str], language: Language) -> csr_array:
         for row, text in enumerate(texts)
         for token in language.tokenize(text)
     }
-    rows, columns = np.array(sorted(cells), dtype=int).reshape(-1, 2).T
+    rows, columns = np.array(sorted(cells), dtype=np.int32).reshape(-1, 2).T
     return csr_array((np.ones(len(rows)), (rows, columns)), shape=(len(texts), max(len(index), 1)))
 
 
-def _typicality(words: csr_array, askings: NDArray[np.intp], answered: NDArray[np.intp]) -> NDArray:
-    """Score Q questions by how often each is asked, and answered with the slot. 0 is none of the slot's.
-
-    Few questions recur word for word, so each also counts by the words that ask for the slot.
-    """
-    tries, hits = askings @ words, answered @ words
-    other_tries, other_hits = askings.sum() - tries, answered.sum() - hits
-    apart = _log_marginal(hits, tries) + _log_marginal(other_hits, other_tries)
-    log_odds = apart - _log_marginal(answered.sum(), askings.sum())
-    base = answered.sum() / askings.sum()
-    rate = (hits + PRIOR_ASKINGS * base) / (tries + PRIOR_ASKINGS)
-    gain = (rate - base) * ((log_odds > LEAST_LOG_ODDS) & (rate > base) & (hits >= MIN_DIALOGUES))
-    by_words = words.multiply(rate * (gain > 0)).max(axis=1).toarray()
-    chance = (answered + PRIOR_ASKINGS * by_words) / (askings + PRIOR_ASKINGS)
-    # A word's share of the slot's answers, times its share of the question.
-    typical = words @ (gain * hits) / np.maximum(words.sum(axis=1), 1) ** 0.75
-    return typical * chance * np.log1p(answered) * (chance >= LEAST_ANSWERED)
-
-
-def _log_marginal(hits: NDArray, tries: NDArray) -> NDArray:
+def _log_marginal(hits: Array | float, tries: Array | float) -> Array:
     """Return the log probability of some Bernoulli trials, under a uniform prior on their rate."""
     return betaln(1 + hits, 1 + tries - hits)

@@ -75,9 +75,9 @@ class Slot:
     example : str
         A turn that mentions it, masked.
     suggestion : str
-        A name for it, from the words around it.
+        A name for it, of four words at most, from what both speakers call it.
     cues : list of str
-        The words by which people refer to it, as in "which day?".
+        The words by which people refer to it, as in "which day?". DSI-State keeps its own in the model.
     left_words : dict of str to float
         The words that often stand before its values, with their shares.
     sources : list of str
@@ -88,6 +88,8 @@ class Slot:
         The agent's usual question for it, masked. It is empty if the agent doesn't ask for it.
     synonyms : dict of str to str
         Values that were inferred to be other ways to say a value, with that value. `values` has them apart.
+    possible_synonyms : dict of str to str
+        Those that are only shown to a person: names, forms of one word, and values with lesser odds.
     tally : Tally, optional
         How the fitted dialogues use it. A slot that they never fill has none, nor does a version 1 run's.
     """
@@ -108,6 +110,7 @@ class Slot:
     is_flag: bool = False
     question: str = ""
     synonyms: dict[str, str] = field(default_factory=dict)
+    possible_synonyms: dict[str, str] = field(default_factory=dict)
     tally: Tally | None = None
 
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Flag, Positive, Share, Spec, must_be
 
-_PARTS = ("junk", "merging", "offers", "references", "negation")
+_PARTS = ("junk", "merging", "offers", "references", "negation", "synonyms")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +36,8 @@ class ReadOut(Spec, stored_as="ReadOut"):
         Resolve phrases such as "the same day".
     negation : bool
         Read "not ...", "no ..." and "any will do".
+    synonyms : bool
+        Write a value as the agent does, where its replies show that two values are one.
     """
 
     temperature: Positive = 3.0
@@ -46,6 +48,7 @@ class ReadOut(Spec, stored_as="ReadOut"):
     offers: Flag = True
     references: Flag = True
     negation: Flag = True
+    synonyms: Flag = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -22,20 +22,20 @@ from dsi_pyro.models.state.posterior import StatePosterior
 from dsi_pyro.models.state.slots import NO_SEED
 from dsi_pyro.models.state.statistics import find_rows
 from dsi_pyro.models.state.updates import Source
+from dsi_pyro.states.grammar import grammar_of
 from dsi_pyro.states.induction import EXAMPLE_LENGTH, SAMPLE_TURNS, STORED_VALUES
-from dsi_pyro.states.questions import usual_questions
 from dsi_pyro.states.schema import ROLE_ORDER, Decision, Role, Schema, Slot
 from dsi_pyro.states.settings import ReadOut
-from dsi_pyro.states.suggestions import distinct_names
 from dsi_pyro.states.usage import Usage, turn_table
+from dsi_pyro.states.wording import with_wording
 
-STORED_CUES = 6
-NAMING_LIFT = 1.8
-"""A word names a slot if it is this much likelier near it than elsewhere, in nats."""
+UNDETERMINED = 0.1
+"""The weight of a word with no determiner before it, which may be a verb or a greeting, in naming a topic."""
 
 _ROLES: tuple[Role, ...] = ("slot", "request", "junk")
-_NO_SPAN = {"by_user": True, "start": 0, "end": 0, "form": 0, "left": "", "governor": ""}
-_FORM_WORDS = {Form.TIME: "time", Form.DATE: "date", Form.ADDRESS: "address", Form.CODE: "code"}
+_NO_SPAN = {"by_user": True, "start": 0, "end": 0, "kind": "word"}
+_KINDS = {form: "number" if form > Form.RARE else "word" for form in Form}
+_KINDS |= {form: form.name.lower() for form in (Form.AMOUNT, Form.TIME, Form.DATE, Form.CODE, Form.ADDRESS)}
 
 
 @torch.no_grad()
@@ -45,7 +45,7 @@ def induce(model: StateModel, features: Features, readout: ReadOut) -> Schema:
         features = features.select(chosen)
     featurizer, inventory = cast(SpanFeaturizer, features.featurizer), model.slots.inventory
     (turns, mentions), domains = _mentions(model, features), _topic_names(model, features)
-    by_slot, cues = dict(iter(mentions.groupby("slot"))), _cues(model, featurizer)
+    by_slot = dict(iter(mentions.groupby("slot")))
     slots, seeded = [], {}
     taught = model.reported_names()
     rows = zip(*(column.tolist() for column in inventory[:4]), strict=True)
@@ -62,7 +62,6 @@ def induce(model: StateModel, features: Features, readout: ReadOut) -> Schema:
             count=len(own),
             values=_values(own, featurizer),
             example=_example(own, featurizer),
-            cues=cues[number],
             is_flag=_is_flag(own, model.spec.flag_share),
         )
         slots.append(slot)
@@ -71,20 +70,18 @@ def induce(model: StateModel, features: Features, readout: ReadOut) -> Schema:
         elif seed != NO_SEED:
             name = model.spec.seeds[seed].name
             seeded[slot.id] = Decision(name=name if len(domains) == 1 else f"{domains[topic]}-{name}")
-    named = [slot for slot in slots if slot.role == "slot" and slot.count]
-    options = [_names(slot, by_slot[slot.clusters[0][1]], domains[slot.domain]) for slot in named]
-    names = dict(zip((s.id for s in named), distinct_names(options, [s.count for s in named]), strict=True))
     usage = Usage(turns, mentions.assign(slot=mentions.slot.map(lambda number: slots[number].id)))
-    asked = usual_questions(usage, featurizer.masker)
-    slots = [replace(s, suggestion=names.get(s.id, ""), question=asked.get(s.id, "")) for s in slots]
     slots.sort(key=lambda slot: (ROLE_ORDER[slot.role], -slot.evidence * slot.count))
+    slots = with_wording(slots, domains, usage, featurizer.masker, readout)
+    # Labels say how their slots' values are spelled.
+    slots = [replace(slot, synonyms={}) if slot.clusters[0][1] in taught else slot for slot in slots]
     return Schema(slots, domains, [{} for _ in domains], decisions=seeded)
 
 
 def _mentions(model: StateModel, features: Features) -> Usage:
     """Find the users' mentions in the mode, and the offers that they take. A slot goes by its number."""
     featurizer, frames, first_dialogue = cast(SpanFeaturizer, features.featurizer), [], 0
-    predictor, words = model.predictor(), featurizer.words
+    predictor = model.predictor()
     topics: list[int] = []
     for dialogues, shard in features.shards():
         if shard.batch.turns:
@@ -106,9 +103,7 @@ def _mentions(model: StateModel, features: Features) -> Usage:
                     "text": [texts[turn] for turn in spans.turn.tolist()],
                     "start": spans.characters[:, 0].numpy(),
                     "end": spans.characters[:, 1].numpy(),
-                    "form": word_class.masked_fill(word_class >= len(Form), 0).numpy(),
-                    "left": [words[word] for word in said.words.left[first].tolist()],
-                    "governor": [words[word] for word in said.words.before[first, 2].tolist()],
+                    "kind": [_KINDS.get(form, "word") for form in word_class.tolist()],
                 }
                 frames.append(pd.DataFrame(columns))
             if model.glossary and (rows := list(_constants(posterior, model.glossary))):
@@ -164,14 +159,15 @@ def _example(mentions: pd.DataFrame, featurizer: SpanFeaturizer) -> str:
 
 
 def _is_flag(mentions: pd.DataFrame, share: float) -> bool:
-    commonest = mentions.value[mentions.form == 0].value_counts().to_numpy()[:1].sum()
+    commonest = mentions.value[mentions.kind == "word"].value_counts().to_numpy()[:1].sum()
     return bool(len(mentions) and commonest >= share * len(mentions))
 
 
 def _topic_names(model: StateModel, features: Features) -> list[str]:
     """Name each topic by the thing that users open it with and no other, as in "I need a ferry"."""
     background, vocabulary = model.background, cast(SpanFeaturizer, features.featurizer).words
-    counts = torch.zeros_like(background.words)
+    counts, grammar = torch.zeros_like(background.words), grammar_of(features.featurizer.masker.language)
+    is_determiner = torch.tensor([word in grammar.determiners for word in vocabulary])
     for _, (batch, *_) in features.shards():
         if batch.turns:
             topic, words = model.domain_posterior(batch).argmax(-1), Turns.of(batch).user.words
@@ -179,7 +175,12 @@ def _topic_names(model: StateModel, features: Features) -> list[str]:
             opens = find_rows(each, each) == torch.arange(batch.turns)
             # A word that qualifies the next, as in "ferry ticket", names the thing less surely.
             head = 1 - background.is_ordinary[words.right] / 2
-            named = head * (opens[words.turn] & background.is_ordinary[words.word])
+            determined = is_determiner[words.word.roll(1)] | is_determiner[words.word.roll(2)]
+            named = (
+                head
+                * torch.where(determined, 1.0, UNDETERMINED)
+                * (opens[words.turn] & background.is_ordinary[words.word])
+            )
             counts += tally(topic[words.turn], words.word, named, counts.shape)
     score = counts * shares(counts.T).T ** 2
     names: dict[int, str] = {}
@@ -188,43 +189,3 @@ def _topic_names(model: StateModel, features: Features) -> list[str]:
         if topic_number not in names and vocabulary[word] not in names.values():
             names[topic_number] = vocabulary[word]
     return [names.get(number, f"domain {number}") for number in range(len(score))]
-
-
-def _cues(model: StateModel, featurizer: SpanFeaturizer) -> list[list[str]]:
-    """List the words that name each slot: of those that do, the commonest in its questions and beside it."""
-    evidence, cues = model.evidence(), []
-    for number, own in enumerate(evidence.topics):
-        if len(own.slots):
-            usual = model.background.contexts[:, number].mean(0)[:, None]
-            is_value = evidence.tables["slot_strings"][own.slots].amax(0)
-            strings = torch.tensor([featurizer.lexicon.string_index.get(w, 0) for w in featurizer.words])
-            naming = (own.cues > NAMING_LIFT) & (own.cues == own.cues.amax(1, keepdim=True))
-            naming &= ((is_value[strings] < 0.02) | (strings == 0))[: len(naming), None]
-            best = (own.cues.exp() * usual * naming).topk(min(STORED_CUES, len(naming)), dim=0)
-            for words, scores in zip(best.indices.T, best.values.T, strict=True):
-                cues.append([featurizer.words[word] for word in words[scores > 0].tolist()])
-    return cues
-
-
-def _names(slot: Slot, mentions: pd.DataFrame, domain: str) -> list[str]:
-    """Return ever longer names for a slot, so that two slots can be told apart."""
-    inside = {word for value in slot.values for word in value.split()[:-1]}
-    form, cues = (
-        Form(int(mentions.form.mode()[0])),
-        [cue for cue in slot.cues if cue not in (domain, *inside)],
-    )
-    if slot.is_flag:
-        head = next(iter(slot.values))
-    elif form in (Form.TIME, Form.DATE) or not cues:
-        head = _FORM_WORDS.get(form, "number" if form > Form.RARE else "value")
-    else:
-        head = cues[0]
-    names, unnamed = [head], head == "value"
-    for column in ("governor", "left"):
-        words = mentions[column].value_counts(normalize=True)
-        word = str(words.index[0])
-        if words.iloc[0] >= 0.25 and word.isalpha() and word not in (domain, *names[-1].split()):
-            names.append(f"{names[-1]} {word}")
-    if unnamed and len(names) > 1:  # "ferry to" says more than "ferry value", and as much as "ferry value to"
-        names = [name.removeprefix("value ") for name in names[1:]]
-    return [name if name == domain else f"{domain} {name}" for name in names]

@@ -1,8 +1,6 @@
-"""The words by which people refer to slots and domains, and names made from them."""
+"""The words by which people refer to the slots and domains of a model that clusters candidates."""
 
 from __future__ import annotations
-
-from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -139,43 +137,6 @@ def _with_slots(reply: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
     return reply.assign(slot=slot.fillna(reply.join(usual, on=["domain", "value"]).slot))
 
 
-def suggest_name(
-    rows: pd.DataFrame, cues: list[str], asked: pd.Series, domain: str, language: Language
-) -> list[str]:
-    """Return ever longer names for a slot with these mentions, so that two slots can be told apart.
-
-    `asked` counts the words of the system's questions in the slot's domain.
-    """
-    known = language.knowledge
-    cues = [cue for cue in cues if not (known.preference.search(cue) or known.alternative.search(cue))]
-    kind = Kind(int(rows.kind.mode()[0]))
-    word, share = _commonest(rows.value)
-    if kind == Kind.WORD and share >= 0.7:
-        head = word
-    elif kind >= Kind.TIME or not cues or (rows.speaker == "r").mean() > 0.5:
-        head = "value" if kind == Kind.WORD else kind.name.lower()
-    else:
-        head = max(cues, key=lambda cue: asked.get(cue, 0)) if kind == Kind.WORD else cues[0]
-    names = [head]
-    for column in ("verb", "left"):
-        word, share = _commonest(rows[column])
-        if share >= 0.25 and word.isalpha() and word not in (domain, head) and word not in known.articles:
-            names.append(f"{names[-1]} {word}")
-    return [name if name == domain else f"{domain} {name}" for name in names]
-
-
-def distinct_names(options: list[list[str]], counts: list[int]) -> list[str]:
-    """Give each slot its shortest name that no slot of like or larger count could have, or else a number."""
-    used: Counter[str] = Counter()
-    chosen = []
-    for own, (names, count) in enumerate(zip(options, counts, strict=True)):
-        claimed = {name for i, n in enumerate(counts) if i != own and 4 * n >= count for name in options[i]}
-        name = next((name for name in names if name not in claimed), names[-1])
-        used[name] += 1
-        chosen.append(name if used[name] == 1 else f"{name} {used[name]}")
-    return chosen
-
-
 def _best_slots(filled: pd.DataFrame, occasions: pd.DataFrame, usual: pd.Series) -> pd.Series:
     """Score each word for the slot whose share it raises most above the usual one."""
     counts = filled.groupby(["domain", "value", "slot"]).size()
@@ -183,8 +144,3 @@ def _best_slots(filled: pd.DataFrame, occasions: pd.DataFrame, usual: pd.Series)
     gain = counts / (total + 2) - usual.reindex(counts.index.get_level_values("slot")).fillna(0).to_numpy()
     best = gain == gain.groupby(["domain", "value"]).transform("max")
     return (gain * np.sqrt(counts))[best & (gain >= MIN_GAIN) & (counts >= MIN_CUE_COUNT)]
-
-
-def _commonest(column: pd.Series) -> tuple[str, float]:
-    shares = column.value_counts(normalize=True)
-    return str(shares.index[0]), float(shares.iloc[0])

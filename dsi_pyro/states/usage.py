@@ -19,7 +19,8 @@ class Usage(NamedTuple):
         said before it, the ``user``'s message, and the system's ``reply``.
     mentions : DataFrame
         For each mention: its ``slot``'s id, its ``turn``, its ``value``, whether it is ``by_user`` or an
-        offer, and its ``start`` and ``end`` in the message ``text``.
+        offer, and its ``start`` and ``end`` in the message ``text``. Its ``kind`` is "word", "number",
+        "amount", "time", "date", "code" or "address". One that the text doesn't spell has an empty span.
     """
 
     turns: pd.DataFrame

@@ -26,6 +26,7 @@ from dsi_pyro.states.schema import DROPPED, Part, Schema, Slot
 from dsi_pyro.text.private import is_shape
 
 INFERRED = "same_as is inferred from the agent's replies: clear it to undo"
+POSSIBLE = "the agent's replies suggest same_as: {}"
 
 _ID = re.compile(r"(d\d+)?[sr]\d+")
 _log = logging.getLogger("dsi_pyro")
@@ -58,6 +59,8 @@ def value_table(schema: Schema) -> pd.DataFrame:
         for value in _known(slot, decision):
             same_as, move_to, drop = _wish(slot, decision, value)
             note = INFERRED if same_as and value not in decision.aliases else ""
+            if not same_as and value in slot.possible_synonyms:
+                note = POSSIBLE.format(slot.possible_synonyms[value])
             edited = same_as or "", move_to or "", drop
             rows.append((slot.id, name, value, slot.values.get(value), *edited, note, ranks.get(value)))
     columns = "slot slot_name value count same_as move_to drop note rank"
