@@ -60,9 +60,11 @@ def _start_chain(spec: HMMSpec, emissions: Emissions, sample: Batch) -> Transiti
     transitions, speakers = Transitions(spec, len(emissions.domain_words.loc)), emissions.distributions()
     passes = (ForwardPass(transitions.chain(c), speakers, c, spec.field_weights()) for c in sample.chunks())
     log_evidence = torch.cat([each.log_evidence for each in passes])
+    # The extra count keeps a point estimate off 0. In a posterior it would be a second prior.
+    extra = float(transitions.initial.mode != "variational")
     for _ in range(CHAIN_ROUNDS):
         first, moves = transitions.chain(sample).counts(log_evidence)
-        transitions.initial.start_at(sample.scale * first + 1)
+        transitions.initial.start_at(sample.scale * first + extra)
         if transitions.matrix.mode != "fixed":
             transitions.matrix.start_at(sample.scale * moves)
     return transitions
