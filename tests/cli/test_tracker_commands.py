@@ -46,7 +46,7 @@ def test_label_curve(cli, refusal, files):
     dsi.write(dsi.sample(3), "few.jsonl")
     dsi.write(dsi.sample(2, seed=1), "scored.jsonl")
     line = "label-curve run few.jsonl --score scored.jsonl --out curve --size 2 --steps 1"
-    assert "SUMBT alone needs" in cli(line).stdout
+    assert "with labels alone" in cli(line).stdout
     assert sorted(file.name for file in Path("curve").iterdir()) == ["label-curve.csv", "label-curve.png"]
-    assert pd.read_csv("curve/label-curve.csv").labelled.tolist() == [0] * 3 + [2] * 3 + [3] * 3
+    assert pd.read_csv("curve/label-curve.csv").labelled.tolist() == [0] * 4 + [2] * 4 + [3] * 4
     assert "exists" in refusal(line)

@@ -138,6 +138,12 @@ def label_curve(
             min=1, metavar="N", help="Labelled dialogues. Repeatable.", show_default="50, 200, 1000"
         ),
     ] = None,
+    line: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="sumbt, tagger, named, both or state. Repeatable.", show_default="all"
+        ),
+    ] = None,
     seeds: Annotated[int, typer.Option(min=1, metavar="N", help="Repeat with so many seeds.")] = 1,
     steps: Steps = None,
     device: OnDevice = None,
@@ -161,6 +167,7 @@ def label_curve(
         train,
         scored,
         sizes=size or experiment.SIZES,
+        lines=line or None,
         seeds=seeds,
         steps=steps,
         checkpoint=checkpoint,
@@ -170,12 +177,15 @@ def label_curve(
         curve.to_csv(partial, index=False, float_format="%.2f")
     _draw(lambda: plot_label_curve(curve), picture)
     real_path(checkpoint).unlink()
-    means, worth = experiment.mean_accuracy(curve), experiment.induction_worth(curve)
-    words = {"nan": f"under {worth.index[0]:,}", "inf": f"over {worth.index[-1]:,}"}
-    worth = worth.map(lambda count: words.get(str(count), f"{count:,.0f}"))
-    titles = "Joint accuracy, %", "The labelled dialogues that SUMBT alone needs to do as well"
-    for title, shown in zip(titles, (means.round(1), worth), strict=True):
-        print(f"{title}\n{shown.reset_index().to_string(index=False)}\n")
+    means = experiment.mean_accuracy(curve)
+    shown = {"Joint accuracy, %": means.round(1)}
+    if 0 < means.columns.isin(experiment.LABELS_ALONE).sum() < len(means.columns):
+        worth = experiment.induction_worth(curve)
+        words = {"nan": f"under {worth.index[0]:,}", "inf": f"over {worth.index[-1]:,}"}
+        worth = worth.map(lambda count: words.get(str(count), f"{count:,.0f}"))
+        shown["The labelled dialogues that it takes to do as well with labels alone"] = worth
+    for title, figures in shown.items():
+        print(f"{title}\n{figures.reset_index().to_string(index=False)}\n")
     say(f"Wrote {table} and {picture}.")
 
 

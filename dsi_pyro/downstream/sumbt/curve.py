@@ -7,10 +7,13 @@ import logging
 import math
 import random
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import cached_property
 from itertools import accumulate, pairwise, product
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 
@@ -27,13 +30,26 @@ from dsi_pyro.downstream.sumbt.training import default_steps, learn, untrained
 from dsi_pyro.evaluation import name_slots, score
 from dsi_pyro.evaluation.alignment import require_gold
 from dsi_pyro.evaluation.naming import apply_names
+from dsi_pyro.evaluation.tagger import TurnVectors, train_tagger
+from dsi_pyro.features.dataset import Features
+from dsi_pyro.fitting import procedure
+from dsi_pyro.fitting.featurizing import MIN_DIALOGUES, featurize
 from dsi_pyro.fitting.fit import Fit
+from dsi_pyro.models import DSIState
 from dsi_pyro.states import predictions
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
-from dsi_pyro.text.encoder import load_encoder
+from dsi_pyro.text.encoder import Encoder, load_encoder
 from dsi_pyro.training.checkpoints import remove_finished
 
-ALONE, NAMED, BOTH = LINES = ("SUMBT alone", "induced and named", "SUMBT on induced, then labelled")
+LINES = {
+    "sumbt": "SUMBT alone",
+    "tagger": "tagger alone",
+    "named": "induced and named",
+    "both": "SUMBT on induced, then labelled",
+    "state": "DSI-State with labels",
+}
+ALONE, TAGGER, NAMED, BOTH, TAUGHT = LINES.values()
+LABELS_ALONE = (ALONE, TAGGER)
 SIZES = (50, 200, 1000)
 INDUCED_SHARE = 1 / 3
 """The part of the usual budget of steps that training on induced states gets."""
@@ -47,13 +63,14 @@ def label_curve(
     score: Corpus,
     *,
     sizes: Sequence[int] = SIZES,
+    lines: Sequence[str] | None = None,
     seeds: int = 1,
     steps: int | None = None,
     checkpoint: PathLike | None = None,
     device: Device = None,
     progress: bool | None = None,
 ) -> pd.DataFrame:
-    """Score three ways to use n labelled dialogues, for n = 0, each of `sizes`, and all that there are.
+    """Score five ways to use n labelled dialogues, for n = 0, each of `sizes`, and all that there are.
 
     At each n the same n dialogues are the only labels that any line sees. With none, no slot has a gold name,
     so every line predicts the empty state.
@@ -61,17 +78,20 @@ def label_curve(
     Parameters
     ----------
     fit : Fit
-        Its review is ignored, since that may rest on other labels. SUMBT takes its encoder.
+        Its review is ignored, since that may rest on other labels. The other lines take its encoder, and
+        DSI-State with labels takes its settings.
     train : Corpus
         The labelled dialogues are drawn from these, and the induced states are those of all of them.
     score : Corpus
         Other labelled dialogues.
     sizes : sequence of int
         Those beyond the number of labelled dialogues are left out.
+    lines : sequence of {"sumbt", "tagger", "named", "both", "state"}, optional
+        By default all, but for DSI-State with labels if `train` is too small to fit.
     seeds : int
         Repeat with the seeds 0, 1, ..., each of which draws other dialogues and other weights.
     steps : int, optional
-        For every training. By default each has a budget that grows with its dialogues.
+        For every training of SUMBT or the tagger. By default each has a budget that grows with its dialogues.
     checkpoint : path-like, optional
         A file that gets each point as it is finished, and from which the same experiment carries on. The
         checkpoints of the point in training are in a folder beside it, whose name ends in ``.training``.
@@ -88,12 +108,18 @@ def label_curve(
     Raises
     ------
     DSIError
-        If a corpus has no gold states, or a dialogue is in both.
+        If a corpus has no gold states, if a dialogue is in both, or if the fit was given labels.
     """
     check(Natural, seeds=seeds)
     check(Natural | None, steps=steps)
     for size in sizes:
         check(Natural, size=size)
+    if lines is None:
+        lines = [key for key, line in LINES.items() if line != TAUGHT or len(train) >= MIN_DIALOGUES]
+    if not lines or not set(lines) <= LINES.keys():
+        raise DSIError(f"the lines must be some of {', '.join(LINES)}, not {lines!r:.60}")
+    if fit.taught:
+        raise DSIError("this fit was given labels, which every point would then use: fit without them")
     require_gold(train, "training")
     require_gold(score, "scored")
     require_unseen(signatures(train), score)
@@ -103,7 +129,7 @@ def label_curve(
     done = _finished(checkpoint, experiment.identity) if checkpoint else {}
     trainings = Path(f"{real_path(checkpoint)}.training") if checkpoint else None
     rows = []
-    for seed, count, line in product(range(seeds), counts, LINES):
+    for seed, count, line in product(range(seeds), counts, [LINES[key] for key in LINES if key in lines]):
         if (key := f"{seed} {count} {line}") not in done:
             done[key] = experiment.measure(line, count, seed, trainings)
             _log.info("Seed %d, %s labelled, %s: %.1f", seed, f"{count:,}", line, done[key][0])
@@ -116,9 +142,10 @@ def label_curve(
 
 
 def induction_worth(curve: pd.DataFrame) -> pd.DataFrame:
-    """Return how many labelled dialogues SUMBT alone needs to match each point of the other two lines.
+    """Return how many labelled dialogues it takes to match each point that uses induction, without it.
 
-    The means over seeds are joined by straight lines on a log scale of dialogues, and never extrapolated.
+    That is the fewer of those that SUMBT alone and the tagger alone need. The means over seeds are joined by
+    straight lines on a log scale of dialogues, and never extrapolated.
 
     Parameters
     ----------
@@ -128,26 +155,39 @@ def induction_worth(curve: pd.DataFrame) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        A row for each number of labelled dialogues but 0, and a column for each of the two lines. A cell is
-        infinite where SUMBT alone never does as well, and NaN where it does better with its fewest.
+        A row for each number of labelled dialogues but 0, and a column for each line with induction. A cell
+        is infinite where labels alone never do as well, and NaN where they do better with their fewest.
+
+    Raises
+    ------
+    DSIError
+        If the curve has neither line of labels alone.
     """
     means = mean_accuracy(curve).drop(0)
-    alone = list(means[ALONE].items())
+    alone = [line for line in means if line in LABELS_ALONE]
+    if not alone:
+        raise DSIError(
+            "worth is measured against SUMBT alone or the tagger alone, and this curve has neither"
+        )
+    others = means.drop(columns=alone)
+    return others.map(lambda accuracy: np.min([_needed(means[line].dropna(), accuracy) for line in alone]))
 
-    def needed(accuracy: float) -> float:
-        if accuracy <= alone[0][1]:
-            return alone[0][0] if accuracy == alone[0][1] else math.nan
-        for (few, low), (many, high) in pairwise(alone):
-            if accuracy <= high:
-                return few * (many / few) ** ((accuracy - low) / (high - low))
-        return math.inf
 
-    return means[[NAMED, BOTH]].map(needed)
+def _needed(line: pd.Series, accuracy: float) -> float:
+    """Return the number of dialogues at which a line first reaches an accuracy."""
+    points = list(line.items())
+    if not accuracy > points[0][1]:
+        return points[0][0] if accuracy == points[0][1] else math.nan
+    for (few, low), (many, high) in pairwise(points):
+        if accuracy <= high:
+            return few * (many / few) ** ((accuracy - low) / (high - low))
+    return math.inf
 
 
 def mean_accuracy(curve: pd.DataFrame) -> pd.DataFrame:
     """Return the means over seeds: a row for each number of labelled dialogues, and a column a line."""
-    return curve.pivot_table("joint_accuracy", "labelled", "line")[list(LINES)].rename_axis(columns=None)
+    means = curve.pivot_table("joint_accuracy", "labelled", "line")
+    return means[[line for line in LINES.values() if line in means]].rename_axis(columns=None)
 
 
 class _Experiment:
@@ -176,10 +216,25 @@ class _Experiment:
         return digest([settings, digest(self.train), digest(self.scored)])
 
     @cached_property
-    def space(self) -> TokenSpace:
+    def encoder(self) -> Encoder:
         settings = self.fit.featurizer.settings
+        return load_encoder(str(settings.encoder), settings.layers, self.device)
+
+    @cached_property
+    def vectors(self) -> TurnVectors:
+        return TurnVectors(self.encoder)
+
+    @cached_property
+    def state_features(self) -> Features:
+        settings: dict[str, Any] = asdict(self.fit.featurizer.settings) | {"extractor": "phrases"}
+        return featurize(
+            self.train, DSIState(), progress=self.progress is not False, device=self.device, **settings
+        )
+
+    @cached_property
+    def space(self) -> TokenSpace:
         exchanges = [exchange for dialogue in self.train for exchange in dialogue.exchanges()]
-        space = TokenSpace.learn(load_encoder(str(settings.encoder), settings.layers, self.device), exchanges)
+        space = TokenSpace.learn(self.encoder, exchanges)
         space.cache(exchanges, self.progress)
         space.cache((each for dialogue in self.scored for each in dialogue.exchanges()), self.progress)
         return space
@@ -203,6 +258,11 @@ class _Experiment:
             scores = score(self.scored, empty)
         elif line == NAMED:
             scores = score(self.scored, self.induced_scored, (gold, self.induced_train))
+        elif line == TAGGER:
+            tagger = train_tagger(gold, self.vectors, seed=seed, steps=self.steps, progress=self.progress)
+            scores = score(self.scored, tagger.predict(self.scored))
+        elif line == TAUGHT:
+            scores = score(self.scored, self._taught(gold, seed).predict(self.scored))
         else:
             tracker = untrained(self.space, seed)
             if line == BOTH and values_in(induced := self._named_states(gold)):
@@ -211,6 +271,16 @@ class _Experiment:
             tracker = learn(tracker, gold_labels(gold), self.steps, seed, self.progress, checkpoints)
             scores = score(self.scored, tracker.predict(self.scored))
         return scores.intervals().loc["strict"].loc["joint_accuracy"].tolist()
+
+    def _taught(self, gold: Corpus, seed: int) -> Fit:
+        """Fit DSI-State to the training text and these labels, and keep only the slots that they name."""
+        own = isinstance(self.fit.model.spec, DSIState)
+        spec, readout = (self.fit.model.spec, self.fit.readout) if own else (DSIState(), None)
+        fit = procedure.fit(
+            self.state_features, spec, labelled=gold, seed=seed, readout=readout, progress=self.progress
+        )
+        names = {slot for dialogue in gold for turn in dialogue.user_turns for slot in turn.state or ()}
+        return fit.reviewed({s.id: False for s in fit.schema.slots if fit.schema.key(s) not in names})
 
     def _named_states(self, gold: Corpus) -> list[Labelled]:
         """Return every training dialogue's induced states, under the names that `gold` gives the slots."""

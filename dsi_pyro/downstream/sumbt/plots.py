@@ -23,7 +23,7 @@ from dsi_pyro.diagnostics.plots.style import (
     tall_canvas,
 )
 from dsi_pyro.diagnostics.plots.text import shorten, shorten_name
-from dsi_pyro.downstream.sumbt.curve import mean_accuracy
+from dsi_pyro.downstream.sumbt.curve import LABELS_ALONE, LINES, mean_accuracy
 from dsi_pyro.downstream.sumbt.model import BeliefTracker
 from dsi_pyro.downstream.sumbt.network import COPYING_HEADS, HEADS
 from dsi_pyro.text.private import without_identifiers
@@ -91,20 +91,23 @@ def plot_attention(
 def plot_label_curve(curve: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Plot the result of `label_curve`: the mean over seeds, and a band that spans their 95% intervals.
 
+    The lines of labels alone are dashed.
+
     Parameters
     ----------
     curve : DataFrame
     ax : Axes, optional
     """
     ax, means = canvas(ax, 6.4, 4.0), mean_accuracy(curve)
-    for number, line in enumerate(means):
+    for line in means:
         points = curve[curve.line == line].groupby("labelled")
         ends = points.low.min().drop(0), points.high.max().drop(0)
-        style = look(number)
-        style.update(marker=MARKERS[number], markersize=5)
+        alone = line in LABELS_ALONE
+        style = look(list(LINES.values()).index(line))
+        style.update(marker=MARKERS[alone], markersize=5)
         ax.fill_between(ends[0].index, *ends, color=style["color"], alpha=0.15, linewidth=0)
         ax.plot(means[line].iloc[:2], linestyle=":", **style)
-        ax.plot(means[line].iloc[1:], label=line, **style)
+        ax.plot(means[line].iloc[1:], label=line, linestyle="--" if alone else "-", **style)
     ax.set_xscale("symlog", linthresh=means.index[1], linscale=0.45)
     ticks = [f"{count:,}" for count in means.index]
     ax.set_xticks(means.index, [*ticks[:-1], f"all\n({ticks[-1]})"])

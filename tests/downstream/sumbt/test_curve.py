@@ -7,7 +7,7 @@ import pytest
 import dsi_pyro as dsi
 from dsi_pyro import DSIError, downstream
 from dsi_pyro.downstream.sumbt import curve
-from dsi_pyro.downstream.sumbt.curve import ALONE, BOTH, LINES, NAMED
+from dsi_pyro.downstream.sumbt.curve import ALONE, BOTH, LINES, NAMED, TAGGER, TAUGHT
 
 
 def marked(dialogue):
@@ -23,7 +23,7 @@ def test_a_point_sees_only_its_own_labels_and_is_not_redone(
     state_fit, tracker, unseen, tmp_path, monkeypatch
 ):
     train, scored, seen = dsi.Corpus(map(marked, dsi.sample(20))), unseen[:3], []
-    learn, name_slots, score = curve.learn, curve.name_slots, curve.score
+    learn, name_slots, score, train_tagger = curve.learn, curve.name_slots, curve.score, curve.train_tagger
 
     def spy_learn(*arguments):
         learned = learn(*arguments)
@@ -39,22 +39,43 @@ def test_a_point_sees_only_its_own_labels_and_is_not_redone(
             spy_naming(*name_on)
         return score(gold, predicted, name_on)
 
-    for name, spy in {"learn": spy_learn, "name_slots": spy_naming, "score": spy_score}.items():
+    def spy_tagger(gold, *arguments, **options):
+        seen.append(("tagged", {dialogue.id for dialogue in gold}))
+        return train_tagger(gold, *arguments, **options)
+
+    def spy_fit(features, spec, labelled, **options):
+        seen.append(("taught", {dialogue.id for dialogue in labelled}))
+        return state_fit
+
+    monkeypatch.setattr(curve.procedure, "fit", spy_fit)
+    monkeypatch.setattr(curve, "featurize", lambda *_, **__: None)
+    spies = {"learn": spy_learn, "name_slots": spy_naming, "score": spy_score, "train_tagger": spy_tagger}
+    for name, spy in spies.items():
         monkeypatch.setattr(curve, name, spy)
     monkeypatch.setattr(curve.TokenSpace, "learn", lambda *_: tracker.space)
     options = {"sizes": [15, 500], "steps": 1, "checkpoint": tmp_path / "points"}
     table = downstream.label_curve(state_fit, train, scored, **options)
 
-    assert list(zip(table.labelled, table.line, strict=True)) == [(n, x) for n in (0, 15, 20) for x in LINES]
+    assert list(zip(table.labelled, table.line, strict=True)) == [
+        (n, x) for n in (0, 15, 20) for x in LINES.values()
+    ]
     few, every = seen[0][1], {dialogue.id for dialogue in train}
     assert len(few) == 15
     assert seen == [
         step
         for ids in (few, every)
-        for step in [("trained", ids), ("named", ids), ("named", ids), ("trained", set()), ("trained", ids)]
+        for step in [
+            ("trained", ids),
+            ("tagged", ids),
+            ("named", ids),
+            ("named", ids),
+            ("trained", set()),
+            ("trained", ids),
+            ("taught", ids),
+        ]
     ]
     empty = [not turn.state for dialogue in scored for turn in dialogue.user_turns]
-    assert table.joint_accuracy[:3].tolist() == pytest.approx([100 * sum(empty) / len(empty)] * 3)
+    assert table.joint_accuracy[:5].tolist() == pytest.approx([100 * sum(empty) / len(empty)] * 5)
 
     tracker.space.clear_cache()
     seen.clear()
@@ -77,6 +98,24 @@ def test_induced_states_come_from_the_unreviewed_fit_and_not_from_gold(state_fit
 def test_training_dialogues_are_not_scored(state_fit):
     with pytest.raises(DSIError, match="are also training dialogues"):
         downstream.label_curve(state_fit, dsi.sample(5), dsi.sample(2))
+
+
+def test_a_fit_that_has_seen_labels_is_refused(state_fit, unseen):
+    with pytest.raises(DSIError, match="was given labels"):
+        downstream.label_curve(replace(state_fit, taught=frozenset("x")), dsi.sample(5), unseen)
+
+
+def test_worth_is_against_whichever_line_of_labels_alone_needs_fewer():
+    lines = {ALONE: [1, 5, 30, 50], TAGGER: [1, 15, 25, 30], TAUGHT: [1, 20, 40, 10]}
+    rows = [
+        (line, *point) for line, own in lines.items() for point in zip((0, 10, 1000, 4000), own, strict=True)
+    ]
+    points = pd.DataFrame(rows, columns=["line", "labelled", "joint_accuracy"])
+    assert downstream.induction_worth(points)[TAUGHT].tolist() == pytest.approx(
+        [100, 2000, math.nan], nan_ok=True
+    )
+    with pytest.raises(DSIError, match="has neither"):
+        downstream.induction_worth(points[points.line == TAUGHT])
 
 
 def test_worth_is_interpolated_on_a_log_scale():
