@@ -24,7 +24,7 @@ from dsi_pyro.estimates.values import value_rows
 from dsi_pyro.evaluation.alignment import require_gold
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
-from dsi_pyro.states.labels import BY_ASK, CHOSEN_BY
+from dsi_pyro.states.label_rows import BY_ASK, CHOSEN_BY
 from dsi_pyro.states.predictions import DialoguePrediction
 from dsi_pyro.states.schema import Schema
 
@@ -141,7 +141,7 @@ def _wholly_labelled(labelled: Corpus, fits: Iterable[Fit]) -> Corpus:
     if any(each.metadata.get(CHOSEN_BY) == BY_ASK for each in labelled):
         raise DSIError(f"ask chose these labelled dialogues, so they would bias the shares: {advice}")
     for fit in fits:
-        if seen := find_seen(getattr(fit, "taught", ()), labelled):
+        if seen := find_seen(fit.taught, labelled):
             raise DSIError(
                 f"the fit was taught {len(seen):,} of the labelled dialogues, such as {seen[0]!r:.80}, so "
                 f"they would hide its errors: {advice}"

@@ -15,8 +15,8 @@ from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.corpus.seen import signatures
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
+from dsi_pyro.states.label_rows import AT_RANDOM, BY_ASK
 from dsi_pyro.states.label_sheet import LabelSheet
-from dsi_pyro.states.labels import AT_RANDOM, BY_ASK
 from dsi_pyro.states.predictions import DialoguePrediction
 
 POOL_DIALOGUES = 5000
@@ -59,8 +59,8 @@ def ask(
     check(Natural, count=count)
     data = fit.transform() if data is None else data
     corpus = data.corpus if isinstance(data, Features) else Corpus.of(data)
-    known = getattr(fit, "taught", frozenset()) | signatures(labelled or ())
-    done, left = [], []
+    known = fit.taught | signatures(labelled or ())
+    done, left = list[int](), list[int]()
     for place, dialogue in enumerate(corpus):
         if dialogue.user_turns:
             (done if signatures([dialogue]) <= known else left).append(place)

@@ -49,6 +49,9 @@ def carry_over(fit: Fit, earlier: Fit, data: Features | Corpus | None = None) ->
     summary, *changes = succession.news()
     for line in (summary, *changes):
         _log.log(logging.WARNING if changes else logging.INFO, "%s", line)
+    if missing := earlier.taught - fit.taught:
+        advice = "The earlier fit was taught %s dialogues that this one wasn't: give their labels again."
+        _log.warning(advice, f"{len(missing):,}")
     return replace(fit, schema=succession.schema, earlier_reviews=())
 
 
@@ -70,11 +73,13 @@ def _overlap(
 
 
 def _mentions(turn: TurnPrediction) -> Iterator[tuple[str, set[int | str]]]:
-    """Yield each mention's slot and its characters' offsets. A value that the user didn't say is its mark."""
+    """Yield each mention's slot with its characters' offsets, or with its value if the user didn't say it."""
     for mention in turn.candidates:
         yield mention.slot, set(range(mention.start, mention.end))
     said = {mention.slot for mention in turn.candidates}
-    yield from ((slot, {value}) for slot, value in turn.update.items() if value and slot not in said)
+    for slot, value in turn.update.items():
+        if value and slot not in said:
+            yield slot, {value}
 
 
 def _in_new_topics(fit: Fit, earlier: Fit, predictions: Sequence[DialoguePrediction]) -> set[str]:

@@ -157,10 +157,10 @@ def fit(
     if taught:
         known = signatures(taught)
         result = replace(result, learned=result.learned | known, taught=known, labelled=taught)
-    if start is not None:
-        result = replace(result, learned=result.learned | start.learned, taught=result.taught | start.taught)
     if earlier is not None:
         result = carry_over(result, earlier)
+    if start is not None:
+        result = replace(result, learned=result.learned | start.learned, taught=result.taught | start.taught)
     if history.interrupted:
         _log.warning("Training was interrupted: this is the best fit so far.")
     if not (keep_checkpoint or history.interrupted):

@@ -40,7 +40,7 @@ def sets_text(sets: Mapping[str, Sequence[str]]) -> str:
 
 def parse_sets(cell: str, place: str) -> Sets:
     """Read what `sets_text` wrote, and a person has edited. A line break also parts two pairs."""
-    cell, sets, cleared = _visible(cell).lstrip(f"{_SEPARATORS} \t"), Sets(), set()
+    cell, sets, cleared = _visible(cell).lstrip(f"{_SEPARATORS} \t"), Sets(), set[str]()
     position = 0
     while position < len(cell):
         if not (pair := _PAIR.match(cell, position)):

@@ -15,11 +15,11 @@ from dsi_pyro.core.files import PathLike, atomic_file, check_file
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue
 from dsi_pyro.corpus.jsonl import write
 from dsi_pyro.corpus.options import fold
-from dsi_pyro.states.label_cells import CLEARED, Sets, guarded, sets_text
-from dsi_pyro.states.labels import CHOSEN_BY, COLUMNS, WHOLE
+from dsi_pyro.states.label_cells import CLEARED, Sets, guarded, sets_text, unguarded
+from dsi_pyro.states.label_rows import CHOSEN_BY, COLUMNS, WHOLE
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
 from dsi_pyro.states.schema import SHOWN_VALUES, Schema
-from dsi_pyro.states.sheet import write_csv, write_tab, write_text
+from dsi_pyro.states.sheet import as_typed, inert, write_csv, write_tab, write_text
 
 ENDINGS = (".csv", ".xlsx", ".jsonl")
 NOT_MASKED = "Not masked: this file has the messages as they were typed. Keep it as private as the logs."
@@ -35,7 +35,7 @@ _HOW = (
 )
 _NOTES = (NOT_MASKED, *_HOW)
 _HOW_IN_JSON = 'To label a user turn, correct its "predicted", the whole state so far, and rename it "state".'
-_WIDTHS = dict(zip((*COLUMNS, "note"), (14, 9, 8, 64, 52, 9, 10, 30), strict=True))
+_WIDTHS = dict(zip((*COLUMNS, "note"), (14, 11, 10, 64, 52, 10, 12, 32), strict=True))
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,6 +75,14 @@ class LabelSheet:
 
     def table(self) -> pd.DataFrame:
         """Return a row for each message, which `read_labels` takes once ``checked`` is filled in."""
+        # Only a cell whose own apostrophe would be taken for a guard needs one.
+        return (
+            self._table()
+            .map(lambda x: x if unguarded(as_typed(x)) == x else inert(guarded(x)))
+            .astype(object)
+        )
+
+    def _table(self) -> pd.DataFrame:
         rows = [
             row for pair in zip(self.dialogues, self.predictions, strict=True) for row in self._rows(*pair)
         ]
@@ -91,7 +99,7 @@ class LabelSheet:
         if name.endswith(".jsonl"):
             write(map(self._unchecked, self.dialogues, self.predictions), path)
         elif name.endswith(".csv"):
-            table = self.table()
+            table = self._table()
             write_csv([list(table), *table.map(guarded).to_numpy()], path)
         else:
             self._write_workbook(path)

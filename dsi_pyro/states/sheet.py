@@ -59,7 +59,7 @@ def write_csv(rows: Iterable[Sequence[Any]], path: PathLike) -> None:
         atomic_file(path) as partial,
         partial.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
     ):
-        csv.writer(file).writerows(map(_inert, row) for row in rows)
+        csv.writer(file).writerows(map(inert, row) for row in rows)
 
 
 def write_xlsx(rows: Sequence[Sequence[Any]], path: PathLike) -> None:
@@ -195,7 +195,8 @@ def _rows(table: Table) -> Iterator[Row]:
             yield Row(f"{table.place}, row {number}", cells)
 
 
-def _inert(cell: Any) -> Any:
+def inert(cell: Any) -> Any:
+    """Return a cell for a CSV file, with an apostrophe before whatever could run as a formula."""
     if isinstance(cell, bool):
         return str(cell).upper()
     if isinstance(cell, str) and not _NUMBER.fullmatch(cell):

@@ -159,6 +159,8 @@ def test_a_spreadsheet_finds_nothing_to_convert_in_a_csv_file(tmp_path):
     sheet_of({text: [(text, {})] for text in AWKWARD[:7]}).write(tmp_path / "sheet.csv")
     table = pd.read_csv(tmp_path / "sheet.csv", dtype=str)[::2]
     assert table.text.str.startswith("'").all() and table.dialogue.str.startswith("'").all()
+    labels = dsi.read_labels(pd.read_csv(tmp_path / "sheet.csv").assign(checked="x"))
+    assert [each.id for each in labels] == AWKWARD[:7]
 
 
 @settings(max_examples=200, deadline=None)
