@@ -167,7 +167,10 @@ def _topic_names(model: StateModel, features: Features) -> list[str]:
     """Name each topic by the thing that users open it with and no other, as in "I need a ferry"."""
     background, vocabulary = model.background, cast(SpanFeaturizer, features.featurizer).words
     counts, grammar = torch.zeros_like(background.words), grammar_of(features.featurizer.masker.language)
-    is_determiner = torch.tensor([word in grammar.determiners for word in vocabulary])
+    is_determiner, precedes_verb = (
+        torch.tensor([word in known for word in vocabulary])
+        for known in (grammar.determiners, grammar.before_verbs)
+    )
     for _, (batch, *_) in features.shards():
         if batch.turns:
             topic, words = model.domain_posterior(batch).argmax(-1), Turns.of(batch).user.words
@@ -175,7 +178,8 @@ def _topic_names(model: StateModel, features: Features) -> list[str]:
             opens = find_rows(each, each) == torch.arange(batch.turns)
             # A word that qualifies the next, as in "ferry ticket", names the thing less surely.
             head = 1 - background.is_ordinary[words.right] / 2
-            determined = is_determiner[words.word.roll(1)] | is_determiner[words.word.roll(2)]
+            earlier = torch.stack([words.word.roll(back) for back in (1, 2, 3)])
+            determined = is_determiner[earlier].any(0) & ~precedes_verb[earlier[0]]
             named = (
                 head
                 * torch.where(determined, 1.0, UNDETERMINED)
