@@ -108,7 +108,7 @@ def print_slots(schema: Schema, slots: Iterable[Slot]) -> None:
         if not schema.keeps(slot):
             name += f" [{'dropped' if slot.role == 'slot' else slot.role}]"
         values = plain("; ".join(list(slot.values)[:SHOWN_VALUES]))
-        shown = Text.assemble(values, (f'\n"{plain(slot.example)}"', "dim"))
+        shown = Text.assemble(values, (slot.example and f'\n"{plain(slot.example)}"', "dim"))
         table.add_row(slot.id, Text(name.strip()), f"{slot.count:,}", shown)
     console = Console(width=None if sys.stdout.isatty() else PIPED_WIDTH)
     with console.capture() as drawn:

@@ -129,7 +129,11 @@ _CHINESE = Grammar(
 def grammar_of(language: Language) -> Grammar:
     """Return a language's entry, or else what its general knowledge gives."""
     known = language.knowledge
-    plain = Grammar(known.articles, known.before_verbs, Grammar.before_values | known.articles)
+    plain = Grammar(
+        determiners=known.articles,
+        before_verbs=known.before_verbs,
+        before_values=Grammar.before_values | known.articles,
+    )
     return {"en": _ENGLISH, "zh": _CHINESE}.get(language.code, plain)
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from heapq import nlargest
+from operator import itemgetter
 
 import pandas as pd
 
@@ -120,11 +122,11 @@ class _Namer:
         labelling, labels = self._labelling, self._labelling.labels[slot.id]
         if kind in self._grammar.calendar and (bound := _role(labels, self._grammar.bounds, USUAL / 3)):
             return (bound,)
-        scores = Counter[str]()
+        scores: dict[str, float] = defaultdict(float)
         for word, score in labels.words.items():
             if not (self._is_topic(word) or any(alike(word, other) for other in head)):
                 scores[next((other for other in scores if alike(word, other)), word)] += score
-        for word, score in scores.most_common(1):
+        for word, score in nlargest(1, scores.items(), key=itemgetter(1)):
             forms = [form for form, _ in labelling.uses.most_common() if alike(word, form)]
             for form in self._before_nouns(forms, head, kind) if score >= LEAST_SCORE / 2 else ():
                 if self._is_public((form,)):

@@ -73,7 +73,7 @@ class _Questions:
         for slot, own in self._mentions.groupby("slot").turn:
             # An opening answers any greeting, so each of its values counts only in part.
             share = self._turn.isin(own) / given
-            answered = np.bincount(self._question, np.where(self._opens, share, share > 0))
+            answered = np.bincount(self._question, np.where(self._opens, share, share > 0)).astype(float)
             if not (typical := self._typicality(answered, len(own))).any():
                 continue
             chance = (answered + PRIOR_ASKINGS * self._by_words(answered)) / (self._askings + PRIOR_ASKINGS)

@@ -292,12 +292,16 @@ class Schema:
         for part_id, counts in values.items():
             destination = None if taken[part_id].dropped else taken[part_id].destination
             target = self._target(destination)
-            described = (target or slot).domain, [], [], "slot", slot.evidence, counts.total()
             parts.append(
                 Part(
-                    part_id,
-                    *described,
-                    dict(counts.most_common()),
+                    id=part_id,
+                    domain=(target or slot).domain,
+                    clusters=[],
+                    reply_clusters=[],
+                    role="slot",
+                    evidence=slot.evidence,
+                    count=counts.total(),
+                    values=dict(counts.most_common()),
                     example="",
                     suggestion=target.suggestion if target else "",
                     is_flag=slot.is_flag,

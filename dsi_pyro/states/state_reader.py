@@ -207,7 +207,8 @@ class _Writer:
         elif source == Source.NOTHING:
             given[self._slots[slot].id] = []
         elif source == Source.SLOT and readout.references:
-            *_, value = None, *given.get(other := self._slots[index].id, self._held.get(other, ()))
+            held = given.get(other := self._slots[index].id, self._held.get(other))
+            value = held[-1] if held else None
         if value is not None:
             row, value = self._schema.place(self._slots[slot], value)
             given[row.id].append(value)

@@ -103,9 +103,18 @@ def test_names_and_questions_come_from_what_people_call_a_slot():
     assert not [private for private in (*surnames, "4111", "####") if private.lower() in shown]
 
 
-def test_a_chinese_name_is_chinese():
-    dialogues = [[("", f"我想找价格是[a:amount:{100 + i % 3}元]的房间", "")] for i in range(12)]
-    assert described(dialogues, "zh")["a"].suggestion.endswith("价格")
+@pytest.mark.parametrize(
+    ("language", "question", "message", "label"),
+    [
+        ("zh", "", "我想找价格是{}的房间", "价格"),
+        ("it", "Qual è il prezzo?", "{}", "prezzo"),
+        ("fr", "Quel est le prix ?", "{}", "prix"),
+    ],
+)
+def test_a_name_is_in_the_language_of_the_logs(language, question, message, label):
+    asked = [(question, message.format(f"[a:amount:{100 + i % 3}]"), "") for i in range(12)]
+    dialogues = [[("Ok?", "Ok", ""), turn, ("Ok?", "Ok", "")] for turn in asked]
+    assert described(dialogues, language)["a"].suggestion.endswith(label)
 
 
 def replying(word, message, *replies):
