@@ -10,6 +10,7 @@ from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import one_hot
 
 from dsi_pyro.models.state.choices import Choices, Design, Routes, route_choices, span_choices
 from dsi_pyro.models.state.deciding import decide
@@ -22,7 +23,8 @@ from dsi_pyro.models.state.settings import Labelling
 from dsi_pyro.models.state.triggers import count_triggers, trigger_strength
 from dsi_pyro.models.state.updates import Event, Source
 
-TRIG = 2.0
+TRIGGER = 2.0
+"""A word that always triggers a constant counts as much as this many of the guide's own choices."""
 ALIKE = 0.5
 """A value may be carried between names whose values are this alike, though no label has done so."""
 
@@ -51,8 +53,11 @@ class Conventions(nn.Module):
             self.register_buffer(name, tensor.clone())
 
     @classmethod
-    def learn(cls, reading: Reading, labels: Labels, priors: Labelling) -> Conventions:
-        """Find the weights' posterior mode, given a reading of some turns and their labels."""
+    def learn(cls, reading: Reading, labels: Labels, kin: Tensor, priors: Labelling) -> Conventions:
+        """Find the weights' posterior mode, given a reading of some turns and their labels.
+
+        `kin` is from `Glossary.kinship`.
+        """
         topics = name_topics(labels, reading.topics.argmax(1), reading.topics.shape[1])
         topics = topics.index_add(1, reading.evidence.inventory.slot_topic, reading.names.membership.T).sign()
         routes = _routes(reading, labels)
@@ -65,14 +70,21 @@ class Conventions(nn.Module):
         own = torch.stack([could & outcomes.right[row], could])
         shape = len(reading.names.topic_words), int(_is_constant(routes).sum())
         triggers = count_triggers(words, turn[could], route[could], own[0, could], shape)
-        designs["route"].signs[rows, 1] = TRIG * trigger_strength(triggers, words, turn, route, own.float())
+        designs["route"].signs[rows, 1] = TRIGGER * trigger_strength(
+            triggers, words, turn, route, own.float()
+        )
         known = {kind: design.words[1].unique() for kind, design in designs.items()}
+        # A word of one topic's names is the topic's own, and those names are rivals.
+        homes = one_hot(reading.evidence.inventory.slot_topic[reading.names.home]).float()
+        kin = kin[(kin @ homes).sign().sum(1) > kin.sum(1).sqrt()]
         any_will_do = (routes.source == Source.CONSTANT) & (routes.which == 0)
+        source = one_hot(routes.source.masked_fill(any_will_do, Source.ANY)).T.float()
+        by_kin = (source[:, None] * kin[:, routes.name]).flatten(0, 1)
         families = {
-            "span": torch.zeros(labels.names, dtype=torch.long),
-            "route": routes.source.masked_fill(any_will_do, Source.ANY).unique(return_inverse=True)[1],
+            "span": (torch.ones(1, labels.names), torch.cat([kin, torch.eye(labels.names)])),
+            "route": (source, torch.cat([by_kin[by_kin.sign().sum(1) > 1], torch.eye(len(routes.name))])),
         }
-        parts = {kind: (Regressors.of(designs[kind], known[kind]), families[kind]) for kind in designs}
+        parts = {kind: (Regressors.of(designs[kind], known[kind]), *families[kind]) for kind in designs}
         tensors = {"name_topics": topics, "routes": torch.stack(routes), "triggers": triggers}
         for kind, weights in posterior_mode(parts, outcomes, priors).items():
             tensors |= {f"{kind}_weights": weights, f"{kind}_words": known[kind]}
@@ -83,7 +95,7 @@ class Conventions(nn.Module):
         choices, designs = _choices(reading, self.name_topics, Routes(*self.routes))
         rows, turn, route = _constant_choices(designs["route"], Routes(*self.routes))
         parts = self.triggers, reading.turns.user.words, turn, route, torch.zeros(2, len(rows))
-        designs["route"].signs[rows, 1] = TRIG * trigger_strength(*parts)
+        designs["route"].signs[rows, 1] = TRIGGER * trigger_strength(*parts)
         scores = [
             Regressors.of(design, self.get_buffer(f"{kind}_words")).scores(self.get_buffer(f"{kind}_weights"))
             for kind, design in designs.items()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -32,6 +33,16 @@ class Glossary(NamedTuple):
 
     names: tuple[str, ...]
     constants: tuple[str, ...]
+
+    def kinship(self) -> Tensor:
+        """Return which names have each word that several have, as "ferry to" and "taxi to" do: (words, N)."""
+        words = [set(re.findall(r"[^\W_]+", name.casefold())) for name in self.names]
+        rows = {tuple(word in own for own in words) for word in set[str]().union(*words)}
+        return (
+            torch.tensor(sorted(row for row in rows if 1 < sum(row) < len(words)))
+            .view(-1, len(words))
+            .float()
+        )
 
 
 def constant_key(number: Tensor) -> Tensor:
@@ -97,6 +108,10 @@ class Labels(NamedTuple):
         cells = turns.user.spans.turn[given], self.span_name[given]
         return torch.zeros(self.after.shape, dtype=torch.bool).index_put(cells, torch.tensor(True))
 
+    def unspelled_constants(self, turns: Turns) -> Tensor:
+        """Tell whether each turn gives each name a constant that no span spells, shape (T, N)."""
+        return self.sets & (self.after < 0) & ~self.spelled(turns)
+
     def log_odds(self, turns: Turns, span: Tensor, slot_name: Tensor) -> Tensor:
         """Return what the labels add to the log odds that c spans mention k slots, shape (c, k).
 
@@ -118,11 +133,12 @@ class Labels(NamedTuple):
         turn, name = spans.turn[span], self.span_name[span]
         after, holders = self.after[turn], self.after[spans.turn] == self.user[:, None]
         # A span that repeats the value of just one name, as when it names the thing chosen, is of that name.
-        repeats = (name == NO_NAME) & (holders[span].sum(1) == 1)
-        name = torch.where(repeats, holders[span].byte().argmax(1), name)
+        # That name must be set among these spans, or a slot that the labels lack could be taken for it.
+        held = holders[span] & torch.isin(torch.arange(self.names), name)
+        name = torch.where((name == NO_NAME) & (held.sum(1) == 1), held.byte().argmax(1), name)
         unlabelled = (after != UNKNOWN).all(1) & ~touching(turns.user, holders.any(1))[span]
         # A word such as "heating" may be why a name became "yes".
-        unlabelled &= ~(self.sets[turn] & (after < 0)).any(1)
+        unlabelled &= ~self.unspelled_constants(turns)[turn].any(1)
         return (
             pad(name[:, None] == torch.arange(self.names), (0, 1))
             .float()

@@ -249,7 +249,7 @@ class StateModel(SlotModel):
         sample, self._labelled = self._sample(training), None
         labelled = only_labelled(sample)
         turns, topics, labels = Turns.of(labelled), self.topics.filtered(labelled), Labels.of(labelled)
-        assert labels is not None
+        assert labels and self.glossary
         events = self.predictor()(turns, topics).events
         self.slots.slot_name = with_votes(self.slots.inventory, turns, labels, events)
         # A guide that has counted a turn's labels is surer of it than of new turns, and would be trusted too
@@ -257,7 +257,7 @@ class StateModel(SlotModel):
         blind = deepcopy(self)
         blind.natural_step(without_labels(sample), 1.0)
         reading = blind.predictor().reading(turns, topics)
-        self.conventions = Conventions.learn(reading, labels, self.spec.labelling)
+        self.conventions = Conventions.learn(reading, labels, self.glossary.kinship(), self.spec.labelling)
 
     @torch.no_grad()
     def initialize(self, training: Batch) -> None:

@@ -96,7 +96,7 @@ def with_votes(inventory: Inventory, turns: Turns, labels: Labels, events: list[
     turn, slot, source, which = torch.tensor(rows, dtype=torch.long).view(-1, 4).T
     after, offered = labels.after[turn], value_of(labels, turns, turn, which * (source == Source.OFFER))
     takes = (after == offered[:, None]) & (after > 0)
-    points = takes | (labels.sets[turn] & (after < 0) & (source == Source.USER)[:, None])
+    points = takes | (labels.unspelled_constants(turns)[turn] & (source == Source.USER)[:, None])
     most, name = torch.zeros(slots, labels.names).index_add(0, slot, points.float()).max(1)
     named = 2 * most > torch.bincount(slot[(after != UNKNOWN).any(1)], minlength=slots) + 1
     named &= (inventory.slot_name == NO_NAME) & (inventory.slot_role == Role.VALUE)

@@ -1,7 +1,7 @@
 """The regression of labels on the features of their choices, as a Pyro model, and its posterior mode.
 
-shared[family], own[column] ~ Normal
-a choice's score = (shared[its column's family] + own[its column]) · its features
+shared[family], own[group] ~ Normal
+a choice's score = (shared[its column's family] + Σ own[the groups that its column is in]) · its features
 label[t, n] ~ Categorical(softmax(0 for keeping n's value, and the scores of its choices in turn t))
 
 Several choices may lead to the labelled value, so the likelihood is their sum.
@@ -78,14 +78,17 @@ class Outcomes(NamedTuple):
     keeps: Tensor
 
 
-Parts = Mapping[str, tuple[Regressors, Tensor]]
-"""By the name of each kind of choice: its regressors, and each column's family, shape (columns,)."""
+Parts = Mapping[str, tuple[Regressors, Tensor, Tensor]]
+"""By the name of each kind of choice: its regressors, and which columns are in each family and in each group.
+
+Those two have shapes (families, columns) and (groups, columns).
+"""
 
 
 def labels_model(parts: Parts, outcomes: Outcomes, priors: Labelling) -> dict[str, Tensor]:
     """Sample the weights of each kind of choice, observe the labels, and return those weights."""
-    weights = {name: _weights(name, own, family, priors) for name, (own, family) in parts.items()}
-    scores = [own.scores(weights[name]) for name, (own, _) in parts.items()]
+    weights = {name: _weights(name, *part, priors) for name, part in parts.items()}
+    scores = [own.scores(weights[name]) for name, (own, *_) in parts.items()]
     empty, full = map(torch.cat, zip(*scores, strict=True))
     odds, keeps = (empty + outcomes.full * full).double().exp() * outcomes.possible, outcomes.keeps.double()
     right = keeps.index_add(0, outcomes.cell, odds * outcomes.right)
@@ -96,17 +99,14 @@ def labels_model(parts: Parts, outcomes: Outcomes, priors: Labelling) -> dict[st
     return weights
 
 
-def _weights(name: str, own: Regressors, family: Tensor, priors: Labelling) -> Tensor:
+def _weights(name: str, own: Regressors, families: Tensor, groups: Tensor, priors: Labelling) -> Tensor:
     """Sample one kind's weights, shape (P, columns). The sites are standardised, which suits L-BFGS."""
     rows, total = torch.tensor(own.blocks), torch.zeros(sum(own.blocks), 1)
     total[:2, 0] = torch.tensor(priors.centre)
-    for site, (signs, words), column in (
-        ("shared", priors.shared, family),
-        ("own", priors.own, torch.arange(len(family))),
-    ):
-        standard = dist.Normal(0.0, 1.0).expand((len(total), int(column.max()) + 1)).to_event(2)
+    for site, (signs, words), columns in ("shared", priors.shared, families), ("own", priors.own, groups):
+        standard = dist.Normal(0.0, 1.0).expand((len(total), len(columns))).to_event(2)
         scale = torch.tensor([signs, signs, words, words]).repeat_interleave(rows)[:, None]
-        total = total + (scale * pyro.sample(f"{name}_{site}", standard))[:, column]
+        total = total + (scale * pyro.sample(f"{name}_{site}", standard)) @ columns
     return total
 
 

@@ -151,8 +151,9 @@ class Labelling(Spec, stored_as="Labelling"):
     centre : (float, float)
         The prior's mean for the score of any choice, and for what it adds that the guide made it too.
     shared, own : (float, float)
-        The prior's standard deviations, for the weights that a family of choices shares and for each name's
-        or route's departure from those. The first is for what the guide says, and the second for words.
+        The prior's standard deviations, for the weights that a family of choices shares and for the
+        departures from those: each name's or route's, and that of names with a word in common. The first is
+        for what the guide says, and the second for words.
     least_odds : float
         A name takes a new value at these odds against keeping its old one. F1 is best below 1.
     iterations : int
@@ -161,9 +162,9 @@ class Labelling(Spec, stored_as="Labelling"):
 
     weight: Positive = 3.0
     share: Share = 0.25
-    centre: tuple[Number, Number] = (-5.0, 4.0)
+    centre: tuple[Number, Number] = (-5.5, 4.0)
     shared: tuple[Positive, Positive] = (2.0, 0.5)
-    own: tuple[Positive, Positive] = (0.3, 0.7)
+    own: tuple[Positive, Positive] = (0.5, 0.55)
     least_odds: Positive = 0.55
     iterations: Natural = 50
 
