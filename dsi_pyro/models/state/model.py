@@ -46,8 +46,8 @@ from dsi_pyro.models.state.labels import (
     without_labels,
 )
 from dsi_pyro.models.state.likelihood import composite_log_likelihood
-from dsi_pyro.models.state.moves import Mover, in_order
-from dsi_pyro.models.state.naming import name_topics, with_every_name, with_votes
+from dsi_pyro.models.state.moves import Mover
+from dsi_pyro.models.state.naming import with_votes
 from dsi_pyro.models.state.offers import with_offers
 from dsi_pyro.models.state.posterior import Predictor, StatePosterior
 from dsi_pyro.models.state.settings import StateSettings
@@ -399,10 +399,6 @@ class StateModel(SlotModel):
         self, mover: Mover, inventory: Inventory, mentions: Mentions, by_system: Tensor | None = None
     ) -> None:
         """Take a move's slots, and set the globals to their posterior given its mentions."""
-        if labels := Labels.of(mover.turns.batch):
-            inventory = with_every_name(inventory, name_topics(labels, mover.topic, self.topics.topics))
-            inventory, mentions, number = in_order(inventory, mentions)
-            by_system = None if by_system is None else number[by_system]
         self._take(inventory)
         counts = self._counts(mover.turns, mover.topic, mentions, by_system)
         for site in self.slots.sites:

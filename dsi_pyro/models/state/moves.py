@@ -16,7 +16,7 @@ from dsi_pyro.models.state.filtering import BACKGROUND, Mentions
 from dsi_pyro.models.state.grouping import MOST_PIECES, Grouper
 from dsi_pyro.models.state.joining import join_replies, whole_replies
 from dsi_pyro.models.state.labels import CERTAIN, NO_NAME, Labels, touching
-from dsi_pyro.models.state.naming import by_name
+from dsi_pyro.models.state.naming import by_name, name_topics, with_every_name
 from dsi_pyro.models.state.roles import Verdicts, judge_groups
 from dsi_pyro.models.state.settings import StateSettings
 from dsi_pyro.models.state.slots import NO_SEED, Inventory, Role
@@ -106,7 +106,11 @@ class Mover:
                 slot[span[kept]], style[span] = len(seeds) + own[kept], grouper.styles(own)
                 seeds += self.seeds_of(own[kept], found.string[kept])
         names = names or [NO_NAME] * len(seeds)
-        return self._judged(slot, style, *(torch.tensor(x, dtype=torch.long) for x in (seeds, names)))
+        inventory, mentions = self._judged(slot, style, *(torch.tensor(x).long() for x in (seeds, names)))
+        if labels:
+            topics = name_topics(labels, self.topic, len(self.background.words))
+            inventory, mentions, _ = in_order(with_every_name(inventory, topics), mentions)
+        return inventory, mentions
 
     def _roles(self, span: Tensor, slot: Tensor, seed: Tensor, name: Tensor) -> Verdicts:
         """Judge K slots, given M spans, their slots, and each slot's seed and name."""
