@@ -45,7 +45,9 @@ def plain_loss(model: Any, batch: Any) -> Tensor:
     used, index = batch.value.unique(return_inverse=True)
     logits = model.log_slot_weights(z).index_select(0, batch.candidate_turn)
     logits = logits + log_table.index_select(1, used).T.contiguous().index_select(0, index)
-    logits = torch.add(logits, _gaussians(batch.embedding, mean, variance), alpha=spec.embedding_weight)
+    powers = torch.full(mean.shape[1:], spec.embedding_weight)
+    powers[: decoders.discounted] *= spec.embedding_weight
+    logits = logits + _gaussians(batch.embedding, mean, variance, powers)
     log_prior = (
         _dirichlet(log_table, spec.values.concentration)
         + _normal(mean, spec.means)
@@ -124,15 +126,16 @@ def _log_mixture_prior(model: Any) -> Tensor | float:
     prior = model.spec.prior
     weights = _dirichlet(sites["domain_weights"].loc.log_softmax(-1), prior.weights.concentration)
     return (
-        weights
+        weights * (prior.weights.mode != "fixed")
         + _normal(sites["domain_mean"].loc, prior.means)
         + _normal(sites["domain_scale"].loc, prior.scales)
     )
 
 
-def _gaussians(x: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
-    constant = -0.5 * (mean.square() / variance + variance.log() + LOG_TWO_PI).sum(-1)
-    return torch.addmm(constant, x, (mean / variance).T) - 0.5 * x.square() @ variance.reciprocal().T
+def _gaussians(x: Tensor, mean: Tensor, variance: Tensor, powers: Tensor) -> Tensor:
+    constant = -0.5 * (mean.square() / variance + variance.log() + LOG_TWO_PI) @ powers
+    precision = powers / variance
+    return torch.addmm(constant, x, (mean * precision).T) - 0.5 * x.square() @ precision.T
 
 
 def _dirichlet(log_probs: Tensor, concentration: float) -> Tensor:

@@ -40,6 +40,14 @@ _PREFIXES_IN_VERSION_2 = {
 
 def from_version_1(run: Run) -> Run:
     """Name the model's tensors by site and role in place of attribute path, and mask the slots' text."""
+    settings = run.documents["fit"]
+    if settings["model"].keys() >= {
+        "prior",
+        "latent",
+        "likelihood",
+        "embedding_weight",
+    }:  # DSI-base or DSI-GM
+        run = run.with_documents(fit=settings | {"model": settings["model"] | {"discount_span": False}})
     return mask_slots(run.with_tensors(model={_renamed(path): x for path, x in run.tensors["model"].items()}))
 
 

@@ -46,7 +46,10 @@ def policy_for(spec: ModelSpec) -> Policy:
 @policy_for.register
 def _amortized(spec: AmortizedSpec) -> Policy:
     if spec.likelihood == "marginal":
-        return Policy(Training(learning_rate=0.003), warm_up_sites=("z",))
+        # The Gaussians move on a far smaller scale than logits do. A KL warm-up would free z of the prior,
+        # and turns would leave their domains.
+        scales = {"slot_values": 6.0, "slot_mean": 0.1, "slot_scale": 0.1}
+        return Policy(Training(steps=1800, learning_rate=0.005, warm_up=0.0), scales, ("z",))
     paper = Training(steps=4000, batch_size=28, learning_rate=0.002, momentum=0.99, check_every=400)
     return Policy(paper, warm_up_sites=("z",))
 

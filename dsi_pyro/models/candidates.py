@@ -29,16 +29,19 @@ class SlotEvidence:
         The domain d of each candidate, where an induced slot is a pair (d, k).
     weights : mapping of str to float
         The training weight of each term, where it isn't 1.
+    discount : Tensor, shape (C, K), optional
+        What is taken off the weighted sum, where a part of a term has a lower weight than the rest.
     """
 
     terms: dict[str, Tensor]
     domain: Tensor | None = None
     weights: Mapping[str, float] = field(default_factory=dict)
+    discount: Tensor | None = None
 
     def logits(self) -> Tensor:
         """Return the sum of the terms under the training weights, shape (C, K)."""
         first, *others = (self.weights.get(name, 1.0) * term for name, term in self.terms.items())
-        return sum(others, first)
+        return sum(others, first if self.discount is None else first - self.discount)
 
 
 class SlotScores(NamedTuple):
@@ -86,6 +89,7 @@ class CandidatePosterior:
         *,
         turn_domain: Tensor | None = None,
         weights: Mapping[str, float] | None = None,
+        discount: Tensor | None = None,
     ) -> CandidatePosterior:
         """Gather a batch's posteriors.
 
@@ -100,11 +104,13 @@ class CandidatePosterior:
             By default, each turn's likeliest.
         weights : mapping of str to float, optional
             The terms' training weights.
+        discount : Tensor, shape (C, K), optional
+            See `SlotEvidence`.
         """
         probs = torch.ones(batch.turns, 1) if domain_probs is None else domain_probs
         turn_domain = probs.argmax(-1) if turn_domain is None else turn_domain
         domain = None if domain_probs is None else turn_domain[batch.candidate_turn]
-        return cls(SlotEvidence(terms, domain, weights or {}), probs, turn_domain)
+        return cls(SlotEvidence(terms, domain, weights or {}, discount), probs, turn_domain)
 
     def scores(self) -> tuple[SlotScores, SlotScores | None]:
         """Return the scores of the users' candidates, and of the replies' if there are any."""

@@ -18,12 +18,16 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dsi_pyro.core.batch import Batch
+from dsi_pyro.core.batch import FORMS, QUANTITIES, Batch
 from dsi_pyro.core.randomness import draw_seed
 from dsi_pyro.models.priors.seeds import SEED_SHARE, Seed
 
 KMEANS_POINTS = 30_000
 DOMAIN_ROUNDS = 5
+CODE_WIDTH = 24
+"""The length of the random vector that stands for a context word in k-means."""
+CONTEXT_WEIGHTS = (0.7, 0.7, 0.5, 0.5)
+"""The weights of those vectors: for the words before and after a candidate, and the two that govern it."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,32 @@ def cluster(points: Tensor, clusters: int) -> Tensor:
         return torch.from_numpy(kmeans.predict(points.numpy())).long()
 
 
+def cluster_by_form(side: Batch, clusters: int, span_width: int) -> Tensor:
+    """Label the candidates, shape (C,), by k-means within each form, so that names and words start apart.
+
+    An entity's role is in its context, so its context words join its embedding, as random codes. Which number
+    or time it is says nothing, so those spans are left out.
+    """
+    _, embedding = side.observations()
+    if side.context is None or clusters < FORMS:
+        return cluster(embedding, clusters)
+    form = side.context[:, -1].where(side.context[:, -1] < FORMS, 0)
+    forms, counts = form.unique(return_counts=True)
+    sizes = 1 + (normalize(counts.sqrt(), p=1, dim=0) * (clusters - len(forms))).long()
+    codes = normalize(torch.randn(int(side.context.max()) + 1, CODE_WIDTH))
+    label = torch.zeros_like(form)
+    for own, size, first in zip(
+        forms.tolist(), sizes.tolist(), (sizes.cumsum(0) - sizes).tolist(), strict=True
+    ):
+        rows = form == own
+        points = embedding[rows, span_width:] if own in QUANTITIES else embedding[rows]
+        if own:
+            words = codes[side.context[rows, :-1]] * torch.tensor(CONTEXT_WEIGHTS)[:, None]
+            points = torch.cat([points, words.flatten(1)], 1)
+        label[rows] = first + cluster(points, size)
+    return label
+
+
 def factorize(counts: csr_array, topics: int) -> tuple[Tensor, Tensor]:
     """Factorise dialogues' counts, shape (N, V), weighted by TF-IDF, into shapes (N, D) and (D, V)."""
     with _repeatable():
@@ -70,13 +100,9 @@ def factorize(counts: csr_array, topics: int) -> tuple[Tensor, Tensor]:
     return torch.tensor(loadings, dtype=dtype), torch.tensor(nmf.components_, dtype=dtype)
 
 
-def start_slots(
-    batch: Batch, slots: int, seeds: Sequence[Seed] = (), values: Sequence[Sequence[int]] = ()
-) -> Tensor:
-    """Give each candidate a slot, shape (C,). Slot i is that of the i-th seed, which has these `values`."""
-    # A small corpus starts fewer slots than the model has, or each would hold too few candidates to name.
-    clusters = min(slots - len(seeds), round(2 * batch.candidates**0.5))
-    return with_seeds(batch, cluster(batch.observations()[1], clusters), seeds, values)
+def started_slots(batch: Batch, slots: int) -> int:
+    """Return how many of a model's slots to start. In a small corpus, all would be too small to name."""
+    return min(slots, round(2 * batch.candidates**0.5))
 
 
 def with_seeds(batch: Batch, label: Tensor, seeds: Sequence[Seed], values: Sequence[Sequence[int]]) -> Tensor:

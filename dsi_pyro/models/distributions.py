@@ -6,6 +6,7 @@ Leading dimensions broadcast, so that vectorised particles and parallel predicti
 from __future__ import annotations
 
 import math
+from copy import copy
 from typing import Any, ClassVar
 
 import pyro.distributions as dist
@@ -38,6 +39,22 @@ def gaussian_terms(x: Tensor, mean: Tensor, variance: Tensor) -> tuple[Tensor, T
     distance = torch.einsum("...e,...ke->...k", x, natural_mean) - 0.5 * (mean * natural_mean).sum(-1)
     distance = distance + torch.einsum("...e,...ke->...k", x.square(), -0.5 / variance)
     return distance, -0.5 * (2 * math.pi * variance).log().sum(-1)
+
+
+def embedding_powers(weight: float, like: Tensor, span: int) -> Tensor:
+    """Return each dimension's training weight, shape (E,), for `like` of shape (..., E).
+
+    The first `span` dimensions have the square of `weight`.
+    """
+    powers = like.new_full(like.shape[-1:], weight)
+    powers[:span] *= weight
+    return powers
+
+
+def powered_gaussians(x: Tensor, mean: Tensor, variance: Tensor, powers: Tensor) -> Tensor:
+    """Return the log densities of `gaussian_terms`, shape (C, K), with a power on each dimension, (E,)."""
+    distance, _ = gaussian_terms(x, mean, variance / powers)
+    return distance - 0.5 * (2 * math.pi * variance).log() @ powers
 
 
 def from_logs(log_probs: Tensor) -> Tensor:
@@ -80,27 +97,26 @@ class GaussianMixture(dist.TorchDistribution):
         Normalised.
     mean : Tensor, shape (K, E)
     variance : Tensor, shape (K, E) or (1, E)
-    power : float
-        A training weight on the Gaussian, inside the sum. The density is normalised only when it is 1.
     """
 
     arg_constraints: ClassVar[dict[str, Any]] = {}
     support = constraints.real_vector
 
-    def __init__(self, log_weights: Tensor, mean: Tensor, variance: Tensor, power: float = 1.0) -> None:
-        self.log_weights, self.means, self.variances, self.power = log_weights, mean, variance, power
+    def __init__(self, log_weights: Tensor, mean: Tensor, variance: Tensor) -> None:
+        self.log_weights, self.means, self.variances = log_weights, mean, variance
         batch_shape = torch.broadcast_shapes(log_weights.shape[:-1], mean.shape[:-2], variance.shape[:-2])
         super().__init__(batch_shape, mean.shape[-1:], validate_args=False)
 
     def expand(self, batch_shape: Any, _instance: Any = None) -> GaussianMixture:
         """Broadcast the weights alone."""
-        log_weights = self.log_weights.expand(*batch_shape, -1)
-        return type(self)(log_weights, self.means, self.variances, self.power)
+        wider = copy(self)
+        GaussianMixture.__init__(wider, self.log_weights.expand(*batch_shape, -1), self.means, self.variances)
+        return wider
 
     def log_joint(self, x: Tensor) -> Tensor:
         """Return log p(k, x), shape (..., K)."""
         distance, volume = gaussian_terms(x, self.means, self.variances)
-        return torch.add(self.log_weights, distance + volume, alpha=self.power)
+        return self.log_weights + (distance + volume)
 
     def log_prob(self, value: Tensor) -> Tensor:
         """Return log p(x)."""
@@ -119,11 +135,32 @@ class GaussianMixture(dist.TorchDistribution):
 
 
 class EmbeddingMixture(GaussianMixture):
-    """A Gaussian mixture whose training weight acts inside the sum, and so softens the slot posterior."""
+    """A Gaussian mixture whose training weight acts inside the sum, and so softens the slot posterior.
+
+    Parameters
+    ----------
+    log_weights, mean, variance
+        See `GaussianMixture`.
+    power : float
+        The training weight on the Gaussians. The density is normalised only when it is 1.
+    span : int
+        So many leading dimensions have its square.
+    """
+
+    def __init__(
+        self, log_weights: Tensor, mean: Tensor, variance: Tensor, power: float = 1.0, span: int = 0
+    ) -> None:
+        super().__init__(log_weights, mean, variance)
+        self.power, self.span = power, span
 
     def tempered(self, weight: float) -> EmbeddingMixture:
         """Return this mixture with each Gaussian raised to a power."""
-        return EmbeddingMixture(self.log_weights, self.means, self.variances, self.power * weight)
+        return EmbeddingMixture(self.log_weights, self.means, self.variances, self.power * weight, self.span)
+
+    def log_joint(self, x: Tensor) -> Tensor:
+        """Return log p(k, x) under the training weight, shape (..., K)."""
+        powers = embedding_powers(self.power, x, self.span)
+        return self.log_weights + powered_gaussians(x, self.means, self.variances, powers)
 
 
 class CategoricalMixture(dist.TorchDistribution):

@@ -23,6 +23,8 @@ CLUSTER_MERGING = replace(
     _MERGING, law=2 * _MERGING.law, steepness=0.0, clash=2 * _MERGING.clash, bias=_MERGING.bias + 1.2
 )
 """Candidates have coarser contexts than DSI-State's mentions, so how clusters meet counts more."""
+CROSS_DOMAIN_MERGING = replace(CLUSTER_MERGING, bias=CLUSTER_MERGING.bias - 3.5)
+"""DSI-base has no domains to keep like slots apart, such as the days of two tasks, so it asks for more."""
 WORD_ROLES = replace(_ROLES, bias=_ROLES.bias - 0.8)
 """Candidates have fewer signs against them, since their features have no function words."""
 SLOT_ROLES = replace(_ROLES, choice=0.0)
@@ -68,9 +70,9 @@ def offered(description: Description, requests: pd.Series) -> pd.DataFrame:
     return rows.assign(role="slot", evidence=used)[used > asked]
 
 
-def merge_clusters(description: Description, rows: pd.DataFrame) -> pd.Series:
+def merge_clusters(description: Description, rows: pd.DataFrame, weights: MergeWeights) -> pd.Series:
     """Return each mention's slot: the largest user cluster of those that its ``cluster`` is merged with."""
-    group = _merged(description, rows[rows.role == "slot"], rows.cluster, CLUSTER_MERGING)
+    group = _merged(description, rows[rows.role == "slot"], rows.cluster, weights)
     sizes = rows.assign(group=group).groupby(["speaker", "cluster", "group"]).size().reset_index(name="n")
     # The users' "s" sorts after the replies' "r".
     return group.map(sizes.sort_values(["speaker", "n"], kind="stable").groupby("group").cluster.last())

@@ -10,9 +10,17 @@ import pandas as pd
 
 from dsi_pyro.features.candidates import Kind
 from dsi_pyro.features.dataset import Features
-from dsi_pyro.models import CandidateModel
+from dsi_pyro.models import CandidateModel, DSIBase
 from dsi_pyro.models.state.settings import Search
-from dsi_pyro.states.clusters import judge_slots, judge_words, merge_clusters, offered, settled
+from dsi_pyro.states.clusters import (
+    CLUSTER_MERGING,
+    CROSS_DOMAIN_MERGING,
+    judge_slots,
+    judge_words,
+    merge_clusters,
+    offered,
+    settled,
+)
 from dsi_pyro.states.mentions import Mentions, overlaps, tally
 from dsi_pyro.states.schema import ROLE_ORDER, Decision, Schema, Slot
 from dsi_pyro.states.seeded import Seeded
@@ -50,7 +58,8 @@ def induce(model: CandidateModel, features: Features, readout: ReadOut) -> Schem
         rows = pd.concat([rows, offers])
     prefix = ("d" + rows.domain.astype(str)) if mentions.domains > 1 else ""
     rows["cluster"] = prefix + rows.speaker + rows.k.astype(str)
-    rows["slot"] = merge_clusters(description, rows) if readout.merging else rows.cluster
+    weights = CROSS_DOMAIN_MERGING if isinstance(model.spec, DSIBase) else CLUSTER_MERGING
+    rows["slot"] = merge_clusters(description, rows, weights) if readout.merging else rows.cluster
     if readout.junk:
         rows["role"] = judge_slots(description, rows).mask(rows.slot.isin(seeds.vouched_for(rows)), "slot")
         verdicts = settled(verdicts, rows)
@@ -129,8 +138,8 @@ def _example(typical: pd.DataFrame, mentions: Mentions, masker: Masker) -> str:
         column, said = ("text", mentions.user) if mention.speaker == "s" else ("reply", mentions.reply)
         text = mentions.turns[column].iloc[mention.turn]
         first, last = said.turn.searchsorted([mention.turn, mention.turn + 1])
-        private = said.iloc[first:last].loc[lambda own: own.masked]
-        masked = with_shapes(masker.message(text), zip(private.start, private.end, strict=True))
+        start, end, private = (said[name].to_numpy()[first:last] for name in ("start", "end", "masked"))
+        masked = with_shapes(masker.message(text), zip(start[private], end[private], strict=True))
         examples.append((sum(map(ne, text, masked)), masked[max(0, mention.end - EXAMPLE_LENGTH) :]))
     return min(examples, key=itemgetter(0))[1][:EXAMPLE_LENGTH]
 

@@ -5,6 +5,7 @@ from functools import singledispatch
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.features.spans.featurizer import SpanFeaturizer
+from dsi_pyro.models import DSIGM, DSIBase
 from dsi_pyro.models.candidates import CandidateModel
 from dsi_pyro.models.interface import ModelSpec, SlotModel, model_name
 from dsi_pyro.models.state.model import DSIState, StateModel
@@ -27,8 +28,13 @@ def reader_for(model: SlotModel) -> type[Reader]:
 
 
 def readout_for(spec: ModelSpec) -> ReadOut:
-    """Return a model's default read-out. DSI-State's odds are tempered in its density, and need less here."""
-    return ReadOut(temperature=2.0, ceiling=0.8) if isinstance(spec, DSIState) else ReadOut()
+    """Return a model's default read-out, which was calibrated on the development sets."""
+    if isinstance(spec, DSIState):  # its odds are tempered in its density, and need less here
+        return ReadOut(temperature=2.0, ceiling=0.8)
+    if not isinstance(spec, DSIBase | DSIGM) or spec.likelihood == "pooled":
+        return ReadOut()
+    # DSI-base is surest of the slots that several domains share, where it is most often wrong.
+    return ReadOut(temperature=1.0, ceiling=0.65) if isinstance(spec, DSIBase) else ReadOut(ceiling=0.8)
 
 
 @reader_for.register

@@ -46,8 +46,11 @@ def hand_elbo(model, batch, z, power=1.0):
         total += math.log(w @ stats.norm(m, np.hypot(s, 0.37)).pdf(turn).prod(1))
     pi = special.softmax(z @ array(model.slot_logits.weight).T + array(model.slot_logits.bias), axis=1)
     for turn, value, x in zip(batch.candidate_turn, batch.value, array(batch.embedding), strict=True):
-        gaussian = stats.norm(mu, np.hypot(sigma, 0.02)).pdf(x).prod(1)
-        total += math.log((pi[turn] * theta[:, value] * gaussian**power).sum())
+        gaussian = stats.norm(mu, np.hypot(sigma, 0.02)).pdf(x) ** [
+            power**2,
+            power,
+        ]  # the span is the first half
+        total += math.log((pi[turn] * theta[:, value] * gaussian.prod(1)).sum())
     return total
 
 
@@ -128,17 +131,22 @@ def test_the_reported_terms_add_up_to_pyros_elbo(tiny):
     assert elbo_terms(model, batch)["elbo"] * batch.turns == pytest.approx(-loss, rel=1e-5)
 
 
-def test_the_evidence_is_the_exact_slot_posterior(tiny):
+@pytest.mark.parametrize(("discount_span", "powers"), [(True, [0.09, 0.3]), (False, [0.3, 0.3])])
+def test_the_evidence_is_the_exact_slot_posterior(tiny, discount_span, powers):
     batch, sizes = tiny
-    model = scrambled(DSIBase(shared_scale=False, **SMALL), sizes)
+    model = scrambled(DSIBase(shared_scale=False, discount_span=discount_span, **SMALL), sizes)
     theta, mu, variance = model.likelihood.decoders()
-    gaussian = dist.Normal(mu, variance.sqrt()).log_prob(batch.embedding[:, None]).sum(-1)
+    gaussian = dist.Normal(mu, variance.sqrt()).log_prob(batch.embedding[:, None])
     weight = model.slot_logits(model.latent_posterior(batch).mean).log_softmax(-1)[batch.candidate_turn]
     evidence = model.slot_evidence(batch)
     assert list(evidence.terms) == ["weight", "value", "mean", "variance"]
     categorical = weight + theta.T[batch.value].log()
-    torch.testing.assert_close(sum(evidence.terms.values()), categorical + gaussian, atol=1e-3, rtol=1e-4)
-    torch.testing.assert_close(evidence.logits(), categorical + 0.3 * gaussian, atol=1e-3, rtol=1e-4)
+    torch.testing.assert_close(
+        sum(evidence.terms.values()), categorical + gaussian.sum(-1), atol=1e-3, rtol=1e-4
+    )
+    torch.testing.assert_close(
+        evidence.logits(), categorical + gaussian @ torch.tensor(powers), atol=1e-3, rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize("likelihood", ["marginal", "pooled"])
@@ -199,6 +207,6 @@ def test_a_dialogue_with_no_candidates_or_no_turns(tiny, turns, likelihood):
     model = DSIGM(likelihood=likelihood, **SMALL).build(sizes).train()
     assert math.isfinite(Trace_ELBO().loss(model.model, model.guide, empty))
     assert model.slot_evidence(empty).logits().shape == model.sample_evidence(empty).logits().shape == (0, 3)
-    assert model.domain_posterior(empty).shape == (turns, 16)
+    assert model.domain_posterior(empty).shape == (turns, model.prior.components)
     assert model.log_likelihood(empty).tolist() == pytest.approx([0], abs=1e-5)
     assert model.simulate(empty).batch.value.shape == (0,)

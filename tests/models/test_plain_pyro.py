@@ -90,7 +90,9 @@ def test_conditioning_on_a_global_steers_the_simulation(tiny):
 
 def test_the_rendered_graph_has_the_storys_arrows(tiny):
     batch, sizes = tiny
-    graph = pyro.render_model(DSIGM(**SMALL).build(sizes).model, model_args=(batch,)).source
+    graph = pyro.render_model(
+        DSIGM(prior=priors.Mixture(2), **SMALL).build(sizes).model, model_args=(batch,)
+    ).source
     for arrow in ("domain_weights -> z", "z -> value", "slot_values -> value", "slot_mean -> embedding"):
         assert arrow in graph
     assert "slot_mean -> value" not in graph

@@ -90,7 +90,10 @@ def test_numpy_numbers_from_a_sweep_become_plain_ones():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: priors.Mixture(components=1), "components must be a whole number of 2 or more, not 1"),
+        (
+            lambda: priors.Mixture(components=1),
+            "components must be a whole number of 2 or more, or a Count, not 1",
+        ),
         (lambda: priors.StudentT(df=0), "df must be a positive number"),
         (lambda: priors.Normal(float("nan")), "loc must be a finite number"),
         (lambda: priors.Dirichlet(mode="map"), "mode must be 'point', 'variational' or 'fixed'"),

@@ -1,6 +1,7 @@
 """The parts of DSI-base and DSI-GM: a prior on z, an encoder from a turn to z, and decoders from z."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from torch import Tensor, nn
@@ -10,7 +11,8 @@ from dsi_pyro.models.amortized.likelihoods import Likelihood, Marginal, Pooled
 from dsi_pyro.models.amortized.networks import TurnEncoder
 from dsi_pyro.models.amortized.settings import AmortizedSpec
 from dsi_pyro.models.candidates import CandidateModel
-from dsi_pyro.models.priors import Global
+from dsi_pyro.models.priors import Count, Global
+from dsi_pyro.models.priors.mixtures import domain_bounds
 
 
 class Autoencoder(CandidateModel):
@@ -36,6 +38,12 @@ class Autoencoder(CandidateModel):
         self.likelihood: Likelihood = (Pooled if pooled else Marginal)(spec, sizes)
         self.encoder = TurnEncoder(sizes, spec.hidden, spec.latent, spec.dropout, batch_norm=pooled)
         self.eval()
+
+    def set_domains(self, domains: int) -> None:
+        """Give a `Mixture` whose size is open as near this many components as it may have, untrained."""
+        if bounds := domain_bounds(prior := self.spec.prior):
+            self.prior = replace(prior, components=Count(*[bounds.clip(domains)] * 2)).build(self.spec.latent)
+            self.prior.train(self.training)
 
     def log_slot_weights(self, z: Tensor) -> Tensor:
         """Return log π, shape (..., K), for z of shape (..., Z)."""

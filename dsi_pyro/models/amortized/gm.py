@@ -29,7 +29,7 @@ from dsi_pyro.core.randomness import seeded
 from dsi_pyro.models.amortized.model import AmortizedModel
 from dsi_pyro.models.amortized.settings import PAPER_SETTINGS, AmortizedSpec
 from dsi_pyro.models.candidates import CandidatePosterior
-from dsi_pyro.models.priors import Mixture, Prior
+from dsi_pyro.models.priors import Count, Dirichlet, Mixture, Prior
 from dsi_pyro.models.priors.latent import responsibilities
 
 
@@ -39,7 +39,9 @@ class DSIGM(AmortizedSpec, stored_as="DSIGM"):
 
     display_name = "DSI-GM"
 
-    prior: Prior = field(default=Mixture(16))
+    # Learned weights would count the turns with no candidate, which the guide must put in one component.
+    # That one would then draw the doubtful turns too.
+    prior: Prior = field(default=Mixture(Count(1, 30), weights=Dirichlet(mode="fixed")))
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -54,6 +54,10 @@ class Likelihood(nn.Module, ABC):
         """Return the weights that are no global's, by the names that runs store them under."""
         return {}
 
+    def span_term(self, batch: Batch) -> Tensor | None:
+        """Return the log density of the span's part of each embedding, shape (C, K), if it is discounted."""
+        return None
+
     def terms(self, batch: Batch) -> dict[str, Tensor]:
         """Return the log terms of the one-hot, mean and variance decoders, each of shape (C, K)."""
         value, embedding = batch.observations()
@@ -85,6 +89,7 @@ class Marginal(Likelihood):
         self.mean = spec.means.site("slot_mean", (spec.slots, sizes.embedding))
         self.scale = spec.scales.site("slot_scale", (1 if spec.shared_scale else spec.slots, sizes.embedding))
         self.floor = spec.min_scale**2
+        self.discounted = sizes.span if spec.discount_span else 0
 
     def forward(self) -> Decoders:
         """Sample θ, μ and σ."""
@@ -99,8 +104,15 @@ class Marginal(Likelihood):
         table, mean, variance = decoders
         values = CategoricalMixture(log_pi.index_select(-2, batch.candidate_turn), table)
         value = pyro.sample("value", values, obs=batch.value)
-        embeddings = EmbeddingMixture(values.log_posterior(value), mean, variance)
+        embeddings = EmbeddingMixture(values.log_posterior(value), mean, variance, span=self.discounted)
         pyro.sample("embedding", embeddings, obs=batch.embedding)
+
+    def span_term(self, batch: Batch) -> Tensor | None:
+        """Return the log density of the span's part of each embedding, shape (C, K), if it is discounted."""
+        if not self.discounted:
+            return None
+        (_, embedding), (_, mean, variance) = batch.observations(), self.decoders()
+        return torch.add(*gaussian_terms(*(x[:, : self.discounted] for x in (embedding, mean, variance))))
 
     def turn_scorer(self, batch: Batch) -> Callable[[Tensor], Tensor]:
         """Score the candidates under every slot once, since only π changes between draws of z."""

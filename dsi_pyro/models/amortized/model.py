@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -16,12 +16,14 @@ from dsi_pyro.core.batch import Batch
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.randomness import seeded
 from dsi_pyro.models.amortized.autoencoder import Autoencoder
+from dsi_pyro.models.amortized.first_clusters import start_topics
 from dsi_pyro.models.amortized.likelihoods import Marginal
 from dsi_pyro.models.amortized.start import initialize_amortized, sample_dialogues, start_prior
 from dsi_pyro.models.candidates import CandidateModel, CandidatePosterior, SlotEvidence, SlotScores
 from dsi_pyro.models.importance import CHUNK_DIALOGUES, estimated_log_likelihood
 from dsi_pyro.models.interface import SlotModel
 from dsi_pyro.models.ownership import Guided, as_own
+from dsi_pyro.models.priors.mixtures import domain_bounds
 from dsi_pyro.models.priors.seeds import add_pseudo_counts
 from dsi_pyro.models.simulation import Simulation, run_forward
 from dsi_pyro.models.weights import copy_weights
@@ -51,8 +53,15 @@ class AmortizedModel(Autoencoder, Guided):
         """Return the posteriors given z, with the terms ``weight``, ``value``, ``mean`` and ``variance``."""
         with torch.no_grad():
             terms = {"weight": self.log_slot_weights(z)[batch.candidate_turn], **self.likelihood.terms(batch)}
-        weights = dict.fromkeys(("mean", "variance"), self.spec.embedding_weight)
-        return CandidatePosterior.of(batch, terms, domain_probs, turn_domain=turn_domain, weights=weights)
+            span, weight = self.likelihood.span_term(batch), self.spec.embedding_weight
+        return CandidatePosterior.of(
+            batch,
+            terms,
+            domain_probs,
+            turn_domain=turn_domain,
+            weights=dict.fromkeys(("mean", "variance"), weight),
+            discount=None if span is None else (weight - weight**2) * span,
+        )
 
     def filter(self) -> IndependentTurns:
         """Return a filter with no memory, for the guide sees one turn at a time."""
@@ -115,6 +124,9 @@ class AmortizedModel(Autoencoder, Guided):
             raise DSIError(f"cannot start from that fit: it is no {self.spec.likelihood} DSI-base or DSI-GM")
         for part in ("encoder", "slot_logits", "likelihood"):
             copy_weights(other.get_submodule(part), self.get_submodule(part))
+        if domain_bounds(self.spec.prior):
+            found = other.prior.components
+            self.set_domains(found if found > 1 else start_topics(self, training).shape[1])
         if (
             type(other.spec.prior) is type(self.spec.prior)
             and other.prior.components == self.prior.components
@@ -123,10 +135,15 @@ class AmortizedModel(Autoencoder, Guided):
         else:
             start_prior(self, training)
 
+    def resize_for(self, tensors: Mapping[str, Tensor]) -> None:
+        """Give the mixture as many components as these stored tensors have, if the start chose that."""
+        if domain_bounds(self.spec.prior):
+            self.set_domains(len(tensors["site.domain_mean.loc"]))
+
     def adapt(self, training: Batch) -> str | None:
         """Let the prior try its moves, on draws of z from the guide."""
         sample = sample_dialogues(training)
-        return self.spec.prior.adapt(self.prior, self.latent_posterior(sample).sample(), sample.scale)
+        return self.prior.spec.adapt(self.prior, self.latent_posterior(sample).sample(), sample.scale)
 
     def _frozen_if_simulating(self, batch: Batch) -> AbstractContextManager[None]:
         return self.frozen() if batch.value is None and self.training else nullcontext()

@@ -16,6 +16,8 @@ PAPER_SETTINGS: dict[str, Any] = {
     "latent": 100,
     "hidden": 100,
     "embedding_weight": 1.0,
+    "discount_span": False,
+    "dropout": 0.2,
 }
 
 
@@ -48,6 +50,9 @@ class AmortizedSpec(ModelSpec):
         likelihood.
     embedding_weight : float
         The power on the embedding's Gaussian in training. Unless it is 1, the fit is a generalised posterior.
+    discount_span : bool
+        Whether the span's half of the embedding has the square of that power, under the marginal likelihood.
+        It repeats the value. At full weight, slots drift from roles, such as from and to, towards values.
     hidden : int
         The width of the guide's layers.
     dropout : float
@@ -65,8 +70,9 @@ class AmortizedSpec(ModelSpec):
     min_scale: Positive = 0.02
     seeds: Seeds = ()
     embedding_weight: Positive = 0.3
+    discount_span: Flag = True
     hidden: Natural = 100
-    dropout: Share = 0.2
+    dropout: Share = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
-from dsi_pyro.core.batch import FORMS, QUANTITIES, Batch, Sizes
-from dsi_pyro.models.clustering import cluster, with_seeds
+from dsi_pyro.core.batch import Batch, Sizes
+from dsi_pyro.models.clustering import cluster_by_form, with_seeds
 from dsi_pyro.models.hmm.parts import Emissions, Speaker, Transitions
 from dsi_pyro.models.hmm.posterior import ForwardPass
 from dsi_pyro.models.hmm.settings import HMMSpec
@@ -22,10 +21,6 @@ SLOTS_PER_ROOT = (2.0, 0.6)
 SLOT_ROUNDS = 4
 """Rounds of hard EM after k-means."""
 CHAIN_ROUNDS = 4
-CODE_WIDTH = 24
-"""The length of the random vector that stands for a context word in k-means."""
-CONTEXT_WEIGHTS = (0.7, 0.7, 0.5, 0.5)
-"""The weights of those vectors: for the words before and after a candidate, and the two that govern it."""
 
 
 @torch.no_grad()
@@ -33,9 +28,7 @@ def start_parts(
     spec: HMMSpec, sizes: Sizes, training: Batch, seed_values: Sequence[Sequence[int]]
 ) -> tuple[Transitions, Emissions]:
     """Choose D and K, and start every global at its conjugate posterior given a first clustering."""
-    training = training.in_pieces(TOPIC_TURNS)
-    wanted = 1 + SAMPLE_TURNS * training.dialogues // training.turns
-    sample = training.select(torch.randperm(training.dialogues)[:wanted])
+    sample = topic_sample(training)
     stay = getattr(spec.transitions, "stay", Sticky.stay)
     topics = find_topics(sample, sizes.words, spec.domains, spec.acts, spec.domain_share, stay)
     domain = topics.posterior()
@@ -49,10 +42,17 @@ def start_parts(
         speaker.act_words.start_at(acts[2 * i + 1])
         if side.candidates:
             slots = len(speaker.mean.loc)
-            label = _cluster_by_form(side, slots - len(seeds), sizes.span)
+            label = cluster_by_form(side, slots - len(seeds), sizes.span)
             label = with_seeds(side, label, spec.seeds, seeds) if seeds else label
             _start_slots(speaker, emissions.domain_words.value, side, domain[side.candidate_turn], label)
     return _start_chain(spec, emissions, sample), emissions
+
+
+def topic_sample(training: Batch) -> Batch:
+    """Draw about `SAMPLE_TURNS` turns, in dialogues of at most `TOPIC_TURNS`."""
+    training = training.in_pieces(TOPIC_TURNS)
+    wanted = 1 + SAMPLE_TURNS * training.dialogues // training.turns
+    return training.select(torch.randperm(training.dialogues)[:wanted])
 
 
 def _start_chain(spec: HMMSpec, emissions: Emissions, sample: Batch) -> Transitions:
@@ -115,29 +115,3 @@ def _set_slots(speaker: Speaker, side: Batch, domain: Tensor, label: Tensor) -> 
     excess = ((embedding - mean[label]).square().mean(0, keepdim=True) - floor).clamp(min=floor / 10)
     speaker.mean.start_at(mean, precision=worth[speaker.mean] * size / (excess + floor))
     speaker.scale.start_at(excess.sqrt(), precision=2 * worth[speaker.scale] * size.sum())
-
-
-def _cluster_by_form(side: Batch, clusters: int, span_width: int) -> Tensor:
-    """Label the candidates, shape (C,), by k-means within each form, so that names and words start apart.
-
-    An entity's role is in its context, so its context words join its embedding, as random codes. Which number
-    or time it is says nothing, so those spans are left out.
-    """
-    _, embedding = side.observations()
-    if side.context is None or clusters < FORMS:
-        return cluster(embedding, clusters)
-    form = side.context[:, -1].where(side.context[:, -1] < FORMS, 0)
-    forms, counts = form.unique(return_counts=True)
-    sizes = 1 + (normalize(counts.sqrt(), p=1, dim=0) * (clusters - len(forms))).long()
-    codes = normalize(torch.randn(int(side.context.max()) + 1, CODE_WIDTH))
-    label = torch.zeros_like(form)
-    for own, size, first in zip(
-        forms.tolist(), sizes.tolist(), (sizes.cumsum(0) - sizes).tolist(), strict=True
-    ):
-        rows = form == own
-        points = embedding[rows, span_width:] if own in QUANTITIES else embedding[rows]
-        if own:
-            words = codes[side.context[rows, :-1]] * torch.tensor(CONTEXT_WEIGHTS)[:, None]
-            points = torch.cat([points, words.flatten(1)], 1)
-        label[rows] = first + cluster(points, size)
-    return label

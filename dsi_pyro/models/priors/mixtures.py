@@ -15,6 +15,7 @@ from torch.nn.functional import pad
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.settings import Positive, must_be
 from dsi_pyro.models.distributions import GaussianMixture
+from dsi_pyro.models.priors.chains import Count
 from dsi_pyro.models.priors.choices import on_probabilities
 from dsi_pyro.models.priors.general import Distribution
 from dsi_pyro.models.priors.latent import Prior, PriorModule
@@ -55,7 +56,7 @@ class GaussianComponents(Prior):
 
     def sites(self, latent: int) -> list[Global]:
         """Return the weights, means and scales."""
-        shape = (self.components, latent)
+        shape = (self._size(), latent)
         return [
             self._weight_site(),
             self.means.site("domain_mean", shape),
@@ -78,6 +79,9 @@ class GaussianComponents(Prior):
         sites["domain_mean"].start_at(mean, precision=counts / variance)
         sites["domain_scale"].start_at(excess.sqrt(), precision=2 * counts * (excess / variance).square())
 
+    def _size(self) -> int:
+        return self.components
+
     @abstractmethod
     def _weight_site(self) -> Global: ...
 
@@ -94,22 +98,33 @@ class Mixture(GaussianComponents, stored_as="Mixture"):
 
     Attributes
     ----------
-    components, means, scales, min_scale
+    components : int or Count
+        D, or bounds within which the start chooses it from the dialogues' topics.
+    means, scales, min_scale
         See `GaussianComponents`.
     weights : Dirichlet
         The prior on w, at the site ``domain_weights``, shape (D,).
     """
 
+    components: Annotated[TwoOrMore | Count, must_be("a whole number of 2 or more, or a Count")] = 10  # type: ignore[assignment]
     weights: SimplexPrior = field(default=Dirichlet(1.0), kw_only=True)
 
+    def _size(self) -> int:
+        return self.components.most if isinstance(self.components, Count) else self.components
+
     def _weight_site(self) -> Global:
-        return self.weights.site("domain_weights", (self.components,))
+        return self.weights.site("domain_weights", (self._size(),))
 
     def _log_weights(self, values: Mapping[str, Tensor]) -> Tensor:
         return values["domain_weights"].log()
 
     def _start_weights(self, sites: Mapping[str, Any], counts: Tensor) -> None:
         sites["domain_weights"].start_at(counts)
+
+
+def domain_bounds(prior: Prior) -> Count | None:
+    """Return the bounds on a prior's number of components, if it leaves that number to the start."""
+    return prior.components if isinstance(prior, Mixture) and isinstance(prior.components, Count) else None
 
 
 @dataclass(frozen=True)
