@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.corpus.options import fold
 from dsi_pyro.corpus.report import listing
 from dsi_pyro.states.cells import (
     CONTROLS,
@@ -253,8 +254,8 @@ def _checked(schema: Schema, change: ValueChange) -> Wish:
         if is_shape(same_as):
             raise DSIError(f"{place}: {same_as!r:.60} is the shape of private values, and no value to write")
         # "Cheap" is the listed "cheap", unless it is there to give that very value its capital.
-        if same_as.lower() != value and same_as.lower() in slot.values:
-            same_as = same_as.lower()
+        listed = (other for other in slot.values if other != value and fold(other) == fold(same_as or ""))
+        same_as = next(listed, same_as)
     if move_to and move_to != earlier.move_to:
         move_to = _destination(schema, move_to, place)
     return Wish(

@@ -59,7 +59,7 @@ def sheet(schema, tmp_path):
 def test_every_form_of_review_decides_alike(schema, sheet, tmp_path):
     assert review(schema, sheet(EDITS)).decisions == DECIDED
     assert review(schema, DECIDED).decisions == DECIDED
-    wishes = {"fri": Alias("friday"), "midday": Alias("noon"), "mon": True, "soon": False}
+    wishes = {"fri": Alias("ｆｒｉｄａｙ"), "midday": Alias("noon"), "mon": True, "soon": False}
     wishes |= {"Noon": "time", "9:00": "time", "sunday": "D1S1"}
     assert review(schema, {("d0s1", value): wish for value, wish in wishes.items()}).decisions == DECIDED
 
