@@ -59,6 +59,7 @@ def ask(
     check(Natural, count=count)
     data = fit.transform() if data is None else data
     corpus = data.corpus if isinstance(data, Features) else Corpus.of(data)
+    cache = cache and (not isinstance(data, Features) or data.is_cached)
     known = fit.taught | signatures(labelled or ())
     done, left = list[int](), list[int]()
     for place, dialogue in enumerate(corpus):
