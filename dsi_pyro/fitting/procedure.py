@@ -174,7 +174,8 @@ def labels_for(spec: ModelSpec, labelled: PathLike | pd.DataFrame | Corpus) -> C
     if not isinstance(spec, DSIState):
         raise DSIError(f"{model_name(spec)} takes no labels: fit DSI-State")
     corpus = read_labels(labelled)
-    if not any(turn.state for dialogue in corpus for turn in dialogue.user_turns):
+    states = (turn.state or {} for dialogue in corpus for turn in dialogue.user_turns)
+    if not any(value.strip() for state in states for values in state.values() for value in values):
         raise DSIError("the labelled dialogues give no slot a value, so there is nothing to learn from them")
     return corpus
 

@@ -11,7 +11,7 @@ import torch
 
 from dsi_pyro.core.batch import Batch
 from dsi_pyro.core.lattice import Meaning, Spans, Turns
-from dsi_pyro.corpus.dialogue import GoldState
+from dsi_pyro.corpus.dialogue import GoldState, Turn
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.spans.featurizer import SpanFeaturizer
 from dsi_pyro.features.spans.proposals import ANY
@@ -51,7 +51,7 @@ def align(features: Features) -> tuple[Batch, Glossary]:
     user = _by_dialogue(turns, turns.user.spans, [exchange.user for exchange in exchanges], featurizer)
     system = _by_dialogue(turns, turns.system.spans, [exchange.system for exchange in exchanges], featurizer)
     dialogues = [
-        _Labelled([t.text for t in each.user_turns], [t.state for t in each.user_turns], user[i], system[i])
+        _Labelled([t.text for t in each.user_turns], list(map(_state, each.user_turns)), user[i], system[i])
         for i, each in enumerate(features.corpus)
     ]
     names = sorted({name for own in dialogues for state in own.states for name in state or ()})
@@ -63,6 +63,13 @@ def align(features: Features) -> tuple[Batch, Glossary]:
         rows = slice(first, first := first + len(dialogue.states))
         _fill(labels._replace(before=labels.before[rows], after=labels.after[rows]), dialogue, glossary)
     return labels.on(turns), glossary
+
+
+def _state(turn: Turn) -> GoldState | None:
+    """Return a turn's labels. A blank is how many tools write that a slot has no value."""
+    if turn.state is None:
+        return None
+    return {name: tuple(filter(str.strip, spellings)) for name, spellings in turn.state.items()}
 
 
 def _by_dialogue(
@@ -94,17 +101,22 @@ def _changes(dialogue: _Labelled) -> Iterator[tuple[range, str, tuple[str, ...]]
 
 def _constants(dialogues: list[_Labelled], featurizer: SpanFeaturizer) -> list[str]:
     """List the values that no span has spelled when they are set. A run stores them, so none is private."""
-    found = Counter[str]()
-    for dialogue in dialogues:
+    found, users = Counter[str](), defaultdict(set)
+    for number, dialogue in enumerate(dialogues):
         for turns, _, spellings in _changes(dialogue):
             spans = dialogue.user + dialogue.system
             said = {span.value for span in spans if span.turn <= turns[-1]}
             if is_constant(spellings[0]) or not any(matches(value, spellings) for value in said):
                 found[spellings[0]] += 1
-    constants = [ANY]
+                users[spellings[0].lower()].add(number)
+    constants, mask = [ANY], featurizer.masker.value
+    spelled = {span.value for dialogue in dialogues for span in dialogue.user + dialogue.system}
     for value, _ in found.most_common():
-        if (is_constant(value) or featurizer.masker.value(value) == value) and not matches(value, constants):
-            constants.append(value)
+        # A labeller's own word, which the logs lack, is common if enough of the labelled dialogues have it.
+        public = is_constant(value) or value in (mask(value), mask(value, len(users[value.lower()])))
+        if public and not matches(value, constants):
+            # Spans are in lower case, and a value must have one spelling in the states.
+            constants.append(value.lower() if value.lower() in spelled else value)
     return constants[1:]
 
 
@@ -139,16 +151,19 @@ def _fill(labels: Labels, dialogue: _Labelled, glossary: Glossary) -> None:
                 continue
             said = [s for s in dialogue.user if since <= s.turn <= turn and same.get(s.key) == new]
             said = [s for s in said if not any(_overlap(s, other) for other in taken)]
+            offered = [s.turn for s in dialogue.system if since <= s.turn <= turn and same.get(s.key) == new]
             if said and spellings:
                 # Of spans that match alike, the one that is spelled as the label is, and isn't denied.
                 span = min(said, key=lambda s: (s.denied, s.turn, s.value not in map(str.lower, spellings)))
-                labels.span_name[span.row], setting = number, torch.arange(since, turn + 1) - span.turn
-                before[gap], after[gap] = (
-                    torch.where(x, new, old).int() for x in (setting > 0, setting >= 0)
-                )
+                labels.span_name[span.row], setting = number, span.turn
                 taken.append(span)
-            elif since == turn:
-                before[turn], after[turn] = old, new
+            elif offered or since == turn:
+                # If these turns were unknown, only those that take no offer would be left to learn from.
+                setting = min(offered, default=turn)
+            else:
+                continue
+            before[gap] = after[gap] = old
+            before[setting + 1 : turn + 1] = after[setting : turn + 1] = new
         since = turn + 1
 
 

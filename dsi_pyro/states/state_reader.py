@@ -22,7 +22,7 @@ from dsi_pyro.features.spans.proposals import ANY
 from dsi_pyro.features.spans.values import span_values
 from dsi_pyro.models.state.evidence import Evidence
 from dsi_pyro.models.state.filtering import Filter, Mentions
-from dsi_pyro.models.state.labels import NO_NAME, Glossary
+from dsi_pyro.models.state.labels import NO_NAME
 from dsi_pyro.models.state.likelihood import held_before
 from dsi_pyro.models.state.model import StateModel
 from dsi_pyro.models.state.posterior import Predictor, StatePosterior
@@ -69,7 +69,7 @@ class StateReader(Reader):
         turns, readout = iter(self.in_words(Turns.of(shard.batch), posterior, flat)), self.readout
         if draw:  # under the usual threshold, unlikely mentions could never be drawn
             readout = replace(readout, threshold=0.0)
-        writers = (_Writer(self.schema, readout, self.model.glossary) for _ in exchanges)
+        writers = (_Writer(self.schema, readout, self.model) for _ in exchanges)
         return [[write(next(turns)) for _ in own] for write, own in zip(writers, exchanges, strict=True)]
 
     def trackers(self) -> Callable[[], Tracker]:
@@ -154,8 +154,9 @@ def _by_number(schema: Schema) -> dict[int, Slot]:
 class _Writer:
     """Keeps one dialogue's state in words, under the names and decisions of the review."""
 
-    def __init__(self, schema: Schema, readout: ReadOut, glossary: Glossary | None) -> None:
-        self._constants = glossary.constants if glossary else ()
+    def __init__(self, schema: Schema, readout: ReadOut, model: StateModel) -> None:
+        self._constants = model.glossary.constants if model.glossary else ()
+        self._slot_name = model.slots.inventory.slot_name
         self._schema, self._readout, self._slots = schema, readout, _by_number(schema)
         self._spellings: dict[int, str] = {}  # a value keeps the spelling of its first mention
         self._held: dict[str, list[str]] = {}  # by the id of a slot, or of a part of one
@@ -202,12 +203,15 @@ class _Writer:
             value = self._spellings[index]
         elif source == Source.ANY and readout.negation:
             value = ANY
-        elif source == Source.CONSTANT:
+        elif source == Source.CONSTANT and (index or readout.negation):
             value = self._constants[index]
         elif source == Source.NOTHING:
             given[self._slots[slot].id] = []
         elif source == Source.SLOT and readout.references:
-            held = given.get(other := self._slots[index].id, self._held.get(other))
+            held = self._held.get(other := self._slots[index].id)
+            # Labels carry from the state before the turn, so "and back again" can swap two values.
+            if self._slot_name[slot] == NO_NAME:
+                held = given.get(other, held)
             value = held[-1] if held else None
         if value is not None:
             row, value = self._schema.place(self._slots[slot], value)
@@ -234,7 +238,7 @@ class _LiveDialogue:
         self._reader, self._indexer, self._predictor = reader, indexer, predictor
         self._follower = Follower(reader.featurizer.lexicon, reader.featurizer.settings.window)
         self._carried = predictor.start(1)
-        self._write = _Writer(reader.schema, reader.readout, reader.model.glossary)
+        self._write = _Writer(reader.schema, reader.readout, reader.model)
         self._topics: Tensor | None = None
 
     def __call__(self, exchange: Exchange) -> TurnPrediction:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count
 from typing import cast
 
 import pandas as pd
@@ -48,12 +49,13 @@ def induce(model: StateModel, features: Features, readout: ReadOut) -> Schema:
     by_slot = dict(iter(mentions.groupby("slot")))
     slots, seeded = [], {}
     taught = model.reported_names()
+    ids = _ids(inventory.slot_topic.tolist(), len(domains), taught)
     rows = zip(*(column.tolist() for column in inventory[:4]), strict=True)
     for number, (topic, role, seed, log_odds) in enumerate(rows):
-        own, place = by_slot.get(number, mentions[:0]), number - int((inventory.slot_topic < topic).sum())
+        own = by_slot.get(number, mentions[:0])
         known = seed != NO_SEED or number in taught
         slot = Slot(
-            id=f"d{topic}s{place}" if len(domains) > 1 else f"s{place}",
+            id=ids[number],
             domain=topic,
             clusters=[(topic, number)],
             reply_clusters=[],
@@ -76,6 +78,15 @@ def induce(model: StateModel, features: Features, readout: ReadOut) -> Schema:
     # Labels say how their slots' values are spelled.
     slots = [replace(slot, synonyms={}) if slot.clusters[0][1] in taught else slot for slot in slots]
     return Schema(slots, domains, [{} for _ in domains], decisions=seeded)
+
+
+def _ids(topics: list[int], domains: int, names: dict[int, str]) -> list[str]:
+    """Return the slots' ids. One that is a label's name is skipped, or two slots would have one key."""
+    places, ids = defaultdict[int, Iterator[int]](count), []
+    for topic in topics:
+        free = (f"d{topic}s{place}" if domains > 1 else f"s{place}" for place in places[topic])
+        ids.append(next(id_ for id_ in free if id_ not in names.values()))
+    return ids
 
 
 def _mentions(model: StateModel, features: Features) -> Usage:

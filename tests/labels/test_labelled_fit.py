@@ -1,5 +1,6 @@
 """DSI-State with labelled dialogues, on the synthetic sample under a labeller's own conventions."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
@@ -10,7 +11,10 @@ import dsi_pyro as dsi
 from dsi_pyro.core.lattice import Turns
 from dsi_pyro.evaluation import matches
 from dsi_pyro.models.state.labels import UNKNOWN, Labels
+from dsi_pyro.models.state.updates import Event, Source
 from dsi_pyro.states.alignment import align
+from dsi_pyro.states.state_reader import _Turn, _Writer
+from dsi_pyro.states.state_slots import induce
 
 SECRET = "zq 4417 0093 22"
 
@@ -126,14 +130,75 @@ def test_a_later_state_tells_which_unlabelled_turn_set_a_value(state_fit):
         ("user", "A ferry, please."),
         ("user", "On Friday."),
         ("system", "The Heron sails then."),
-        ("user", "Fine.", {"day": ("friday",), "vessel": ("heron",)}),
+        ("user", "Fine.", {"day": ("friday",), "meal": ("yes",), "vessel": ("heron",)}),
         ("user", "Make it Monday."),
     )
     labels = Labels.of(align(state_fit.transform(dsi.Corpus([partial])))[0])
-    assert labels.sets.tolist() == [[False, False], [True, False], [False, False], [False, False]]
-    # An offer may have been taken in any of the turns, and nothing is known after the last label.
+    assert labels.sets.T.tolist() == [[False, True, False, False], [False] * 4, [False, False, True, False]]
+    # What nobody spells may have been set in any of the turns, and nothing is known after the last label.
     assert (labels.after[:, 1] == UNKNOWN).all()
     assert (labels.after[:, 0] == UNKNOWN).tolist() == [False, False, False, True]
+
+
+def constants(fit, *values):
+    """Return those of some dialogues that say the same, and are each labelled with one of these values."""
+    corpus = dsi.Corpus(
+        replace(dialogue(("user", "Hello.", {"a": (value,)}), ("user", "On Friday.")), id=str(number))
+        for number, value in enumerate(values)
+    )
+    return align(fit.transform(corpus))[1].constants[1:]
+
+
+def test_a_word_that_the_logs_lack_is_a_constant_unless_it_is_private(state_fit):
+    assert constants(state_fit, *["GOLD_PLAN", SECRET] * 3, *["Quillfeather"] * 2) == ("GOLD_PLAN",)
+
+
+def test_a_constant_is_spelled_as_its_spans_are(state_fit):
+    assert constants(state_fit, "FRIDAY") == ("friday",)
+
+
+def test_a_blank_label_is_no_value(state_fit):
+    blank = dialogue(
+        ("user", "On Friday.", {"day": ("friday",), "to": ("",)}), ("user", "No", {"day": (" ",)})
+    )
+    batch, glossary = align(state_fit.transform(dsi.Corpus([blank])))
+    assert (Labels.of(batch).after != 0).tolist() == [[True, False], [False, False]]
+    assert glossary.constants == ("dontcare",)
+    with pytest.raises(dsi.DSIError, match="no slot a value"):
+        dsi.fit(state_fit.features, labelled=dsi.Corpus([dialogue(("user", "Hello", {"day": ("",)}))]))
+
+
+def written(fit, *turns):
+    """Return the state after some turns' events."""
+    write = _Writer(fit.schema, fit.readout, fit.model)
+    return [write(_Turn({}, {1: "saltby", 2: "oxcombe"}, events)) for events in turns][-1].state
+
+
+def homes(fit, *names):
+    return map({name: slot for slot, name in fit.model.reported_names().items()}.get, names)
+
+
+def test_two_names_can_swap_their_values(fit):
+    start, end = homes(fit, "ferry-from", "ferry-to")
+    out = [Event(start, Source.OFFER, 1), Event(end, Source.OFFER, 2)]
+    back = [Event(start, Source.SLOT, end), Event(end, Source.SLOT, start)]
+    assert written(fit, out, back) == {"ferry-from": "oxcombe", "ferry-to": "saltby"}
+
+
+def test_without_negation_a_name_is_never_dontcare(fit):
+    events = [Event(*homes(fit, "ferry-day"), Source.CONSTANT, 0)]
+    assert written(fit, events) == {"ferry-day": "dontcare"}
+    assert written(fit.with_readout(negation=False), events) == {}
+
+
+def test_no_slot_gets_an_id_that_is_a_labels_name(fit):
+    model = deepcopy(fit.model)
+    unnamed = next(slot for slot in fit.schema.slots if not fit.schema.decision(slot).name)
+    topic, number = unnamed.clusters[0]
+    name = f"d{topic}s{number - int((model.slots.inventory.slot_topic < topic).sum())}"
+    model.glossary = model.glossary._replace(names=(name, *model.glossary.names[1:]))
+    schema = induce(model, fit.features.select(range(10)), fit.readout)
+    assert [schema.key(slot) for slot in schema.slots].count(name) == 1
 
 
 def test_one_labelled_dialogue_is_enough_to_name_its_slots(state_fit):
