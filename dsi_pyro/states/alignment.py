@@ -110,13 +110,12 @@ def _constants(dialogues: list[_Labelled], featurizer: SpanFeaturizer) -> list[s
                 found[spellings[0]] += 1
                 users[spellings[0].lower()].add(number)
     constants, mask = [ANY], featurizer.masker.value
-    spelled = {span.value for dialogue in dialogues for span in dialogue.user + dialogue.system}
     for value, _ in found.most_common():
         # A labeller's own word, which the logs lack, is common if enough of the labelled dialogues have it.
         public = is_constant(value) or value in (mask(value), mask(value, len(users[value.lower()])))
         if public and not matches(value, constants):
             # Spans are in lower case, and a value must have one spelling in the states.
-            constants.append(value.lower() if value.lower() in spelled else value)
+            constants.append(value.lower())
     return constants[1:]
 
 

@@ -150,7 +150,7 @@ def constants(fit, *values):
 
 
 def test_a_word_that_the_logs_lack_is_a_constant_unless_it_is_private(state_fit):
-    assert constants(state_fit, *["GOLD_PLAN", SECRET] * 3, *["Quillfeather"] * 2) == ("GOLD_PLAN",)
+    assert constants(state_fit, *["GOLD_PLAN", SECRET] * 3, *["Quillfeather"] * 2) == ("gold_plan",)
 
 
 def test_a_constant_is_spelled_as_its_spans_are(state_fit):
