@@ -45,6 +45,8 @@ def carry_over(fit: Fit, earlier: Fit, data: Features | Corpus | None = None) ->
     seeds = {seed.name for seed in getattr(earlier.model.spec, "seeds", ())}
     names = {decision.name for decision in fit.schema.decisions.values() if decision.name}
     given = {name for name in names if not any(name == seed or name.endswith(f"-{seed}") for seed in seeds)}
+    if glossary := getattr(fit.model, "glossary", None):  # a label's name may end as a seed's does
+        given |= set(glossary.names)
     succession = Succession(earlier.schema, fit.schema, overlap, given)
     summary, *changes = succession.news()
     for line in (summary, *changes):

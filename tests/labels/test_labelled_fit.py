@@ -201,6 +201,15 @@ def test_no_slot_gets_an_id_that_is_a_labels_name(fit):
     assert [schema.key(slot) for slot in schema.slots].count(name) == 1
 
 
+def test_a_labels_name_wins_though_it_ends_as_a_seeds_does(fit):
+    seeded = deepcopy(fit.model)
+    seeded.spec = replace(seeded.spec, seeds=(dsi.priors.Seed("day", ("monday",)),))
+    slot = fit.schema.kept_by_name()["ferry-day"].id
+    earlier = replace(fit, model=seeded).reviewed({slot: "when"})
+    later = dsi.carry_over(fit, earlier, fit.features.select(range(10)))
+    assert later.schema.decisions[slot].name == "ferry-day"
+
+
 def test_one_labelled_dialogue_is_enough_to_name_its_slots(state_fit):
     corpus = state_fit.features.corpus
     fit = dsi.fit(state_fit.features, labelled=corpus[1:2], training=dsi.Training(steps=1))
