@@ -55,7 +55,7 @@ def asking_messages(
         if answered.all():
             found[slot] = spoken.tolist()
         elif answered.sum() >= MIN_DIALOGUES and counts.shape[1]:
-            model = LogisticRegression(solver="liblinear", random_state=0).fit(counts, answered)
+            model = LogisticRegression(max_iter=1000).fit(counts, answered)
             chance = model.predict_proba(counts)[:, 1]
             usual = np.quantile(chance[answered], 0.75)
             found[slot] = spoken[chance > np.clip(SHARE_OF_USUAL * usual, *ANSWERED)].tolist()

@@ -348,7 +348,6 @@ class StateModel(SlotModel):
             {name: tensors[f"background.{name}"] for name in self.background.state_dict()}
         )
         self.seeded.copy_(tensors["seeded"])
-        tensors = {"slots.slot_name": torch.full_like(tensors["slots.slot_seed"], -1), **tensors}
         self._take(Inventory(*(tensors[f"slots.{name}"] for name in Inventory._fields)))
         stored = {name.partition(".")[2]: x for name, x in tensors.items() if name.startswith("conventions.")}
         self.conventions = Conventions(stored) if stored else None

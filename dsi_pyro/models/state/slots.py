@@ -122,7 +122,7 @@ class Slots(nn.Module):
     ) -> None:
         super().__init__()
         for name, column in inventory._asdict().items():
-            self.register_buffer(name, column.clone(), name != "slot_name" or bool((column >= 0).any()))
+            self.register_buffer(name, column.clone())
         slots, styles = len(inventory.slot_topic), len(inventory.style_slot)
         width, classes = background.contexts.shape[-1], background.classes()
         known = torch.zeros(slots, seeded.shape[1])
