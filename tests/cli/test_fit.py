@@ -37,7 +37,7 @@ def test_options_reach_the_fit(cli, small):
     cli("fit logs.jsonl --out b --start-from a --steps 1")
     later = dsi.load("b")
     assert later.model.spec == fit.model.spec and later.history.steps == [0, 1]
-    assert later.history.held_out["elbo"][0] > fit.history.held_out["elbo"][0]
+    assert later.history.held_out["elbo"][0] == pytest.approx(max(fit.history.held_out["elbo"]))
     assert not list(Path().rglob(".partial-*"))
 
 
@@ -102,7 +102,8 @@ def test_a_toml_file_is_laid_over_the_defaults(tmp_path):
     text = '\ufeffprior = { type = "StickBreaking", components = 20 }\r\n[readout]\r\nthreshold = 0.6\r\n'
     (tmp_path / "a.toml").write_bytes(text.encode())
     model, _, readout = choose_recipe("gm", False, str(tmp_path / "a.toml"), None)
-    assert (model, readout) == (dsi.DSIGM(prior=dsi.priors.StickBreaking(20)), dsi.ReadOut(threshold=0.6))
+    assert model == dsi.DSIGM(prior=dsi.priors.StickBreaking(20))
+    assert readout == dsi.ReadOut(threshold=0.6, ceiling=0.8)
 
 
 @pytest.mark.parametrize(

@@ -239,7 +239,8 @@ def test_a_candidates_shortest_bar_is_its_titles_slot_and_the_read_outs(name, re
             logs = np.log(posterior.iloc[row][shown].to_numpy())
             assert lengths - lengths[0] == pytest.approx(logs[0] - logs, abs=1e-3)
         row += len(predicted.candidates)
-    assert keys(ax) == [*fit.model.slot_evidence(dialogue.batch).terms, "other clusters"]
+    discount = [] if name == "hmm_fit" else ["span's discount"]
+    assert keys(ax) == [*fit.model.slot_evidence(dialogue.batch).terms, *discount, "other clusters"]
 
 
 def test_a_turn_that_the_guide_cannot_see_has_no_domain_drawn(gm_fit):

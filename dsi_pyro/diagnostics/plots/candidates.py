@@ -111,6 +111,8 @@ def _cluster_terms(fit: Fit, features: Features, row: int) -> _Rows:
         name: evidence.weights.get(name, 1) * term[row, cluster] / fit.readout.temperature
         for name, term in evidence.terms.items()
     }
+    if evidence.discount is not None:
+        terms["span's discount"] = -evidence.discount[row, cluster] / fit.readout.temperature
     labels = [slot_label(schema, schema.slots[slot]) for slot in slots.tolist()]
     return _Rows(terms | {"other clusters": own.logsumexp(1) - best}, labels, best.isfinite())
 

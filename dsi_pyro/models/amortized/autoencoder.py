@@ -11,7 +11,7 @@ from dsi_pyro.models.amortized.likelihoods import Likelihood, Marginal, Pooled
 from dsi_pyro.models.amortized.networks import TurnEncoder
 from dsi_pyro.models.amortized.settings import AmortizedSpec
 from dsi_pyro.models.candidates import CandidateModel
-from dsi_pyro.models.priors import Count, Global
+from dsi_pyro.models.priors import Count, Global, Mixture
 from dsi_pyro.models.priors.mixtures import domain_bounds
 
 
@@ -41,7 +41,7 @@ class Autoencoder(CandidateModel):
 
     def set_domains(self, domains: int) -> None:
         """Give a `Mixture` whose size is open as near this many components as it may have, untrained."""
-        if bounds := domain_bounds(prior := self.spec.prior):
+        if isinstance(prior := self.spec.prior, Mixture) and (bounds := domain_bounds(prior)):
             self.prior = replace(prior, components=Count(*[bounds.clip(domains)] * 2)).build(self.spec.latent)
             self.prior.train(self.training)
 
