@@ -165,8 +165,9 @@ def _check_collapse(model: SlotModel, batch: Batch, found: Diagnosis) -> None:
         "every turn, and slots rest on values and embeddings alone."
     )
     advice = (
-        "Try more steps or a longer `Training(warm_up=...)`, less dropout, or DSIGM. In a loop of your own, "
-        "check that the KL term has no more than its weight."
+        "Try more steps, a KL warm-up with `Training(warm_up=0.1)` or longer, or DSIGM with several "
+        "components, such as `prior=priors.Mixture(8)`. In a loop of your own, check that the KL term has no "
+        "more than its weight."
     )
     found.findings.append(Finding("collapse", message, advice))
 
