@@ -116,7 +116,8 @@ def _latent(model: Any, batch: Any) -> tuple[Tensor, Tensor]:
     if not (sites := model.prior.sites):
         return z, 0.5 * (mean.square() + log_variance.exp() - log_variance - 1).sum()
     variance = (2 * sites["domain_scale"].loc).exp() + model.spec.prior.min_scale**2
-    joint = sites["domain_weights"].loc.log_softmax(-1) + _gaussians(z, sites["domain_mean"].loc, variance)
+    joint = _gaussians(z, sites["domain_mean"].loc, variance, torch.ones(z.shape[1]))
+    joint = joint + sites["domain_weights"].loc.log_softmax(-1)
     return z, -0.5 * (noise.square() + log_variance + LOG_TWO_PI).sum() - joint.logsumexp(-1).sum()
 
 

@@ -34,7 +34,7 @@ def readout_for(spec: ModelSpec) -> ReadOut:
     if not isinstance(spec, DSIBase | DSIGM) or spec.likelihood == "pooled":
         return ReadOut()
     # DSI-base is surest of the slots that several domains share, where it is most often wrong.
-    return ReadOut(temperature=1.0, ceiling=0.65) if isinstance(spec, DSIBase) else ReadOut(ceiling=0.8)
+    return ReadOut(temperature=1.0, ceiling=0.65) if isinstance(spec, DSIBase) else ReadOut(ceiling=0.7)
 
 
 @reader_for.register

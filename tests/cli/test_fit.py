@@ -103,7 +103,7 @@ def test_a_toml_file_is_laid_over_the_defaults(tmp_path):
     (tmp_path / "a.toml").write_bytes(text.encode())
     model, _, readout = choose_recipe("gm", False, str(tmp_path / "a.toml"), None)
     assert model == dsi.DSIGM(prior=dsi.priors.StickBreaking(20))
-    assert readout == dsi.ReadOut(threshold=0.6, ceiling=0.8)
+    assert readout == dsi.ReadOut(threshold=0.6, ceiling=0.7)
 
 
 @pytest.mark.parametrize(

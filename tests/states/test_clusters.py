@@ -43,7 +43,9 @@ def describe(say, dialogues=200):
 
 def slots(description, rows):
     rows = rows.assign(role="slot", cluster=rows.speaker + rows.k.astype(str))
-    found = rows.cluster.groupby(clusters.merge_clusters(description, rows)).unique()
+    found = rows.cluster.groupby(
+        clusters.merge_clusters(description, rows, clusters.CLUSTER_MERGING)
+    ).unique()
     return {slot: set(members) for slot, members in found.items()}
 
 
