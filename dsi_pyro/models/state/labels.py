@@ -35,7 +35,7 @@ class Glossary(NamedTuple):
     constants: tuple[str, ...]
 
     def kinship(self) -> Tensor:
-        """Return which names have each word that several have, as "ferry to" and "taxi to" do: (words, N)."""
+        """Return which names have each word that several have, such as the "to" of "ferry to": (words, N)."""
         words = [set(re.findall(r"[^\W_]+", name.casefold())) for name in self.names]
         rows = {tuple(word in own for own in words) for word in set[str]().union(*words)}
         return (
