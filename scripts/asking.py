@@ -43,8 +43,7 @@ WAYS: dict[str, Callable[[dsi.Fit, dsi.Corpus, int, int], list[DialoguePredictio
 def taught_f1(fitted: dsi.Features, labelled: dsi.Corpus, scored: dsi.Features, seed: int) -> float:
     """Fit with the labels, and return the strict turn F1 of the slots that they name."""
     fit = corpora.whole_fit(fitted, labelled=labelled, seed=seed, progress=False)
-    names = {slot for dialogue in labelled for turn in dialogue.user_turns for slot in turn.state or ()}
-    named = fit.reviewed({slot.id: False for slot in fit.schema.slots if fit.schema.key(slot) not in names})
+    named = corpora.only_labelled_slots(fit)
     return score(scored.corpus, named.predict(scored)).summary()["strict"]["turn_f1"]
 
 

@@ -22,7 +22,7 @@ from dsi_pyro.models.state.model import StateModel
 from dsi_pyro.models.state.posterior import StatePosterior
 from dsi_pyro.models.state.slots import NO_SEED
 from dsi_pyro.models.state.statistics import find_rows
-from dsi_pyro.models.state.updates import Source
+from dsi_pyro.models.state.updates import Source, event_table
 from dsi_pyro.states.grammar import grammar_of
 from dsi_pyro.states.induction import EXAMPLE_LENGTH, SAMPLE_TURNS, STORED_VALUES
 from dsi_pyro.states.schema import ROLE_ORDER, Decision, Role, Schema, Slot
@@ -143,13 +143,8 @@ def _constants(posterior: StatePosterior, glossary: Glossary) -> Iterator[tuple[
 def _taken(turns: Turns, posterior: StatePosterior) -> tuple[Tensor, Tensor]:
     """Return the system's first span of each offer that is taken, and its slot."""
     dialogue, span = turns.batch.turn_dialogue, posterior.offers[0]
-    rows = [
-        (turn, event.slot, event.which)
-        for turn, events in enumerate(posterior.events)
-        for event in events
-        if event.source == Source.OFFER
-    ]
-    turn, taken_slot, key = torch.tensor(rows, dtype=torch.long).view(-1, 3).T
+    events = event_table(posterior.events)
+    turn, taken_slot, _, key = events[:, events[2] == Source.OFFER]
     offers = turns.system.spans.take(span)
     return span[find_rows((dialogue[offers.turn], offers.key), (dialogue[turn], key))], taken_slot
 

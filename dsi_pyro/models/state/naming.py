@@ -16,7 +16,7 @@ from dsi_pyro.models.state.filtering import BACKGROUND
 from dsi_pyro.models.state.labels import CERTAIN, NO_NAME, UNKNOWN, Labels
 from dsi_pyro.models.state.slots import NO_SEED, Inventory, Role
 from dsi_pyro.models.state.statistics import find_rows
-from dsi_pyro.models.state.updates import Event, Source
+from dsi_pyro.models.state.updates import Event, Source, event_table
 
 
 def log_bayes_factor(votes: Any, own: int) -> Any:
@@ -92,8 +92,7 @@ def with_votes(inventory: Inventory, turns: Turns, labels: Labels, events: list[
     one "yes".
     """
     slots = len(inventory.slot_name)
-    rows = [(turn, *event) for turn, own in enumerate(events) for event in own]
-    turn, slot, source, which = torch.tensor(rows, dtype=torch.long).view(-1, 4).T
+    turn, slot, source, which = event_table(events)
     after, offered = labels.after[turn], value_of(labels, turns, turn, which * (source == Source.OFFER))
     takes = (after == offered[:, None]) & (after > 0)
     points = takes | (labels.unspelled_constants(turns)[turn] & (source == Source.USER)[:, None])

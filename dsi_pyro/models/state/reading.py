@@ -14,7 +14,7 @@ from dsi_pyro.models.state.background import tally
 from dsi_pyro.models.state.evidence import Evidence
 from dsi_pyro.models.state.filtering import Mentions
 from dsi_pyro.models.state.slots import NEW_STRING
-from dsi_pyro.models.state.updates import Event, Updater
+from dsi_pyro.models.state.updates import Event, Updater, event_table
 
 LEAST_SHARE = 0.02
 
@@ -134,8 +134,7 @@ class Reading:
     @cached_property
     def event_table(self) -> Tensor:
         """The events' turns, slots, sources and numbers, shape (4, n)."""
-        rows = [(turn, *event) for turn, own in enumerate(self.events) for event in own]
-        return torch.tensor(rows, dtype=torch.long).view(-1, 4).T
+        return event_table(self.events)
 
     @cached_property
     def by_span(self) -> Tensor:

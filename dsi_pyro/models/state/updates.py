@@ -51,6 +51,12 @@ class Event(NamedTuple):
     which: int
 
 
+def event_table(events: list[list[Event]]) -> Tensor:
+    """Return the turns, slots, sources and numbers of some turns' n events, shape (4, n)."""
+    rows = [(turn, *event) for turn, own in enumerate(events) for event in own]
+    return torch.tensor(rows, dtype=torch.long).view(-1, 4).T
+
+
 @dataclass
 class Memory:
     """What a dialogue has come to.
