@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from dsi_pyro.cli import ask, data, demo, fit, prevalence, results, slots
+from dsi_pyro.cli import ask, data, demo, fit, prevalence, respond, results, slots
 from dsi_pyro.commands.console import reported
 from dsi_pyro.downstream.systems import SYSTEMS
 
@@ -33,6 +33,7 @@ _COMMANDS: list[Callable[..., None]] = [
     results.export_rasa,
     prevalence.prevalence,
     *(command for system in SYSTEMS for command in system.commands),
+    respond.respond,
     data.convert,
     data.download,
     data.cache,

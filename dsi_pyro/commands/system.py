@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from dsi_pyro.runs.kinds import Kind
 
@@ -23,9 +23,24 @@ class Scores(Protocol):
         """Return the scores as data that JSON holds."""
 
 
+class Responses(NamedTuple):
+    """What ``respond`` writes and prints.
+
+    Attributes
+    ----------
+    entries : sequence of sequence of mapping
+        For each dialogue, data that JSON holds for each user turn, such as ``{"response": "Hello."}``.
+    scores : str
+        What ``--score`` prints.
+    """
+
+    entries: Sequence[Sequence[Mapping[str, Any]]]
+    scores: str = ""
+
+
 @dataclass(frozen=True)
 class System:
-    """A kind of run, its own commands, and what ``predict`` and ``evaluate`` do with it.
+    """A kind of run, its own commands, and what ``predict``, ``evaluate`` and ``respond`` do with it.
 
     Attributes
     ----------
@@ -39,9 +54,16 @@ class System:
     evaluate : callable, optional
         Called as ``evaluate(run, scored, naming, encoder=, device=, summary_only=)``. ``naming`` is None
         without ``--name-on``.
+    respond : callable, optional
+        Called as ``respond(run, corpus, device=)`` for ``respond --responses RUN``. It also gets each of
+        these that the user gave: ``score`` (True), ``acts`` (the act predictor's replies), ``tone``,
+        ``facts`` (a path) and ``seed``. The command refuses one that is not among the function's
+        parameters, and asks for one that has no default. It passes ``encoder`` and ``cache`` if the function
+        takes them.
     """
 
     kind: Kind
     commands: Sequence[Callable[..., None]] = ()
     predict: Callable[..., Iterable[DialoguePrediction]] | None = None
     evaluate: Callable[..., Scores] | None = None
+    respond: Callable[..., Responses] | None = None

@@ -36,6 +36,9 @@ def test_a_saved_system_replies_to_unlabelled_dialogues(cli, refusal, files):
     assert "exists" in refusal("respond today.jsonl --acts acts --out replies.jsonl")
     assert "no acts" in refusal("respond today.jsonl --acts acts --score")
     assert "holds a response generator" in refusal("respond today.jsonl --acts words --out other.jsonl")
+    assert "holds an act predictor" in refusal("respond today.jsonl --responses acts --out other.jsonl")
+    assert "--tone does not apply" in refusal("respond new.jsonl --responses words --tone brief --score")
+    assert "give --responses" in refusal("respond new.jsonl --acts acts --seed 1 --score")
 
 
 def test_states_are_compared_without_a_generator(cli, files):

@@ -1,4 +1,4 @@
-"""``dsi-pyro train-acts``. The response generator's ``respond`` applies its run."""
+"""``dsi-pyro train-acts``. ``respond --acts`` applies its run."""
 
 from typing import Annotated
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
@@ -108,19 +108,27 @@ def by_turn(corpus: Corpus, replies: Replies) -> list[Reply]:
     return [reply for own in replies for reply in own]
 
 
+def entries_of(replies: Replies) -> list[list[dict[str, Any]]]:
+    """Return each reply as ``respond`` writes it: its acts and its ``response``, where it has them."""
+    return [
+        [
+            (reply.acts._asdict() if reply.acts else {})
+            | ({} if reply.text is None else {"response": reply.text})
+            for reply in own
+        ]
+        for own in replies
+    ]
+
+
+def write_entries(corpus: Corpus, entries: Iterable[Sequence[Mapping[str, Any]]], path: PathLike) -> None:
+    """Write an entry for each user turn as JSON Lines, one dialogue a line, whole or not at all."""
+    lines = ({"id": dialogue.id, "turns": own} for dialogue, own in zip(corpus, entries, strict=True))
+    write_lines((json.dumps(line, ensure_ascii=False) for line in lines), path)
+
+
 def write_replies(corpus: Corpus, replies: Replies, path: PathLike) -> None:
     """Write the replies to a corpus as JSON Lines, one dialogue a line, whole or not at all."""
-
-    def lines() -> Iterator[str]:
-        for dialogue, own in zip(corpus, by_dialogue(corpus, by_turn(corpus, replies)), strict=True):
-            turns = [
-                (reply.acts._asdict() if reply.acts else {})
-                | ({} if reply.text is None else {"response": reply.text})
-                for reply in own
-            ]
-            yield json.dumps({"id": dialogue.id, "turns": turns}, ensure_ascii=False)
-
-    write_lines(lines(), path)
+    write_entries(corpus, entries_of(by_dialogue(corpus, by_turn(corpus, replies))), path)
 
 
 def _reply(turns: list[Turn]) -> Reply:

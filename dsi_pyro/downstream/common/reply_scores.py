@@ -55,6 +55,14 @@ def score_replies(corpus: Corpus, replies: Replies) -> pd.DataFrame:
     return table
 
 
+def printed_scores(corpus: Corpus, replies: Replies, acts: bool = True) -> str:
+    """Return `score_replies` as ``respond --score`` prints it, with or without the scores of the acts."""
+    table = score_replies(corpus, replies)
+    shown = with_intervals(table if acts else table.drop(list(ACT_METRICS)))
+    signature = f"\nBLEU: {table.attrs['bleu']}" if "bleu" in table.attrs else ""
+    return shown.to_frame("% (95% interval)").to_string() + signature
+
+
 class Scorer:
     """Scores replies to one corpus of D dialogues. All are resampled alike, so differences are paired."""
 

@@ -1,6 +1,6 @@
 """The commands that train the response generator, reply with it, and compare sources of states."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,15 +14,17 @@ from dsi_pyro.commands.options import (
     Seed,
     load_for_text,
     reads_dialogues,
-    require_ending,
-    with_its_encoder,
 )
-from dsi_pyro.commands.outputs import reserve_file, reserve_run
-from dsi_pyro.commands.system import System
+from dsi_pyro.commands.outputs import reserve_run
+from dsi_pyro.commands.system import Responses, System
 from dsi_pyro.commands.training import Epochs, NewRun, checkpoints_for, given
-from dsi_pyro.core.errors import DSIError
-from dsi_pyro.corpus import read
+from dsi_pyro.corpus import Corpus, read
 from dsi_pyro.downstream.responses.run_format import RESPONSE_GENERATOR
+from dsi_pyro.runs.kinds import load_run
+from dsi_pyro.runs.run import Run
+
+if TYPE_CHECKING:
+    from dsi_pyro.downstream.common.replies import Replies
 
 Generator = Annotated[str | None, typer.Option(metavar="RUN", help="The folder that train-responses wrote.")]
 
@@ -49,57 +51,6 @@ def train_responses(
         )
         generator.save(out, overwrite)
     say(f"Saved {out}. Use it with: dsi-pyro respond INPUT --responses {out} --out replies.jsonl")
-
-
-@reads_dialogues
-def respond(
-    inputs: Inputs,
-    *,
-    acts: Annotated[str | None, typer.Option(metavar="RUN", help="The folder that train-acts wrote.")] = None,
-    responses: Generator = None,
-    out: Annotated[str | None, typer.Option(metavar="FILE.jsonl", help="Or .jsonl.gz.")] = None,
-    score: Annotated[bool, typer.Option("--score", help="Score against the labelled replies.")] = False,
-    device: OnDevice = None,
-    overwrite: Overwrite = False,
-    encoder: MovedEncoder = None,
-    cache: Annotated[bool, typer.Option(help="Keep these dialogues' features on disk.")] = True,
-    reading: Reading,
-) -> None:
-    """Reply to each user turn with acts, a response or both. Without --acts, the dialogues' own are used."""
-    if not (acts or responses):
-        raise DSIError("nothing to reply with: give --acts RUN, --responses RUN or both")
-    if not (out or score):
-        raise DSIError("nothing to do with the replies: give --out FILE.jsonl, --score or both")
-    if out:
-        reserve_file(out, overwrite, [*inputs, acts, responses])
-        require_ending(out, ".jsonl", ".jsonl.gz")
-    corpus = read(*inputs, **reading)
-    from dsi_pyro import downstream
-    from dsi_pyro.corpus.seen import require_unseen
-    from dsi_pyro.downstream.common.replies import gold_replies, require_acts, require_spans
-    from dsi_pyro.downstream.common.reply_scores import ACT_METRICS, with_intervals
-    from dsi_pyro.fitting.fit import Fit
-
-    if score:
-        (require_spans if responses else require_acts)(gold_replies(corpus), "scored")
-    generator = downstream.load_response_generator(responses, device=device) if responses else None
-    predictor = downstream.load_act_predictor(acts, device=device, encoder=encoder) if acts else None
-    if score:
-        require_unseen({seen for model in (generator, predictor) if model for seen in model.learned}, corpus)
-    if predictor and isinstance(predictor.states, Fit):
-        with_its_encoder(predictor.states, encoder)
-    replies = predictor.predict(corpus, cache=cache) if predictor else []
-    if generator:
-        replies = generator.respond(corpus, replies if acts else None)
-    if out:
-        downstream.write_replies(corpus, replies, out)
-        say(f"Wrote {out}.")
-    if score:
-        table = downstream.score_replies(corpus, replies)
-        shown = table if acts else table.drop(list(ACT_METRICS))  # the dialogues' own acts are all right
-        print(with_intervals(shown).to_frame("% (95% interval)").to_string())
-        if generator:
-            print(f"BLEU: {table.attrs['bleu']}")
 
 
 @reads_dialogues
@@ -130,4 +81,20 @@ def compare_states(
     print(downstream.compare_states(training, scored, fits, generator=generator, seeds=seeds, **options))
 
 
-SYSTEM = System(RESPONSE_GENERATOR, [train_responses, respond, compare_states])
+def _respond(
+    run: Run, corpus: Corpus, *, device: str | None, acts: "Replies | None" = None, score: bool = False
+) -> Responses:
+    from dsi_pyro.corpus.seen import require_unseen
+    from dsi_pyro.downstream.common.replies import entries_of, gold_replies, require_spans
+    from dsi_pyro.downstream.common.reply_scores import printed_scores
+
+    generator = load_run(run, device=device)
+    if score:
+        require_spans(gold_replies(corpus), "scored")
+        require_unseen(generator.learned, corpus)
+    replies = generator.respond(corpus, acts)
+    # Without predicted acts, the dialogues' own are used, and those are all right.
+    return Responses(entries_of(replies), printed_scores(corpus, replies, acts is not None) if score else "")
+
+
+SYSTEM = System(RESPONSE_GENERATOR, [train_responses, compare_states], respond=_respond)
