@@ -19,10 +19,10 @@ def read_json(source: Source) -> Iterator[Dialogue | MessageTable]:
     """Read the dialogues or messages in any layout of JSON."""
     unit = "line" if source.format == "jsonl" else "message"
     table = MessageTable(str(source), source.stem, source.options, source.report, unit)
-    return RecordReader(table, source).read(_values(source))
+    return RecordReader(table, source).read(json_values(source))
 
 
-def _values(source: Source) -> Iterator[tuple[int, Any]]:
+def json_values(source: Source) -> Iterator[tuple[int, Any]]:
     """Yield each top-level value, with the line on which it starts."""
     decoder = json.JSONDecoder()
     with source.text() as file:

@@ -1,0 +1,99 @@
+"""Reading a user's table that isn't dialogues, from CSV, xlsx, JSON or JSON Lines."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import PathLike
+from dsi_pyro.corpus.content import cell_text
+from dsi_pyro.corpus.options import ReadOptions, fold
+from dsi_pyro.corpus.readers.delimited import csv_tables
+from dsi_pyro.corpus.readers.documents import json_values
+from dsi_pyro.corpus.readers.workbooks import xlsx_tables
+from dsi_pyro.corpus.report import ReadReport, listing
+from dsi_pyro.corpus.sources import Source, open_sources
+from dsi_pyro.corpus.splits import SplitFilter
+from dsi_pyro.corpus.tables import Table
+from dsi_pyro.states.sheet import Row
+
+Columns = Mapping[str, Collection[str]]
+"""The columns that a table must have, each with the other headings that it may go by, in lower case."""
+
+
+@contextmanager
+def open_file(path: PathLike, encoding: str = "utf-8") -> Iterator[Source]:
+    """Yield one file, which may be gzipped. A folder or a zip is refused."""
+    path = Path(os.path.expanduser(path))
+    if path.is_dir() or path.suffix.lower() == ".zip":
+        raise DSIError(f"{path} is a folder or a zip: name one file")
+    options, splits = ReadOptions(encoding=encoding), SplitFilter(None, str(path))
+    with open_sources(path, options, splits, ReadReport()) as (source,):
+        yield source
+
+
+def read_records(source: Source, columns: Columns) -> list[Row]:
+    """Return the rows that aren't empty, with the text of these columns. Headings may be in any case.
+
+    In JSON, a row is an object: one of a list, or one on each line.
+
+    Raises
+    ------
+    DSIError
+        If the file is of another kind, or lacks a column.
+    """
+    if source.format in ("json", "jsonl"):
+        rows = list(_json_rows(source, columns))
+    elif source.format in ("csv", "xlsx"):
+        opened = xlsx_tables if source.format == "xlsx" else csv_tables
+        with opened(source, lambda row: len(_places(row, columns)) == len(columns)) as tables:
+            rows = [row for table in tables for row in _table_rows(table, columns)]
+    else:
+        raise DSIError(f"{source} is not a table that can be read: save it as .csv, .xlsx, .json or .jsonl")
+    return [row for row in rows if any(row.cells.values())]
+
+
+def _json_rows(source: Source, columns: Columns) -> Iterator[Row]:
+    for line, value in json_values(source):
+        for number, record in enumerate(value if isinstance(value, list) else [value], 1):
+            place = f"{source}, item {number}" if isinstance(value, list) else f"{source}, line {line}"
+            if not isinstance(record, dict):
+                raise DSIError(f"{place} must be an object with {listing(columns)}")
+            yield _row(place, list(record.values()), _required_places(list(record), columns, place))
+
+
+def _table_rows(table: Table, columns: Columns) -> Iterator[Row]:
+    places = _required_places(table.header, columns, table.place)
+    for number, cells in table.rows:
+        place = f"{table.place}, row {number}"
+        if table.delimiter and len(table.header) == 1:  # a lone column has no delimiter to quote
+            cells = [f"{table.delimiter} ".join(cells)]
+        if table.delimiter and any(map(str.strip, cells[len(table.header) :])):
+            raise DSIError(f"{place} has more cells than the header: are quotes missing?")
+        if _places(cells, columns) != places:  # or the header is repeated
+            yield _row(place, cells, places)
+
+
+def _row(place: str, cells: Sequence[Any], places: Mapping[str, int]) -> Row:
+    return Row(
+        place, {name: cell_text(cells[at]).strip() if at < len(cells) else "" for name, at in places.items()}
+    )
+
+
+def _places(header: Iterable[Any], columns: Columns) -> dict[str, int]:
+    """Return where a header has each of the columns, under its own name if it can."""
+    headings = [re.sub("[ -]", "_", fold(cell_text(cell).replace("\ufeff", ""))) for cell in header]
+    found = {name: [x for x in (name, *others) if x in headings] for name, others in columns.items()}
+    return {name: headings.index(own[0]) for name, own in found.items() if own}
+
+
+def _required_places(header: Sequence[Any], columns: Columns, place: str) -> dict[str, int]:
+    places = _places(header, columns)
+    if lacking := [name for name in columns if name not in places]:
+        raise DSIError(f"{place} has no {listing(lacking)}, only {listing(map(cell_text, header))}")
+    return places
