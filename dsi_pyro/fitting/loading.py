@@ -77,5 +77,5 @@ def from_run(
         settings["seed"],
         earlier_reviews=tuple(stored_reviews(run)[:-1]),
         learned=frozenset(run.documents.get("learned", ())),
-        taught=frozenset(labels.get("taught", ())),
+        taught=frozenset(run.documents.get("taught", ())),
     )

@@ -37,7 +37,7 @@ def to_run(
         "versions": {package: version(package) for package in ("dsi-pyro", "pyro-ppl", "torch", "spacy")},
     }
     glossary = getattr(model, "glossary", None)
-    labels = {"labels": glossary._asdict() | {"taught": sorted(taught)}} if glossary else {}
+    labels = {"labels": glossary._asdict()} if glossary else {}
     run = Run(
         FIT.name,
         documents={
@@ -45,6 +45,7 @@ def to_run(
             "featurizer": featurizer_data,
             "slots": schema.reviewed({}).to_json(),
             "learned": sorted(learned),
+            "taught": sorted(taught),
             **labels,
         },
         tensors={"model": to_arrays(stored_tensors(model)), "featurizer": to_arrays(featurizer_tensors)},

@@ -10,7 +10,7 @@ from dsi_pyro.models.candidates import CandidateModel, CandidatePosterior, SlotE
 from dsi_pyro.models.hmm.model import DSIHMM
 from dsi_pyro.models.interface import ModelSpec, SlotModel
 from dsi_pyro.models.simulation import Simulation, run_forward
-from dsi_pyro.models.state.model import DSIState
+from dsi_pyro.models.state.spec import DSIState
 from dsi_pyro.models.tempering import Tempered
 
 __all__ = [

@@ -8,7 +8,8 @@ from dsi_pyro.features.spans.featurizer import SpanFeaturizer
 from dsi_pyro.models import DSIGM, DSIBase
 from dsi_pyro.models.candidates import CandidateModel
 from dsi_pyro.models.interface import ModelSpec, SlotModel, model_name
-from dsi_pyro.models.state.model import DSIState, StateModel
+from dsi_pyro.models.state.model import StateModel
+from dsi_pyro.models.state.spec import DSIState
 from dsi_pyro.states.candidate_reader import CandidateReader
 from dsi_pyro.states.reader import Reader
 from dsi_pyro.states.settings import ReadOut

@@ -86,6 +86,11 @@ def test_a_run_predicts_the_same_and_holds_no_private_label(fit, unseen, tmp_pat
     assert not any(b"4417 0093" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
 
 
+def test_a_run_remembers_what_its_start_was_taught(fit, tmp_path):
+    dsi.fit(fit.features, start=fit, training=dsi.Training(steps=1)).save(tmp_path / "run")
+    assert dsi.load(tmp_path / "run").taught == fit.taught
+
+
 def test_the_tracker_agrees_with_predict(fit, unseen):
     for each, found in list(zip(*unseen, strict=True))[:6]:
         tracker = fit.tracker()

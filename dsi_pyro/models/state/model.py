@@ -18,14 +18,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, cast
+from dataclasses import asdict
+from typing import Any, cast
 
 import pyro
 import torch
 from torch import Tensor
 
-from dsi_pyro.core.batch import Batch, Sizes
+from dsi_pyro.core.batch import Batch
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.lattice import SpanSizes, Turns
 from dsi_pyro.models.distributions import logs
@@ -59,67 +59,6 @@ from dsi_pyro.models.state.topics import TopicChain
 from dsi_pyro.models.state.updates import system_labels, uptake_counts
 
 
-@dataclass(frozen=True, kw_only=True)
-class DSIState(StateSettings, stored_as="DSIState"):
-    """The default model. Values' bounds and each turn's state are latent; a search finds slots and topics.
-
-    Attributes
-    ----------
-    topics : Count
-        Bounds on the number of topics.
-    slot_log_odds : float
-        The prior log odds of one slot more. They count against each merge, and for a group's giving values.
-    fills, repeats : Dirichlet
-        On (no, yes): whether a word begins a mention of an empty slot, and a repeat of a full one's value.
-    revisions : Dirichlet
-        On (keep, revise). It also decides whether two groups that meet in dialogues can be one slot.
-    uptake : Dirichlet
-        On (no, yes): whether a value that the system brings up is said again, as taken offers are.
-    said_again : (float, float)
-        The chance of that for an offer that wasn't taken, and for one that was.
-    system_fills : Dirichlet
-        On (no, yes): whether a word of the system begins a mention.
-    strings, styles : Centred
-        On a slot's strings, around half a count for a new one and its seed's counts; and on its styles.
-    contexts : Centred
-        On a style's words and on the background's, around the topic's own frequencies.
-    spelling : Centred
-        On a slot's classes of words and marks, around the corpus's, and on its lengths, around a power law.
-    background : float
-        The counts that a topic's frequencies of words borrow from all topics.
-    length_decay : float
-        The exponent of that power law.
-    discount : float
-        The count that each of a slot's strings gives up to new ones: more expects more new values.
-    response_log_odds : (float, float, float)
-        What a turn adds to the log odds that it takes an offer, if it says neither yes nor no, assents, or
-        dissents.
-    cue_log_odds : float
-        That a word names a slot, in "any day will do" and "the same day".
-    carry_log_odds : float
-        That a value is carried over from another slot.
-    flag_share : float
-        A slot that is one word this often is a flag, which "no heating" sets to ``no``.
-    seeds : tuple of Seed
-        Slots that are known beforehand. In each topic, a seed names the slot that has most of its values.
-    topic_priors : TopicPriors
-    topic_search : TopicSearch
-    powers : Powers
-    merging : MergeWeights
-    roles : RoleWeights
-    search : Search
-    labelling : Labelling
-    """
-
-    display_name: ClassVar[str] = "DSI-State"
-
-    def build(self, sizes: Sizes) -> StateModel:
-        """Return a model with no slots yet."""
-        if not isinstance(sizes, SpanSizes):
-            raise DSIError("DSI-State needs span features: use featurize(corpus, DSIState())")
-        return StateModel(self, sizes)
-
-
 class StateModel(SlotModel):
     """The model and guide of `DSIState`.
 
@@ -135,12 +74,12 @@ class StateModel(SlotModel):
         Only a fit with labels has these two.
     """
 
-    spec: DSIState
+    spec: StateSettings
     sizes: SpanSizes
     moves_made: Tensor
     seeded: Tensor
 
-    def __init__(self, spec: DSIState, sizes: SpanSizes) -> None:
+    def __init__(self, spec: StateSettings, sizes: SpanSizes) -> None:
         super().__init__(spec, sizes)
         self.register_buffer("seeded", torch.zeros(len(spec.seeds), sizes.values, dtype=torch.bool))
         self.topics = TopicChain(1, sizes.words, spec.topic_priors)
