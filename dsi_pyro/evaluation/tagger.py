@@ -19,6 +19,7 @@ from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange, GoldState
 from dsi_pyro.evaluation.alignment import require_gold
 from dsi_pyro.states.equality import matches
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction, Update, accumulate
+from dsi_pyro.states.sentences import last_question
 from dsi_pyro.text.encoder import Encoder, Span
 from dsi_pyro.training import Schedule, epoch_of, train
 
@@ -27,7 +28,6 @@ BATCH_TURNS, LEARNING_RATE = 16, 3e-3
 PREDICTED_TURNS = 256
 """The turns in one batch of prediction."""
 
-_SENTENCE = re.compile(r"[^.!?。！？\n]+[.!?。！？]*")
 # A run of digits, one Chinese or Japanese character, or a run of other letters.
 _WORD = re.compile(r"\d+|[\u3040-\u9fff]|[^\W\d\u3040-\u9fff]+")
 
@@ -173,12 +173,6 @@ def train_tagger(
             progress=progress,
         )
     return Tagger(vectors, network, slots)
-
-
-def last_question(said: str) -> str:
-    """Return the last sentence with a question mark in what the agent said, or else all of it."""
-    questions = [each for each in _SENTENCE.findall(said) if "?" in each or "\uff1f" in each]
-    return (questions[-1] if questions else said).strip()
 
 
 def find_value(text: str, spellings: Sequence[str]) -> Span | None:

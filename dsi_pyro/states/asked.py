@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from dsi_pyro.text.clauses import questions, sentence
+from dsi_pyro.states.sentences import asking_sentences, question_spans
 from dsi_pyro.text.languages import Language
 from dsi_pyro.text.private import MIN_DIALOGUES
 
@@ -64,10 +64,10 @@ def asking_messages(
 
 def _questions(messages: Sequence[str]) -> list[str]:
     """Return each message's questions. Where none has a question mark, any last sentence may be one."""
-    marked, last = [], []
-    for text in map(str.strip, messages):
-        edges = questions(text)
-        marked.append(" ".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)))
-        last.append(text[slice(*sentence(text, len(text) - 1))].strip())
-    counts, least = Counter(last), max(MIN_DIALOGUES, PROMPT_SHARE * len(messages)) * any(marked)
-    return [own or (text if counts[text] >= least else "") for own, text in zip(marked, last, strict=True)]
+    texts = [" ".join(asking_sentences(text)) for text in messages]
+    marked = [bool(question_spans(text)) for text in messages]
+    counts, least = Counter(texts), max(MIN_DIALOGUES, PROMPT_SHARE * len(messages)) * any(marked)
+    return [
+        text if has_mark or counts[text] >= least else ""
+        for text, has_mark in zip(texts, marked, strict=True)
+    ]

@@ -20,7 +20,7 @@ from dsi_pyro.corpus.report import listing
 from dsi_pyro.corpus.tables import Table
 from dsi_pyro.states.cells import truth
 from dsi_pyro.states.label_cells import Sets, parse_sets, unguarded
-from dsi_pyro.states.sheet import as_typed
+from dsi_pyro.states.sheet import as_typed, heading
 
 COLUMNS = ("dialogue", "message", "speaker", "text", "sets", "checked", "chosen_by")
 CHOSEN_BY = COLUMNS[-1]
@@ -53,18 +53,14 @@ def sheet_dialogues(table: Table) -> list[Dialogue]:
     return _dialogues(_messages(table))
 
 
-def _heading(cell: Any) -> str:
-    return fold(cell_text(cell).replace("\ufeff", "")).replace(" ", "_")
-
-
 def is_header(row: Sequence[Any]) -> bool:
     """Tell whether a row heads a sheet of labels, and not a table of logs."""
-    names = set(map(_heading, row))
+    names = set(map(heading, row))
     return len(names & {*COLUMNS}) > 3 and not names.isdisjoint(("sets", CHOSEN_BY))
 
 
 def _messages(table: Table) -> Iterator[_Message]:
-    header = list(map(_heading, table.header))
+    header = list(map(heading, table.header))
     if missing := [name for name in COLUMNS if name not in header and name not in ("message", CHOSEN_BY)]:
         raise DSIError(f"{table.place} is a sheet of labels that lacks the column {listing(missing)}")
     if twice := [name for name in COLUMNS if header.count(name) > 1]:

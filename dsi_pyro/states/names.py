@@ -9,8 +9,8 @@ from operator import itemgetter
 
 import pandas as pd
 
+from dsi_pyro.states.descriptors import DescriptorIndex, Descriptors, Phrase
 from dsi_pyro.states.grammar import Grammar, alike, grammar_of
-from dsi_pyro.states.labelling import Labelling, Labels, Phrase
 from dsi_pyro.states.schema import Slot
 from dsi_pyro.states.usage import Usage
 from dsi_pyro.text.languages import Language, load_language
@@ -18,7 +18,7 @@ from dsi_pyro.text.private import Masker, is_shape
 
 MOST_WORDS = 4
 LEAST_SCORE = 0.035
-"""Of a label, as in `Labels`."""
+"""Of a descriptor, as in `Descriptors`."""
 FAVOURED = 3.0
 USUAL = 0.35
 """The share of a slot's values that must have a preposition or a capital, for it to count."""
@@ -39,7 +39,7 @@ def suggest_names(
     usage = usage._replace(mentions=usage.mentions[usage.mentions.slot.isin([slot.id for slot in named])])
     language = load_language(masker.language.code, True)
     namer = _Namer(
-        Labelling(usage, language, grammar := grammar_of(language)), language, grammar, masker, domains
+        DescriptorIndex(usage, language, grammar := grammar_of(language)), language, grammar, masker, domains
     )
     kinds = usage.mentions.groupby("slot").kind.agg(lambda own: own.mode()[0])
     topics = [(domain.replace(" ", "-"),) if len(domains) > 1 else () for domain in domains]
@@ -73,21 +73,21 @@ def _fitted(topic: Phrase, head: Phrase, most: int) -> Phrase:
 class _Namer:
     def __init__(
         self,
-        labelling: Labelling,
+        index: DescriptorIndex,
         language: Language,
         grammar: Grammar,
         masker: Masker,
         topics: Sequence[str],
     ) -> None:
         self._topics = topics if len(topics) > 1 else ()
-        self._labelling, self._language, self._grammar, self._masker = labelling, language, grammar, masker
+        self._index, self._language, self._grammar, self._masker = index, language, grammar, masker
 
     def head(self, slot: Slot, kind: str, topic: str) -> Phrase | None:
         """Return what people call a slot's values, if they call them anything."""
-        labels, grammar = self._labelling.labels[slot.id], self._grammar
+        descriptors, grammar = self._index.by_slot[slot.id], self._grammar
         phrases = {
             phrase: score
-            for phrase, score in labels.phrases.items()
+            for phrase, score in descriptors.phrases.items()
             if score * self._weight(slot, phrase[-1]) >= LEAST_SCORE
             and (len(phrase) < 3 or grammar.of in phrase or phrase[-1] in grammar.attributes)
             and (kind not in grammar.calendar or not grammar.calendar[kind].isdisjoint(phrase))
@@ -98,19 +98,19 @@ class _Namer:
         if value and (not phrases or max(slot.values.values()) >= ONLY * slot.count):
             return value
         best = _richest(phrases) if phrases else ()
-        role = _role(labels, grammar.roles, USUAL) if kind == "word" else None
+        role = _role(descriptors, grammar.roles, USUAL) if kind == "word" else None
         if role in _ENDS:
             is_plain = len(best) == 1 and phrases[best] >= FAVOURED * LEAST_SCORE
             return tuple(dict.fromkeys((grammar.word(role), *(best if is_plain else ()))))
         if kind == "word" and (last := self._last_word(slot)) and not self._is_topic(last):
             return (last,)
-        return self._worded(best, labels, kind, topic) if best else None
+        return self._worded(best, descriptors, kind, topic) if best else None
 
     def general(self, slot: Slot, kind: str, taken: Collection[Phrase | None]) -> Phrase:
         """Return the kind of a slot's values. Its commonest value says more than a second "type"."""
-        labels, word = self._labelling.labels[slot.id], self._grammar.word
-        general = (kind == "word" and _role(labels, self._grammar.roles, USUAL)) or _general(
-            slot, labels, kind
+        descriptors, word = self._index.by_slot[slot.id], self._grammar.word
+        general = (kind == "word" and _role(descriptors, self._grammar.roles, USUAL)) or _general(
+            slot, descriptors, kind
         )
         if general == "name" and ("name",) in taken and not self._topics and _is_closed(slot):
             return (word("type"),)  # with no topic before it, "name" reads as a person's
@@ -119,15 +119,15 @@ class _Namer:
 
     def modifier(self, slot: Slot, kind: str, head: Phrase) -> Phrase:
         """Return the word that tells a slot from others of its kind, if the text has one."""
-        labelling, labels = self._labelling, self._labelling.labels[slot.id]
-        if kind in self._grammar.calendar and (bound := _role(labels, self._grammar.bounds, USUAL / 3)):
+        index, descriptors = self._index, self._index.by_slot[slot.id]
+        if kind in self._grammar.calendar and (bound := _role(descriptors, self._grammar.bounds, USUAL / 3)):
             return (bound,)
         scores: dict[str, float] = defaultdict(float)
-        for word, score in labels.words.items():
+        for word, score in descriptors.words.items():
             if not (self._is_topic(word) or any(alike(word, other) for other in head)):
                 scores[next((other for other in scores if alike(word, other)), word)] += score
         for word, score in nlargest(1, scores.items(), key=itemgetter(1)):
-            forms = [form for form, _ in labelling.uses.most_common() if alike(word, form)]
+            forms = [form for form, _ in index.uses.most_common() if alike(word, form)]
             for form in self._before_nouns(forms, head, kind) if score >= LEAST_SCORE / 2 else ():
                 if self._is_public((form,)):
                     return (form,)
@@ -135,7 +135,7 @@ class _Namer:
 
     def _before_nouns(self, forms: list[str], head: Phrase, kind: str) -> Iterator[str]:
         """Yield the forms of a word that can stand before a noun, the best first: "arrival", "arriving"."""
-        nouns, grammar = self._labelling.noun_phrases, self._grammar
+        nouns, grammar = self._index.noun_phrases, self._grammar
         singular = [form for form in forms if not (grammar.plural and form.endswith(grammar.plural))]
         yield from (form for form in singular if (form, head[-1]) in nouns)
         yield from (form for form in singular if (form,) in nouns)
@@ -151,14 +151,20 @@ class _Namer:
         # A Chinese word may be short for another, with no space to show it.
         return any(alike(word, topic) or (word in topic and not word.isascii()) for topic in self._topics)
 
-    def _worded(self, phrase: Phrase, labels: Labels, kind: str, topic: str) -> Phrase:
+    def _worded(self, phrase: Phrase, descriptors: Descriptors, kind: str, topic: str) -> Phrase:
         grammar = self._grammar
         if phrase[0] in grammar.classifiers:
             return (*(word for word in phrase[2:] if not alike(word, topic)), grammar.word("type"))
-        is_unit = kind == "number" and len(phrase) == 1 and labels.units[phrase] >= USUAL / 4 * labels.values
+        is_unit = (
+            kind == "number"
+            and len(phrase) == 1
+            and descriptors.units[phrase] >= USUAL / 4 * descriptors.values
+        )
         if is_unit:
             plural = phrase[0] + grammar.plural
-            return tuple(grammar.counting.format(plural if labels.units[plural,] >= 3 else phrase[0]).split())
+            return tuple(
+                grammar.counting.format(plural if descriptors.units[plural,] >= 3 else phrase[0]).split()
+            )
         return phrase
 
     def _last_word(self, slot: Slot) -> str | None:
@@ -178,12 +184,12 @@ class _Namer:
         return self._masker.message(text) == text
 
 
-def _role(labels: Labels, prepositions: Mapping[str, str], least: float) -> str | None:
+def _role(descriptors: Descriptors, prepositions: Mapping[str, str], least: float) -> str | None:
     """Return the role that the words before this share of a slot's values give it."""
     roles = Counter[str]()
     for lead, role in prepositions.items():
-        roles[role] += labels.leads[lead]
-    return next((role for role, n in roles.most_common(1) if n >= least * max(labels.values, 1)), None)
+        roles[role] += descriptors.leads[lead]
+    return next((role for role, n in roles.most_common(1) if n >= least * max(descriptors.values, 1)), None)
 
 
 def _richest(phrases: dict[Phrase, float]) -> Phrase:
@@ -192,14 +198,14 @@ def _richest(phrases: dict[Phrase, float]) -> Phrase:
     return max(holding, key=lambda phrase: (len(phrase), phrases[phrase]))
 
 
-def _general(slot: Slot, labels: Labels, kind: str) -> str:
+def _general(slot: Slot, descriptors: Descriptors, kind: str) -> str:
     """Return the kind of a slot's values, in English."""
     if kind != "word":
         return kind
     values = slot.values
     if sum(values.get(answer, 0) for answer in ("yes", "no")) > slot.count / 2:
         return "answer"
-    if labels.capitalised >= USUAL * labels.values:
+    if descriptors.capitalised >= USUAL * descriptors.values:
         return "name"
     if _is_closed(slot):
         return "type"

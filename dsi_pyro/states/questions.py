@@ -12,8 +12,8 @@ from scipy.special import betaincinv, betaln
 from sklearn.linear_model import LogisticRegression
 
 from dsi_pyro.states.grammar import grammar_of
+from dsi_pyro.states.sentences import asking_sentences, question_spans
 from dsi_pyro.states.usage import Usage
-from dsi_pyro.text.clauses import questions, sentence
 from dsi_pyro.text.languages import Language, load_language
 from dsi_pyro.text.private import MIN_DIALOGUES, Masker
 
@@ -48,23 +48,18 @@ def usual_questions(usage: Usage, masker: Masker) -> dict[str, str]:
     return found
 
 
-def asking_edges(text: str) -> list[int]:
-    """Return where each sentence with a question mark starts and ends, or else the last sentence."""
-    return questions(text) or list(sentence(text, len(text.rstrip()) - 1))
-
-
 class _Questions:
     """One domain's Q distinct questions. Few recur word for word, so each also counts by its W words."""
 
     def __init__(self, turns: pd.DataFrame, mentions: pd.DataFrame, language: Language) -> None:
-        asked = turns.system.map(_asking_sentences).explode().dropna()
+        asked = turns.system.map(lambda text: list(dict.fromkeys(asking_sentences(text)))).explode().dropna()
         self._turn, self._mentions = asked.index, mentions[mentions.turn.isin(asked.index)]
         self._question, texts = pd.factorize(asked)
         self.texts: list[str] = texts.tolist()
         self._words, self._askings = _words(self.texts, language), np.bincount(self._question)
         self._opens = asked.index.isin(turns.drop_duplicates("dialogue").index)
         asking = grammar_of(language).asking
-        self._asks = np.array([bool(questions(text) or asking.search(text)) for text in self.texts])
+        self._asks = np.array([bool(question_spans(text) or asking.search(text)) for text in self.texts])
 
     def scores(self) -> dict[str, Array]:
         """Score the questions for each slot that has any, shape (Q,). 0 is none of the slot's."""
@@ -113,12 +108,6 @@ class _Questions:
         met = weights > 0
         fitted = LogisticRegression(C=0.5, tol=1e-3).fit(rows[met], outcome[met], weights[met])
         return fitted.predict_proba(self._words)[:, 1]
-
-
-def _asking_sentences(text: str) -> list[str]:
-    edges = asking_edges(text)
-    found = (" ".join(text[start:end].split()) for start, end in zip(edges[::2], edges[1::2], strict=True))
-    return [asked for asked in dict.fromkeys(found) if asked]
 
 
 def _words(texts: list[str], language: Language) -> csr_array:

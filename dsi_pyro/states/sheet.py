@@ -85,12 +85,12 @@ def write_tab(book: Any, title: str, rows: Sequence[Sequence[Any]]) -> None:
     sheet, as_text = book.add_worksheet(title), book.add_format({"num_format": "@"})
     bold, marked = book.add_format({"bold": True}), book.add_format({"bold": True, "bg_color": "#FFF2CC"})
     hints = _HINTS if _is_header(header) else {}
-    for column, heading in enumerate(header):
-        sheet.write_string(0, column, heading, marked if heading in hints else bold)
-        sheet.set_column(column, column, _WIDTHS.get(heading, 11))
-        if heading in hints:
+    for column, name in enumerate(header):
+        sheet.write_string(0, column, name, marked if name in hints else bold)
+        sheet.set_column(column, column, _WIDTHS.get(name, 11))
+        if name in hints:
             sheet.data_validation(
-                0, column, len(body), column, {"validate": "any", "input_message": hints[heading]}
+                0, column, len(body), column, {"validate": "any", "input_message": hints[name]}
             )
     for row, cells in enumerate(body, start=1):
         for column, cell in enumerate(cells):
@@ -163,7 +163,7 @@ def _undecided_as_empty(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
 
 
 def _is_header(row: Sequence[Any]) -> bool:
-    names = set(map(_heading, row))
+    names = set(map(heading, row))
     return "slot" in names and not names.isdisjoint(_edited(names))
 
 
@@ -173,12 +173,13 @@ def _edited(header: Collection[str]) -> tuple[str, ...]:
     return EDITED_OF_VALUES if of_values else EDITED
 
 
-def _heading(cell: Any) -> str:
+def heading(cell: Any) -> str:
+    """Return the name of a column, however its header cell is spaced or capitalised."""
     return fold(cell_text(cell).replace("\ufeff", "")).replace(" ", "_")
 
 
 def _rows(table: Table) -> Iterator[Row]:
-    header = list(map(_heading, table.header))
+    header = list(map(heading, table.header))
     edited = _edited(header)
     if not _is_header(table.header):
         raise DSIError(f"{table.place} has no header with the column 'slot' and one of {listing(edited)}")

@@ -61,9 +61,8 @@ class Succession:
         by_name.sort(key=lambda pair: -sizes.shared[pair])
         # The same fit, made again, also keeps the slots that nobody mentions.
         one, other = ([replace(s, id="", sources=[]) for s in each.slots] for each in (self.old, self.new))
-        unchanged = [
-            (a.id, b.id) for a, b in zip(self.old.slots, self.new.slots, strict=False) if one == other
-        ]
+        pairs = zip(self.old.slots, self.new.slots, strict=True) if one == other else ()
+        unchanged = [(before.id, after.id) for before, after in pairs]
         heirs: dict[str, str] = {}
         for before, after in (*unchanged, *by_name, *by_mentions):
             if before not in heirs and after not in heirs.values():

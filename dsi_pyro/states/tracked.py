@@ -16,6 +16,7 @@ from dsi_pyro.states.predictions import DialoguePrediction
 from dsi_pyro.states.reader import Reader
 from dsi_pyro.states.schema import Decision, Schema, Tally
 from dsi_pyro.states.updates import ANY
+from dsi_pyro.states.usage import turn_table
 from dsi_pyro.text.clauses import sentence
 from dsi_pyro.text.languages import Language, load_language
 
@@ -36,8 +37,7 @@ class Tracked:
     ----------
     predictions : list of DialoguePrediction
     turns : DataFrame
-        For each user turn: the position of its ``dialogue``, its number there (``turn``), its likeliest
-        ``topic`` with that topic's ``probability``, and what the ``system`` said before it.
+        The `turn_table`, in which the domain is the likeliest ``topic``, with that topic's ``probability``.
     updates : DataFrame
         For each change of a state, in order: the ``row`` of its turn, its ``dialogue``, ``turn``, ``topic``,
         ``slot`` and ``value``, which is missing if the slot is cleared. Where a mention made it, also that
@@ -61,14 +61,9 @@ class Tracked:
                 topics.append(reader.model.domain_posterior(shard.batch).detach().cpu())
             else:
                 topics.append(torch.ones(shard.batch.turns, len(reader.schema.domains)))
-        rows = [
-            (position, number, exchange.system, exchange.user)
-            for position, dialogue in enumerate(features.corpus)
-            for number, exchange in enumerate(dialogue.exchanges())
-        ]
         probability, topic = torch.cat(topics).max(1)
-        turns = pd.DataFrame(rows, columns=["dialogue", "turn", "system", "user"])
-        turns = turns.assign(topic=topic.numpy(), probability=probability.numpy())
+        turns = turn_table(features.corpus, topic.tolist()).rename(columns={"domain": "topic"})
+        turns["probability"] = probability.numpy()
         language = load_language(reader.featurizer.language.code, True)
         return cls(predictions, turns, _updates(predictions, turns, reader.schema, language), language)
 

@@ -15,8 +15,8 @@ class Usage(NamedTuple):
     Attributes
     ----------
     turns : DataFrame
-        For each user turn: its ``dialogue``, its ``domain``, and three texts. They are what the ``system``
-        said before it, the ``user``'s message, and the system's ``reply``.
+        For each user turn: its ``dialogue``, its number there (``turn``), its ``domain``, and three texts:
+        what the ``system`` said before it, the ``user``'s message, and the system's ``reply``.
     mentions : DataFrame
         For each mention: its ``slot``'s id, its ``turn``, its ``value``, whether it is ``by_user`` or an
         offer, and its ``start`` and ``end`` in the message ``text``. Its ``kind`` is "word", "number",
@@ -30,8 +30,8 @@ class Usage(NamedTuple):
 def turn_table(corpus: Corpus, domains: list[int]) -> pd.DataFrame:
     """Return `Usage.turns`, given each user turn's domain."""
     rows = [
-        (number, *exchange, reply)
-        for number, dialogue in enumerate(corpus)
-        for exchange, reply in zip(dialogue.exchanges(), dialogue.replies(), strict=True)
+        (position, number, *exchange, reply)
+        for position, dialogue in enumerate(corpus)
+        for number, (exchange, reply) in enumerate(zip(dialogue.exchanges(), dialogue.replies(), strict=True))
     ]
-    return pd.DataFrame(rows, columns=["dialogue", "system", "user", "reply"]).assign(domain=domains)
+    return pd.DataFrame(rows, columns=["dialogue", "turn", "system", "user", "reply"]).assign(domain=domains)

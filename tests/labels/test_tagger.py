@@ -3,8 +3,9 @@ import torch
 
 import dsi_pyro as dsi
 from dsi_pyro.evaluation import score
-from dsi_pyro.evaluation.tagger import TurnVectors, find_value, last_question, train_tagger
+from dsi_pyro.evaluation.tagger import TurnVectors, find_value, train_tagger
 from dsi_pyro.features.settings import ENGLISH_ENCODER
+from dsi_pyro.states.sentences import last_question
 from dsi_pyro.text.encoder import load_encoder
 
 

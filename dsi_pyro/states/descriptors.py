@@ -1,4 +1,4 @@
-"""The phrases with which people label a slot's values: in questions, in confirmations and beside them."""
+"""The phrases with which people describe a slot's values: in questions, in confirmations and beside them."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ from typing import NamedTuple
 import rjieba
 
 from dsi_pyro.states.grammar import Grammar
-from dsi_pyro.states.questions import asking_edges
+from dsi_pyro.states.sentences import asking_spans
 from dsi_pyro.states.usage import Usage
+from dsi_pyro.text.identifiers import overlaps_any
 from dsi_pyro.text.languages import Language, Token
 from dsi_pyro.text.private import MIN_DIALOGUES
 
@@ -48,14 +49,14 @@ class _Message(NamedTuple):
 
 
 @dataclass
-class Labels:
+class Descriptors:
     """What the text says of one slot.
 
     Attributes
     ----------
     phrases, words : dict
-        The noun phrases that label its values, and the words of any kind that lead to them. A score is the
-        label's uses for this slot beyond chance, for each value, times their share of all its uses.
+        The noun phrases that describe its values, and the words of any kind that lead to them. A score is the
+        descriptor's uses for this slot beyond chance, for each value, times their share of all its uses.
     units : Counter of phrase
         How often each phrase follows a value.
     leads : Counter of str
@@ -72,12 +73,12 @@ class Labels:
     capitalised: int = 0
 
 
-class Labelling:
-    """Reads the dialogues for labels. With no tagger, a word's class comes from the words before it.
+class DescriptorIndex:
+    """Reads the dialogues for descriptors. With no tagger, a word's class comes from the words before it.
 
     Attributes
     ----------
-    labels : dict of str to Labels
+    by_slot : dict of str to Descriptors
         By slot id. Each phrase and word in them is used by enough dialogues to be public.
     uses : Counter of str
         Of every word.
@@ -90,20 +91,20 @@ class Labelling:
         messages = list(_messages(usage, language))
         self.uses = Counter(token.lower for message in messages for token in message.tokens)
         self._plain, self.verbs = self._word_classes(messages)
-        self.labels: dict[str, Labels] = defaultdict(Labels)
+        self.by_slot: dict[str, Descriptors] = defaultdict(Descriptors)
         uses, determined = Counter[tuple[int, Phrase | str]](), Counter[Phrase]()
         hits: dict[tuple[str, int, Phrase | str], list[int]] = defaultdict(list)
         asked = Counter[tuple[int, Phrase | str]]()
         for message in messages:
             self._count_values(message)
-            for label, slots, is_asked in self._labels(message, determined):
-                uses[message.domain, label] += 1
-                asked[message.domain, label] += is_asked
+            for descriptor, slots, is_asked in self._descriptors(message, determined):
+                uses[message.domain, descriptor] += 1
+                asked[message.domain, descriptor] += is_asked
                 for slot in slots:
-                    hits[slot, message.domain, label].append(message.dialogue)
+                    hits[slot, message.domain, descriptor].append(message.dialogue)
         everywhere = Counter[Phrase | str]()
-        for (_, label), n in uses.items():
-            everywhere[label] += n
+        for (_, descriptor), n in uses.items():
+            everywhere[descriptor] += n
         self.noun_phrases = {
             phrase
             for phrase, n in determined.items()
@@ -112,17 +113,19 @@ class Labelling:
         home = dict(zip(usage.mentions.slot, usage.turns.domain[usage.mentions.turn], strict=True))
         questions = Counter(message.domain for message in messages if message.asking)
         answers = Counter(slot for message in messages if message.asking for slot in message.answers)
-        for (slot, domain, label), dialogues in hits.items():
+        for (slot, domain, descriptor), dialogues in hits.items():
             if domain == home[slot] and len(set(dialogues)) >= MIN_DIALOGUES:
-                own = self.labels[slot]
-                by_chance = asked[domain, label] * answers[slot] / max(questions[domain], 1)
+                own = self.by_slot[slot]
+                by_chance = asked[domain, descriptor] * answers[slot] / max(questions[domain], 1)
                 score = (
-                    max(len(dialogues) - by_chance, 0) ** 2 / (uses[domain, label] + 2) / max(own.values, 1)
+                    max(len(dialogues) - by_chance, 0) ** 2
+                    / (uses[domain, descriptor] + 2)
+                    / max(own.values, 1)
                 )
-                if isinstance(label, str):
-                    own.words[label] = score
-                elif label in self.noun_phrases:
-                    own.phrases[label] = score
+                if isinstance(descriptor, str):
+                    own.words[descriptor] = score
+                elif descriptor in self.noun_phrases:
+                    own.phrases[descriptor] = score
 
     def _word_classes(self, messages: list[_Message]) -> tuple[set[str], set[str]]:
         """Return the content words that aren't mostly values, and those of them that are mostly no nouns."""
@@ -146,17 +149,17 @@ class Labelling:
     def _count_values(self, message: _Message) -> None:
         articles = self._language.knowledge.articles
         for first, last, slot in message.values:
-            own, before = self.labels[slot], reversed(message.tokens[max(0, first - 2) : first])
+            own, before = self.by_slot[slot], reversed(message.tokens[max(0, first - 2) : first])
             own.values += 1
             own.capitalised += any(t.capital and not t.opens_sentence for t in message.tokens[first:last])
             own.leads[
                 next((t.lower for t in before if t.lower not in articles and t.lower not in "'\""), "")
             ] += 1
 
-    def _labels(
+    def _descriptors(
         self, message: _Message, determined: Counter[Phrase]
     ) -> Iterator[tuple[Phrase | str, set[str], bool]]:
-        """Yield each word and phrase with the slots that it labels here, and whether it is in a question.
+        """Yield each word and phrase with the slots that it describes here, and whether it is in a question.
 
         `determined` counts the phrases that stand where a noun does.
         """
@@ -190,7 +193,7 @@ class Labelling:
             ):
                 before -= 1
             if first in ends:
-                self.labels[ends[first]].units[phrase] += 1
+                self.by_slot[ends[first]].units[phrase] += 1
             beside = filter(None, [ends.get(first) or starts.get(after), ends.get(before)])
             yield (
                 phrase,
@@ -231,8 +234,8 @@ def _messages(usage: Usage, language: Language) -> Iterator[_Message]:
             if end
         ]
         yield _Message(turn.dialogue, turn.domain, tokens, values)
-        tokens, edges = tokenize(turn.system), asking_edges(turn.system)
-        asking = frozenset(i for i, token in enumerate(tokens) if bisect_right(edges, token.start) % 2)
+        tokens, spans = tokenize(turn.system), asking_spans(turn.system)
+        asking = frozenset(i for i, token in enumerate(tokens) if overlaps_any(token.start, token.end, spans))
         repeated = list(_repeated([token.lower for token in tokens], holders[turn.dialogue]))
         yield _Message(
             turn.dialogue,
