@@ -36,6 +36,9 @@ if TYPE_CHECKING:
     from dsi_pyro.states.predictions import DialoguePrediction
 
 TrainedRun = Annotated[str, typer.Argument(metavar="RUN", help="The folder of a fit or a trained system.")]
+OtherSchema = Annotated[
+    str | None, typer.Option(metavar="FILE.json", help="For a run of train-schema: the services to track.")
+]
 
 
 @reads_dialogues
@@ -44,6 +47,7 @@ def predict(
     inputs: Inputs,
     *,
     out: Annotated[str, typer.Option(metavar="FILE.jsonl", help="Or .jsonl.gz, .csv or .parquet.")],
+    schema: OtherSchema = None,
     draw: Annotated[
         int | None,
         typer.Option(min=0, max=2**63 - 1, metavar="SEED", help="Draw the states from the posterior."),
@@ -62,10 +66,8 @@ def predict(
     from dsi_pyro.states.export import state_writer
 
     stored, predict_with = _read_for("predict", run)
-    further = given(draw=draw, scheduler=scheduler)
-    if refused := sorted(further.keys() - inspect.signature(predict_with).parameters.keys()):
-        raise DSIError(f"--{refused[0]} does not apply to the {stored.kind} in {run}")
-    reserve_file(out, overwrite, [*inputs, run])
+    further = _taken_by(predict_with, stored, run, draw=draw, scheduler=scheduler, schema=schema)
+    reserve_file(out, overwrite, [*inputs, run, schema])
     write = state_writer(out, details, reading["time_column"])
     corpus = read(*inputs, **reading)
     write(predict_with(stored, corpus, encoder=encoder, device=device, cache=cache, **further))
@@ -78,6 +80,7 @@ def evaluate(
     *,
     name_on: NameOn = None,
     score: Annotated[list[str], typer.Option(metavar="INPUT", help="Other labelled dialogues, to score.")],
+    schema: OtherSchema = None,
     one_to_one: Annotated[
         bool, typer.Option("--one-to-one", help="Give each gold name to one slot only, in every figure.")
     ] = False,
@@ -88,8 +91,11 @@ def evaluate(
 ) -> None:
     """Score a run against gold states: a fit beside four baselines, or a tracker alone."""
     stored, evaluate_with = _read_for("evaluate", run)
+    further = _taken_by(evaluate_with, stored, run, schema=schema)
     naming, scored = read(*name_on, **reading) if name_on else None, read(*score, **reading)
-    result = evaluate_with(stored, scored, naming, encoder=encoder, device=device, summary_only=as_json)
+    result = evaluate_with(
+        stored, scored, naming, encoder=encoder, device=device, summary_only=as_json, **further
+    )
     result = result.one_to_one if one_to_one else result
     if as_json:
         print(json.dumps(result.summary(), indent=1))
@@ -162,6 +168,14 @@ def _read_for(command: Literal["predict", "evaluate"], path: str) -> tuple[Run, 
     able = {system.kind.name: system for system in (fit, *SYSTEMS) if getattr(system, command)}
     run = read_run(path, *(system.kind for system in able.values()))
     return run, getattr(able[run.kind], command)
+
+
+def _taken_by(function: Callable[..., Any], run: Run, path: str, **options: Any) -> dict[str, Any]:
+    """Return the options that the user gave, once a system's function is known to take them all."""
+    further = given(**options)
+    if refused := sorted(further.keys() - inspect.signature(function).parameters.keys()):
+        raise DSIError(f"--{refused[0]} does not apply to the {run.kind} in {path}")
+    return further
 
 
 def _predict_with_fit(

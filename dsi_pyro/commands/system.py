@@ -53,7 +53,7 @@ class System:
         not among the function's parameters. Without the function, it refuses the run.
     evaluate : callable, optional
         Called as ``evaluate(run, scored, naming, encoder=, device=, summary_only=)``. ``naming`` is None
-        without ``--name-on``.
+        without ``--name-on``. Further options, such as ``schema``, come as they do to `predict`.
     respond : callable, optional
         Called as ``respond(run, corpus, device=)`` for ``respond --responses RUN``. It also gets each of
         these that the user gave: ``score`` (True), ``acts`` (the act predictor's replies), ``tone``,

@@ -9,6 +9,12 @@ from .responses.model import ResponseGenerator as ResponseGenerator
 from .responses.model import load_response_generator as load_response_generator
 from .responses.state_comparison import compare_states as compare_states
 from .responses.training import train_responses as train_responses
+from .schema_guided.model import SchemaTracker as SchemaTracker
+from .schema_guided.model import load_schema_tracker as load_schema_tracker
+from .schema_guided.schema import read_schema as read_schema
+from .schema_guided.styles import paraphrased as paraphrased
+from .schema_guided.styles import restyled as restyled
+from .schema_guided.training import train_schema as train_schema
 from .sumbt.curve import induction_worth as induction_worth
 from .sumbt.curve import label_curve as label_curve
 from .sumbt.model import BeliefTracker as BeliefTracker

@@ -2,6 +2,7 @@
 
 from dsi_pyro.downstream.acts import commands as acts
 from dsi_pyro.downstream.responses import commands as responses
+from dsi_pyro.downstream.schema_guided import commands as schema_guided
 from dsi_pyro.downstream.sumbt import commands as sumbt
 
-SYSTEMS = (sumbt.SYSTEM, acts.SYSTEM, responses.SYSTEM)
+SYSTEMS = (sumbt.SYSTEM, schema_guided.SYSTEM, acts.SYSTEM, responses.SYSTEM)

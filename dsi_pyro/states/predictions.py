@@ -52,6 +52,10 @@ class TurnPrediction:
         What the user asks to be told.
     lists : dict of str to list of str
         For a slot that this turn gives several values, all of them in order. `update` has the last.
+    intents : dict of str to str
+        From a schema-guided tracker, the intent of each service that the turn concerns, or ``NONE``.
+    intent : str, optional
+        From an intent classifier, the turn's intent.
     """
 
     update: Update
@@ -59,6 +63,8 @@ class TurnPrediction:
     candidates: list[Mention] = field(default_factory=list)
     requests: list[str] = field(default_factory=list)
     lists: dict[str, list[str]] = field(default_factory=dict)
+    intents: dict[str, str] = field(default_factory=dict)
+    intent: str | None = None
 
     def givers(self, slot: str) -> list[Mention]:
         """Return the mentions that gave a slot its value: as said, as a part of it, or as a constant."""
@@ -95,6 +101,8 @@ class DialoguePrediction:
                 "requests": list(turn.requests),
             }
             | ({"lists": dict(turn.lists)} if turn.lists else {})
+            | ({"intents": dict(turn.intents)} if turn.intents else {})
+            | ({} if turn.intent is None else {"intent": turn.intent})
             for turn in self.turns
         ]
         return {"id": self.id, "turns": turns}

@@ -14,9 +14,14 @@ from dsi_pyro.text.private import is_shape, shape
 DESCRIBED_VALUES, DESCRIBED_SLOTS = 3, 6
 
 
+def sgd_services(schema: Schema) -> list[dict[str, Any]]:
+    """Return a service with one intent for each topic. Its slots have the keys that predictions use."""
+    return list(map(_service, services(schema)))
+
+
 def write_sgd(schema: Schema, path: PathLike) -> None:
-    """Write a service with one intent for each topic. Its slots have the keys that predictions use."""
-    described = list(map(_service, services(schema)))
+    """Write `sgd_services` as JSON."""
+    described = sgd_services(schema)
     with atomic_file(path) as partial:
         partial.write_text(json.dumps(described, indent=2) + "\n", encoding="utf-8")
 

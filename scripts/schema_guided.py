@@ -1,0 +1,81 @@
+"""Reproduce the tables of docs/schema-guided.md. Each training takes about 30 CPU minutes.
+
+The folder holds further/sgd-guided/{train,dev,test}.jsonl.gz, further/schemas/{train,dev,test}/schema.json,
+further/schemas/sgd-x.jsonl.gz and further/nli/train.jsonl.gz.
+"""
+
+import argparse
+import gzip
+import json
+import time
+from pathlib import Path
+
+import dsi_pyro as dsi
+from dsi_pyro import downstream
+from dsi_pyro.downstream.schema_guided.styles import STYLES
+
+TRAINING_VARIANT = 3
+"""Of SGD-X's five, which run from the closest paraphrases to the furthest."""
+RUNS = {
+    "cross": {},
+    "fusion": {"architecture": "fusion"},
+    "dual": {"architecture": "dual"},
+    "nli": {"nli": "nli/train.jsonl.gz"},
+    "distilbert": {"encoder": "distilbert/distilbert-base-uncased", "layers": 6},
+    "squad": {"encoder": "distilbert/distilbert-base-cased-distilled-squad", "layers": 6},
+    **{style.replace(" ", "-"): {"style": style} for style in STYLES if style != "original"},
+    "paraphrase": {"style": f"SGD-X {TRAINING_VARIANT}"},
+}
+"""What each run changes. The cross encoders that differ only in style are scored under every style."""
+
+
+def schemas(folder: Path, split: str) -> dict:
+    """Return a split's schema in each style."""
+    file = folder / "schemas" / split / "schema.json"
+    styled = {style: downstream.restyled(file, style) for style in ("original", *STYLES)}
+    with gzip.open(folder / "schemas/sgd-x.jsonl.gz") as lines:
+        records = [record for record in map(json.loads, lines) if record["split"] == split]
+    for variant in range(1, 6):
+        own = [record for record in records if record["variant"] == variant]
+        styled[f"SGD-X {variant}"] = downstream.paraphrased(file, own)
+    return styled
+
+
+def main() -> None:
+    """Train each run that is asked for, and print its scores as they come."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", nargs="+", choices=RUNS, default=list(RUNS))
+    parser.add_argument("--split", choices=("dev", "test"), default="test")
+    parser.add_argument("--every", type=int, default=10, help="score every so manyth dialogue")
+    parser.add_argument("--steps", type=int)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--no-styles", action="store_true", help="score only the style of the training")
+    given = parser.parse_args()
+    folder = given.folder / "further"
+    training = dsi.read(folder / "sgd-guided/train.jsonl.gz")
+    scored = dsi.read(folder / f"sgd-guided/{given.split}.jsonl.gz")[:: given.every]
+    learned, tested = schemas(folder, "train"), schemas(folder, given.split)
+    print(f"{training} to train on, {scored} to score", flush=True)
+    for name in given.only:
+        options, began = dict(RUNS[name]), time.monotonic()
+        others = [] if given.no_styles or options.keys() - {"style"} else tested
+        style = options.pop("style", "original")
+        if "nli" in options:
+            options["nli"] = folder / options["nli"]
+        tracker = downstream.train_schema(
+            training, learned[style], steps=given.steps, seed=given.seed, language="en", **options
+        )
+        print(f"\n{name}: trained in {time.monotonic() - began:.0f} s", flush=True)
+        for each in dict.fromkeys([style, *others]):
+            began = time.process_time()
+            table = tracker.with_schema(tested[each]).evaluate(scored).table
+            print(f"{name}, scored under {each}, in {time.process_time() - began:.1f} CPU s")
+            print(table.to_string(float_format="%.1f"), flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except dsi.DSIError as error:
+        raise SystemExit(f"Error: {error}") from None
