@@ -1,0 +1,125 @@
+"""The facts that a reply must keep to: a persona, a list of policies, or the state put into sentences."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import PathLike
+from dsi_pyro.corpus.dialogue import Corpus, Dialogue, GoldState
+from dsi_pyro.corpus.options import fold
+from dsi_pyro.corpus.readers.documents import json_values
+from dsi_pyro.downstream.acts.data import StateSource, with_states
+from dsi_pyro.downstream.common.records import open_file, read_records
+from dsi_pyro.fitting.fit import Fit
+
+MAX_SLOTS = 10
+"""Of a larger state, the slots that were set last become facts."""
+PARAGRAPH_CHARACTERS = 300
+"""A longer line is split into sentences, so that the relevant ones can be chosen."""
+
+_COLUMNS = {"fact": ["facts", "policy", "policies", "persona", "text"]}
+_BULLET = re.compile(r"^([-*•–]|\d{1,3}[.)])\s+")
+
+
+class Example(NamedTuple):
+    """The facts at a user turn, its text, and the logged reply, which is empty if there is none."""
+
+    facts: tuple[str, ...]
+    query: str
+    reply: str = ""
+
+
+def examples_of(
+    corpus: Corpus, facts: Iterable[str] | None = None, states: StateSource = None, cache: bool = True
+) -> list[list[Example]]:
+    """Return, for each dialogue, an example for each user turn. No fact comes from a later turn.
+
+    Parameters
+    ----------
+    corpus : Corpus
+    facts : iterable of str, optional
+        They hold in every dialogue, in place of its own ``persona``.
+    states : Fit, "gold" or None
+        Where the state comes from, whose sentences are added to those.
+    cache : bool
+        Whether a fit keeps these dialogues' features on disk.
+
+    Raises
+    ------
+    DSIError
+        If no turn has any fact.
+    """
+    if not (states is None or states == "gold" or isinstance(states, Fit)):
+        raise DSIError(f'states must be a fit, "gold" or None, not {states!r:.60}')
+    shared = None if facts is None else as_facts(facts, "facts")
+    examples = []
+    for dialogue in corpus if states == "gold" else with_states(corpus, states, cache):
+        stated = _persona(dialogue) if shared is None else shared
+        turns = zip(_state_facts(dialogue), dialogue.user_turns, dialogue.replies(), strict=True)
+        examples.append([Example((*stated, *held), turn.text, reply) for held, turn, reply in turns])
+    if not any(example.facts for own in examples for example in own):
+        lacking = "" if states is None else ", and no state has a value"
+        raise DSIError(
+            f'there are no facts: no dialogue has a "persona"{lacking}. Give --facts FILE (facts=)'
+        )
+    return examples
+
+
+def read_facts(path: PathLike, encoding: str = "utf-8") -> tuple[str, ...]:
+    """Read facts from a text file with one on each line, a JSON list of texts, or a table's column ``fact``.
+
+    Raises
+    ------
+    DSIError
+        If the file can't be read, or has no facts.
+    """
+    with open_file(path, encoding) as source:
+        if source.format in (None, "transcript"):
+            with source.text() as file:
+                texts = [file.read()]
+            if "\0" in texts[0]:
+                raise DSIError(f"{source} is not plain text: save it as .txt, or check --encoding")
+        else:
+            values = list(json_values(source)) if source.format in ("json", "jsonl") else []
+            texts = [item for _, value in values for item in (value if isinstance(value, list) else [value])]
+            if not texts or not all(isinstance(text, str) for text in texts):
+                texts = [" ".join(row.cells["fact"].split()) for row in read_records(source, _COLUMNS)]
+    if not (facts := as_facts(texts, str(source))):
+        raise DSIError(f"{source} has no facts")
+    return facts
+
+
+def as_facts(given: object, what: str) -> tuple[str, ...]:
+    """Return the facts in a text with one on each line, or in a list of such texts."""
+    texts = list(given) if isinstance(given, Iterable) and not isinstance(given, str | dict) else [given]
+    if not all(isinstance(text, str) for text in texts):
+        raise DSIError(f"{what} must be text or a list of texts, not {given!r:.60}")
+    facts: list[str] = []
+    for line in "\n".join(texts).splitlines():
+        line = _BULLET.sub("", " ".join(line.split()))
+        facts += re.split(r"(?<=[.!?]) ", line) if len(line) > PARAGRAPH_CHARACTERS else [line]
+    return tuple(dict.fromkeys(fact for fact in facts if any(map(str.isalnum, fact))))
+
+
+def state_sentence(slot: str, values: Sequence[str]) -> str:
+    """Say what a slot holds, as in "The ferry day is Monday.". A service's number is left out."""
+    words = re.sub(r"_\d+-|[-_]|(?<=[a-z])(?=[A-Z])", " ", slot).lower()
+    return f"Any {words} will do." if values[0] == "dontcare" else f"The {words} is {values[0]}."
+
+
+def _persona(dialogue: Dialogue) -> tuple[str, ...]:
+    found = [given for key, given in dialogue.metadata.items() if fold(key) == "persona" and given]
+    return as_facts(found[0], f"the persona of dialogue {dialogue.id!r:.80}") if found else ()
+
+
+def _state_facts(dialogue: Dialogue) -> Iterator[list[str]]:
+    """Yield each user turn's state as sentences, the oldest first. A turn with no state keeps the last."""
+    held: GoldState = {}
+    for turn in dialogue.user_turns:
+        if turn.state is not None:
+            kept = {slot: values for slot, values in held.items() if values[0] in turn.state.get(slot, ())}
+            held = kept | {slot: values for slot, values in turn.state.items() if slot not in kept}
+        yield [state_sentence(slot, values) for slot, values in held.items()][-MAX_SLOTS:]
