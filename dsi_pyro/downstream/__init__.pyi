@@ -2,9 +2,17 @@ from .acts.model import ActPredictor as ActPredictor
 from .acts.model import load_act_predictor as load_act_predictor
 from .acts.training import train_acts as train_acts
 from .common.act_graph import Acts as Acts
+from .common.inference_pairs import Pair as Pair
+from .common.inference_pairs import read_pairs as read_pairs
 from .common.replies import Reply as Reply
 from .common.replies import write_replies as write_replies
 from .common.reply_scores import score_replies as score_replies
+from .persona.facts import Example as Example
+from .persona.facts import read_facts as read_facts
+from .persona.model import PersonaGenerator as PersonaGenerator
+from .persona.model import load_persona_generator as load_persona_generator
+from .persona.settings import PersonaSettings as PersonaSettings
+from .persona.training import train_persona as train_persona
 from .responses.model import ResponseGenerator as ResponseGenerator
 from .responses.model import load_response_generator as load_response_generator
 from .responses.state_comparison import compare_states as compare_states

@@ -1,8 +1,9 @@
 """The systems that the command line knows, in the order of its help. Importing this registers their kinds."""
 
 from dsi_pyro.downstream.acts import commands as acts
+from dsi_pyro.downstream.persona import commands as persona
 from dsi_pyro.downstream.responses import commands as responses
 from dsi_pyro.downstream.schema_guided import commands as schema_guided
 from dsi_pyro.downstream.sumbt import commands as sumbt
 
-SYSTEMS = (sumbt.SYSTEM, schema_guided.SYSTEM, acts.SYSTEM, responses.SYSTEM)
+SYSTEMS = (sumbt.SYSTEM, schema_guided.SYSTEM, acts.SYSTEM, responses.SYSTEM, persona.SYSTEM)

@@ -51,7 +51,9 @@ def train_persona(
     reading: Reading,
 ) -> None:
     """Train BoB, which writes replies that keep to a persona, to policies or to the state."""
-    reserve_run(out, PERSONA_GENERATOR, overwrite, [*inputs, nli, facts, None if states == "gold" else states])
+    reserve_run(
+        out, PERSONA_GENERATOR, overwrite, [*inputs, nli, facts, None if states == "gold" else states]
+    )
     corpus = read(*inputs, **reading)
     from dsi_pyro import downstream
 

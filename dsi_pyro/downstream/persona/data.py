@@ -99,7 +99,9 @@ class Reader:
     def text(self, pieces: Sequence[int], example: Example) -> str:
         """Join a written reply. An identifier becomes its shape, unless the facts or the query have it."""
         text, given = to_text(self.tokenizer, pieces), _squeezed(" ".join([*example.facts, example.query]))
-        made_up = [(start, end) for start, end in identifier_spans(text) if _squeezed(text[start:end]) not in given]
+        made_up = [
+            (start, end) for start, end in identifier_spans(text) if _squeezed(text[start:end]) not in given
+        ]
         return with_shapes(text, made_up)
 
     def word_at(self, text: str, place: int) -> str:

@@ -86,7 +86,12 @@ class PersonaGenerator:
 
     @torch.no_grad()
     def write(
-        self, examples: Sequence[Example], *, stage: Stage = "revision", top_p: float | None = None, seed: int = 0
+        self,
+        examples: Sequence[Example],
+        *,
+        stage: Stage = "revision",
+        top_p: float | None = None,
+        seed: int = 0,
     ) -> list[str]:
         """Write a reply to each example's query, given its facts.
 
@@ -193,8 +198,12 @@ class PersonaGenerator:
         scored: dict[int, Tensor] = {}
         with gpu_failures_named():
             for rows, batch in self._batches(parts):
-                log_probs = self.network(self.reader.source(batch), self.reader.replies(batch)[0])[stage].cpu()
-                scored |= {row: x[: len(parts[row].reply) - 1] for row, x in zip(rows, log_probs, strict=True)}
+                log_probs = self.network(self.reader.source(batch), self.reader.replies(batch)[0])[
+                    stage
+                ].cpu()
+                scored |= {
+                    row: x[: len(parts[row].reply) - 1] for row, x in zip(rows, log_probs, strict=True)
+                }
         whole = torch.cat([torch.empty(0), *(scored[row] for row in range(len(parts)))])
         return list(whole.split([len(example.reply) - 1 for example in encoded])) if encoded else []
 
@@ -242,7 +251,9 @@ def from_run(
     name = str(FeatureSettings(encoder=os.fspath(encoder or recorded["name"])).encoder)
     pretrained = load_pretrained(name, 2 * settings.layers)
     if pretrained.fingerprint != recorded["fingerprint"]:
-        raise DSIError(f"the encoder {name!r} has other weights than those that {run.source} was trained with")
+        raise DSIError(
+            f"the encoder {name!r} has other weights than those that {run.source} was trained with"
+        )
     counts = dict.fromkeys(data["vocabulary"], 1)
     fit = run.nested.get("states")
     return PersonaGenerator(
