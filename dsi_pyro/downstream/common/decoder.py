@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -131,15 +131,16 @@ class CausalDecoder(nn.Module):
         real: Tensor | None = None,
     ) -> list[list[int]]:
         """Write B texts from their first tokens, shape (B,). The arguments are as for `decode`."""
+        step = self.stepper(memory, real)
+        return decode(lambda ids: self.output(step(ids[:, -1:])[:, 0]), start, end, max_tokens, top_p)
+
+    def stepper(self, memory: Tensor | None = None, real: Tensor | None = None) -> Callable[[Tensor], Tensor]:
+        """Return a function from the next ids (B, 1) to their hidden states, which remembers earlier ids."""
         # BERT's own `generate` makes no cache for cross-attention, and fails.
         from transformers import DynamicCache, EncoderDecoderCache
 
         cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
-
-        def logits(ids: Tensor) -> Tensor:
-            return self.output(self._hidden(ids[:, -1:], memory, real, cache)[:, 0])
-
-        return decode(logits, start, end, max_tokens, top_p)
+        return lambda ids: self._hidden(ids, memory, real, cache)
 
     def _hidden(self, ids: Tensor, memory: Tensor | None, real: Tensor | None, cache: Any) -> Tensor:
         # By position, since the cache's argument was renamed within version 5 of `transformers`.

@@ -146,8 +146,8 @@ class PersonaGenerator:
         usual = np.array(self.usual_conflicts)
         if false_alarms * (len(usual) + 1) < 1:
             raise DSIError(
-                f"a false alarm rate of {false_alarms:g} is too low to tell from the {len(usual)} replies that "
-                "training held out: raise it, or train on more dialogues"
+                f"a false alarm rate of {false_alarms:g} is too low to tell from the {len(usual)} replies "
+                "that training held out: raise it, or train on more dialogues"
             )
         found = [
             (dialogue.id, turn, example)

@@ -140,6 +140,7 @@ class BoB(StoredNetwork):
         super().__init__()
         require_bert(bert)
         self.encoder: Any = deepcopy(bert).requires_grad_(True)
+        self.encoder.use_kernels = False  # or `train()` on a GPU would fetch compiled code from the hub
         layers, half = self.encoder.encoder.layer, bert.config.num_hidden_layers // 2
         self.reviser = nn.ModuleList(map(RevisingLayer, layers[half:]))
         self.encoder.encoder.layer, self.encoder.config.num_hidden_layers = layers[:half], half
@@ -211,19 +212,11 @@ class BoB(StoredNetwork):
         The first decoder reads the revision as it grows, and so drafts anew from wherever the second departs
         from it. Each then sees what it saw in training.
         """
-        memory, cache = self.encode(source), None
-        drafted: list[Tensor] = []
+        memory = self.encode(source)
+        step, drafted = self.drafter.stepper(memory, source.real), []
 
         def logits(pieces: Tensor) -> Tensor:
-            nonlocal cache
-            step = self.drafter.bert(
-                previous := pieces[:, -1:],
-                encoder_hidden_states=memory,
-                encoder_attention_mask=source.real,
-                past_key_values=cache,
-                use_cache=True,
-            )
-            cache, hidden = step.past_key_values, step.last_hidden_state
+            hidden = step(previous := pieces[:, -1:])
             if stage == "revision":
                 drafted.append(hidden)
                 hidden = self.revise(torch.cat(drafted, 1), source, memory, last=1)

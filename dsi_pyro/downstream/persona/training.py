@@ -177,9 +177,7 @@ def _divided(corpus: Corpus, examples: list[list[Example]]) -> tuple[list[list[E
     replied = [[example for example in own if example.reply.strip()] for own in examples]
     places = [place for place, own in enumerate(replied) if own]
     if len(places) <= MIN_DIALOGUES:
-        raise DSIError(
-            f"training needs more than {MIN_DIALOGUES} dialogues in which the agent replies, not {len(places)}"
-        )
+        raise DSIError(f"training needs more than {MIN_DIALOGUES} dialogues with a reply, not {len(places)}")
     turns = min(HELD_OUT_TURNS, round(HELD_OUT_SHARE * sum(map(len, replied))))
     held_out, mask = set(corpus.choose(turns, places)[: len(places) - MIN_DIALOGUES]), cache(masked)
     learned = [
