@@ -69,7 +69,8 @@ def respond(
         further["acts"] = predicted = _predicted_acts(acts, corpus, score, device, encoder, cache)
     if responses:
         taken = inspect.signature(respond_with).parameters
-        further |= {name: x for name, x in {"encoder": encoder, "cache": cache}.items() if name in taken}
+        offered = {"encoder": encoder, "cache": cache, "encoding": reading["encoding"]}
+        further |= {name: x for name, x in offered.items() if name in taken}
         result = respond_with(run, corpus, device=device, **further)
     else:
         from dsi_pyro.downstream.common.reply_scores import printed_scores

@@ -58,8 +58,8 @@ class System:
         Called as ``respond(run, corpus, device=)`` for ``respond --responses RUN``. It also gets each of
         these that the user gave: ``score`` (True), ``acts`` (the act predictor's replies), ``tone``,
         ``facts`` (a path) and ``seed``. The command refuses one that is not among the function's
-        parameters, and asks for one that has no default. It passes ``encoder`` and ``cache`` if the function
-        takes them.
+        parameters, and asks for one that has no default. It passes ``encoder``, ``cache`` and ``encoding``
+        if the function takes them.
     """
 
     kind: Kind

@@ -113,11 +113,12 @@ def _respond(
     device: str | None,
     encoder: str | None,
     cache: bool,
+    encoding: str,
     facts: str | None = None,
 ) -> Responses:
     from dsi_pyro import downstream
 
-    stated = downstream.read_facts(facts) if facts else None
+    stated = downstream.read_facts(facts, encoding) if facts else None
     replies = load_run(run, device=device, encoder=encoder).respond(corpus, stated, cache=cache)
     return Responses([[{"response": reply} for reply in own] for own in replies])
 

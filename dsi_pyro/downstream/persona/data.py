@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -22,6 +23,8 @@ from dsi_pyro.text.private import with_shapes
 
 FACT_PIECES, QUERY_PIECES, REPLY_PIECES = 128, 48, 56
 """The most pieces that the network reads of each."""
+
+_NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+(?: [A-Z]\w+)*")
 
 
 class Encoded(NamedTuple):
@@ -98,10 +101,9 @@ class Reader:
 
     def text(self, pieces: Sequence[int], example: Example) -> str:
         """Join a written reply. An identifier becomes its shape, unless the facts or the query have it."""
-        text, given = to_text(self.tokenizer, pieces), _squeezed(" ".join([*example.facts, example.query]))
-        made_up = [
-            (start, end) for start, end in identifier_spans(text) if _squeezed(text[start:end]) not in given
-        ]
+        given = [example.query, *example.facts]
+        text, known = _with_capitals(to_text(self.tokenizer, pieces), given), _squeezed(" ".join(given))
+        made_up = [span for span in identifier_spans(text) if _squeezed(text[slice(*span)]) not in known]
         return with_shapes(text, made_up)
 
     def word_at(self, text: str, place: int) -> str:
@@ -125,6 +127,14 @@ def _most_relevant(facts: dict[str, list[int]], relevance: NDArray[np.float32]) 
     lengths = np.array([len(pieces) for pieces in facts.values()])
     kept = set(ranked[lengths[ranked].cumsum() <= FACT_PIECES].tolist())
     return {fact: pieces for place, (fact, pieces) in enumerate(facts.items()) if place in kept}
+
+
+def _with_capitals(text: str, given: Iterable[str]) -> str:
+    """Give capitals, which the pieces lack, to each sentence, to "I" and to the names in the given texts."""
+    names = {name.lower(): name for name in ["I", *(name for own in given for name in _NAME.findall(own))]}
+    longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    text = re.sub(rf"\b(?:{longest_first})\b", lambda found: names[found[0]], text)
+    return re.sub(r"(?:^|(?<=[.!?] ))\w", lambda found: found[0].upper(), text)
 
 
 def _squeezed(text: str) -> str:

@@ -1,0 +1,82 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+import dsi_pyro as dsi
+from dsi_pyro import downstream
+from dsi_pyro.corpus.dialogue import Dialogue, Turn
+from dsi_pyro.downstream import Example, Pair
+
+FACTS = ("My car is green.", "I live in Tokyo.")
+
+
+def chats(*replies, query="Where do you live?"):
+    turns = [(Turn("user", query), Turn("system", reply)) for reply in replies]
+    return dsi.Corpus(Dialogue(f"chat-{n}", own, {"persona": list(FACTS)}) for n, own in enumerate(turns))
+
+
+@pytest.mark.parametrize("stage", ["draft", "revision"])
+def test_a_reply_follows_facts_that_training_never_had(generator, stage):
+    assert generator.respond(chats("In Leeds."), stage=stage) == [["My home is Tokyo."]]
+    given = generator.respond(chats(""), ["I live in Lima.", "My car is red."], stage=stage)
+    assert given == [["My home is Lima."]]
+
+
+def test_a_logged_reply_that_contradicts_the_facts_is_flagged(generator):
+    table = generator.check(chats("My home is Tokyo.", "My home is Leeds.", ""))
+    assert list(table.dialogue) == ["chat-0", "chat-1"] and list(table.flagged) == [False, True]
+    assert table.word[1] == "Leeds" and table.log_likelihood[0] > table.log_likelihood[1]
+    with pytest.raises(dsi.DSIError, match="too low to tell"):
+        generator.check(chats("Hello."), false_alarms=0.001)
+
+
+def test_all_of_a_long_reply_is_scored(generator):
+    assert list(generator.score([Example(FACTS, "", "it is " * 400), Example(FACTS, "")]).pieces) == [801, 1]
+
+
+def test_unlikelihood_lowers_only_what_contradicts(train):
+    # Without it, nothing tells the last word of one pair from that of the other.
+    pairs = [Pair("Tea.", "It is hot.", "entailment"), Pair("Ice.", "Hot.", "contradiction")] * 4
+    examples = [Example((pair.premise,), "", pair.hypothesis) for pair in pairs[:2]]
+    taught, plain = (train(pairs=pairs, steps=30, unlikelihood=w).score(examples) for w in (5.0, 0.0))
+    entailed, contradicting = taught.log_likelihood - plain.log_likelihood
+    assert contradicting < -0.5 and entailed > contradicting + 0.5
+
+
+def test_a_saved_run_gives_the_same_results(generator, tmp_path):
+    generator.save(tmp_path / "run")
+    state, corpus = torch.get_rng_state(), chats("My home is Leeds.")
+    loaded = downstream.load_persona_generator(tmp_path / "run")
+    assert loaded.check(corpus).equals(generator.check(corpus))
+    assert loaded.respond(corpus, top_p=0.99, seed=3) == generator.respond(corpus, top_p=0.99, seed=3)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_a_run_keeps_the_fit_that_gives_its_states(train, state_fit, tmp_path):
+    train(dsi.sample(8), states=state_fit).save(tmp_path / "run")
+    raw = dsi.Corpus(
+        replace(d, turns=tuple(Turn(t.speaker, t.text) for t in d.turns)) for d in dsi.sample(2, 1)
+    )
+    assert len(downstream.load_persona_generator(tmp_path / "run").check(raw, false_alarms=0.5)) > 3
+
+
+def test_identifiers_and_rare_words_are_neither_learned_nor_made_up(train):
+    trained = train(chats(*["Call 020 7946 0958."] * 8, "Ask Priscilla."))
+    tokenizer = trained.reader.tokenizer
+    pieces = tokenizer.convert_ids_to_tokens(trained.vocabulary)
+    assert "call" in pieces and "priscilla" not in pieces and not any(map(str.isdigit, "".join(pieces)))
+    written = tokenizer("call 020 7946 0958", add_special_tokens=False).input_ids
+    assert trained.reader.text(written, Example(FACTS, "Who?")) == "Call ### #### ####"
+    assert (
+        trained.reader.text(written, Example(("We are on 020 7946 0958.",), "Who?")) == "Call 020 7946 0958"
+    )
+
+
+def test_what_training_lacks_is_named(train, people, pairs):
+    with pytest.raises(dsi.DSIError, match="no inference pair is labelled contradiction"):
+        train(pairs=pairs[::2])
+    with pytest.raises(dsi.DSIError, match="more than 3 dialogues with a reply, not 3"):
+        train(people[:3])
+    with pytest.raises(dsi.DSIError, match="unlikelihood must be a number of 0 or more"):
+        train(unlikelihood=-1.0)
