@@ -30,17 +30,22 @@ def read_run(path: PathLike, *kinds: Kind) -> Run:
     DSIError
         If the run is missing, damaged, of a newer format or of another kind.
     """
-    folder = Path(os.path.expanduser(path))
-    try:
-        if not folder.is_dir():
-            raise DSIError(f"{path} is not a run: {'it is a file' if folder.exists() else 'no such folder'}")
-        run = from_files(_read_files(folder), os.fspath(path))
-    except OSError as error:
-        raise DSIError(f"cannot read {error.filename or path}: {error.strerror}") from error
+    run = read_as_stored(path)
     if run.kind not in (names := [kind.name for kind in kinds]):
         wanted = " or ".join(map(_with_article, names))
         raise DSIError(f"{path} holds {_with_article(run.kind)}, and this needs {wanted}")
     return migrate(run)
+
+
+def read_as_stored(path: PathLike) -> Run:
+    """Read and check a run of any kind, and leave it in the format version that it was written in."""
+    folder = Path(os.path.expanduser(path))
+    try:
+        if not folder.is_dir():
+            raise DSIError(f"{path} is not a run: {'it is a file' if folder.exists() else 'no such folder'}")
+        return from_files(_read_files(folder), os.fspath(path))
+    except OSError as error:
+        raise DSIError(f"cannot read {error.filename or path}: {error.strerror}") from error
 
 
 def write_run(run: Run, path: PathLike, overwrite: bool = False) -> None:

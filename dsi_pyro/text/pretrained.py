@@ -3,13 +3,18 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 import torch
 
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.runs.store import is_run, read_as_stored
+from dsi_pyro.text.adapted import encoder_in
 
 MAX_WINDOW = 256
+
+Layers = int | Literal["all"] | None
 
 
 class Pretrained(NamedTuple):
@@ -29,10 +34,10 @@ class Pretrained(NamedTuple):
     fingerprint: str
 
 
-def load_pretrained(name: str, layers: int | None) -> Pretrained:
-    """Load a model's first `layers` layers, or its lower half, from the hub or a folder.
+def load_pretrained(name: str, layers: Layers) -> Pretrained:
+    """Load a model's first `layers` layers, ``"all"`` of them, or by default its lower half.
 
-    Code that comes with a model is never run.
+    It comes from the hub, a folder, or a run that holds an encoder. Code that comes with it is never run.
 
     Raises
     ------
@@ -62,20 +67,24 @@ def _fingerprint(tokenizer: Any, network: Any) -> str:
     return digest.hexdigest()
 
 
-def _load(name: str, layers: int | None, local_files_only: bool) -> tuple[Any, Any]:
+def _load(name: str, layers: Layers, local_files_only: bool) -> tuple[Any, Any]:
+    if is_run(Path(name)):
+        tokenizer, network = encoder_in(read_as_stored(name))
+        network.config.num_hidden_layers = _kept_layers(name, layers, network.config.num_hidden_layers)
+        del network.encoder.layer[network.config.num_hidden_layers :]
+        return tokenizer, network
+
     from transformers import AutoConfig, AutoModel, AutoTokenizer
 
     options: dict[str, Any] = {"local_files_only": local_files_only, "trust_remote_code": False}
     with _quiet(), torch.random.fork_rng(devices=[]):
         config = AutoConfig.from_pretrained(name, **options)
-        available = config.num_hidden_layers
-        if layers is not None and layers > available:
-            raise DSIError(f"the encoder {name!r} has {available} layers, not {layers}")
-        config.num_hidden_layers = layers or max(1, available // 2)
+        config.num_hidden_layers = _kept_layers(name, layers, config.num_hidden_layers)
         tokenizer = AutoTokenizer.from_pretrained(name, **options)
         _require_vocabulary(tokenizer)
+        # With the package `kernels` installed, layers would be swapped for code from the hub.
         model, report = AutoModel.from_pretrained(
-            name, config=config, dtype=torch.float32, output_loading_info=True, **options
+            name, config=config, dtype=torch.float32, output_loading_info=True, use_kernels=False, **options
         )
     if not tokenizer.is_fast:
         raise DSIError(f"the encoder {name!r} has no tokenizer that gives character offsets")
@@ -89,6 +98,14 @@ def _load(name: str, layers: int | None, local_files_only: bool) -> tuple[Any, A
             f"such as {missing[0]}: its checkpoint is incomplete, or gives them other names"
         )
     return tokenizer, network.eval()
+
+
+def _kept_layers(name: str, layers: Layers, available: int) -> int:
+    if layers == "all":
+        return available
+    if layers is not None and layers > available:
+        raise DSIError(f"the encoder {name!r} has {available} layers, not {layers}")
+    return layers or max(1, available // 2)
 
 
 def _require_vocabulary(tokenizer: Any) -> None:

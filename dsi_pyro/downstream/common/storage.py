@@ -27,6 +27,10 @@ class StoredNetwork(nn.Module):
         """Return every weight, or layer from torch or `transformers`, under the name that a run gives it."""
         raise NotImplementedError
 
+    def stored_apart(self) -> nn.Module:
+        """Return the layers that a run holds in another way, and that need no name."""
+        return nn.Identity()
+
     def stored_weights(self) -> dict[str, Tensor]:
         """Return the tensors of `parts`. A layer's are called ``name.weight``, ``name.bias`` and so on."""
         weights: dict[str, Tensor] = {}
@@ -35,7 +39,7 @@ class StoredNetwork(nn.Module):
                 weights[name] = part
             else:
                 weights |= {f"{name}.{key}": x for key, x in trained_weights(part).items()}
-        named = set(weights.values())
+        named = {*weights.values(), *trained_weights(self.stored_apart()).values()}
         if forgotten := [key for key, x in trained_weights(self).items() if x not in named]:
             raise TypeError(f"{type(self).__name__}.parts gives no name to {', '.join(forgotten)}")
         return weights
