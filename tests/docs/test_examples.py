@@ -56,6 +56,7 @@ def few_steps(monkeypatch):
     monkeypatch.setattr(inference, "train", short_train)
     monkeypatch.setattr(start, "PRETRAINING_STEPS", STEPS)
     monkeypatch.setattr(downstream, "train_tracker", partial(downstream.train_tracker, steps=STEPS))
+    monkeypatch.setattr(downstream, "train_persona", partial(downstream.train_persona, steps=1, layers=1))
     for name in "train_acts", "train_responses", "compare_states":
         monkeypatch.setattr(downstream, name, partial(getattr(downstream, name), epochs=1, width=32))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
@@ -94,7 +94,9 @@ def read_facts(path: PathLike, encoding: str = "utf-8") -> tuple[str, ...]:
 
 def as_facts(given: object, what: str) -> tuple[str, ...]:
     """Return the facts in a text with one on each line, or in a list of such texts."""
-    texts = list(given) if isinstance(given, Iterable) and not isinstance(given, str | dict) else [given]
+    texts: list[Any] = (
+        list(given) if isinstance(given, Iterable) and not isinstance(given, str | dict) else [given]
+    )
     if not all(isinstance(text, str) for text in texts):
         raise DSIError(f"{what} must be text or a list of texts, not {given!r:.60}")
     facts: list[str] = []

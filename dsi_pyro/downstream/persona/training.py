@@ -153,7 +153,7 @@ def _learn(
 def _optimizer(network: BoB, rate: float) -> torch.optim.Optimizer:
     new = set(network.outputs.parameters())
     trained = [weight for weight in network.parameters() if weight.requires_grad]
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [weight for weight in trained if weight not in new]},
         {"params": [weight for weight in trained if weight in new], "lr": NEW_LAYERS_RATE * rate},
     ]
