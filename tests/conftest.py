@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -55,3 +56,11 @@ def gm_fit(features):
 @pytest.fixture(scope="session")
 def base_fit(features):
     return dsi.fit(features, dsi.DSIBase(slots=100), training=dsi.Training(steps=150, check_every=25))
+
+
+@pytest.fixture
+def two_processes(monkeypatch):
+    """Share work between two forked processes, however many threads the tests have."""
+    if sys.platform != "linux":
+        pytest.skip("work is forked only on Linux")
+    monkeypatch.setattr("dsi_pyro.core.forking.processes", lambda: 2)

@@ -1,4 +1,4 @@
-"""Work that is parallel over shards: in this process, or on the workers of a Dask scheduler."""
+"""Work that is parallel over shards: on this machine, or on the workers of a Dask scheduler."""
 
 from __future__ import annotations
 
@@ -8,21 +8,22 @@ import pickle
 import threading
 import uuid
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from dsi_pyro.core.allocation import without_collection
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.forking import forked
 
 if TYPE_CHECKING:
     from distributed import Client
 
 Scheduler: TypeAlias = "str | Client | None"
-"""A scheduler's address, or a client of one. With ``None``, all work stays in this process."""
+"""A scheduler's address, or a client of one. With ``None``, all work stays on this machine."""
 
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
@@ -39,11 +40,16 @@ _log = logging.getLogger("dsi_pyro")
 
 
 def spread(
-    work: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item], scheduler: Scheduler
-) -> Iterator[Result]:
+    work: Callable[[Shared, Item], Result],
+    shared: Shared,
+    items: Iterable[Item],
+    scheduler: Scheduler,
+    fork: bool = False,
+) -> Generator[Result, None, None]:
     """Yield ``work(shared, item)`` for each item, in order. Items are taken only as results are.
 
-    The scheduler keeps every task's inputs, so what a lost worker held is done again on another.
+    The scheduler keeps every task's inputs, so what a lost worker held is done again on another. With no
+    scheduler, `fork` says that the work may be `forked`.
 
     Raises
     ------
@@ -51,7 +57,7 @@ def spread(
         If the scheduler can't be reached or is lost, or a worker has another version of this package.
     """
     if scheduler is None:
-        yield from (work(shared, item) for item in items)
+        yield from (forked if fork else map)(partial(work, shared), items)
         return
     with connected(scheduler) as client:
         job, pending = None, deque[tuple[str | None, Any]]()
@@ -122,9 +128,12 @@ def _entry() -> Callable[[str, bytes, bytes], bytes | None]:
     return dsi_pyro_task
 
 
+_unpacked = lru_cache(maxsize=1)(pickle.loads)  # once for all of a job's items
+
+
 def _work(job: bytes, item: bytes) -> bytes:
     with _ONE_AT_A_TIME:
-        work, shared = pickle.loads(job)
+        work, shared = _unpacked(job)
         return _packed(work(shared, pickle.loads(item)))
 
 

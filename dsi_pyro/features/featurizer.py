@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -132,17 +131,13 @@ class Featurizer:
             As for `featurize`.
         """
         corpus = Corpus.of(corpus)
-        check_language(corpus, self.language, self.phrasebook.spelling.standard)
+        self.check_language(corpus)
         with connected(scheduler) as client:
             return Features(self, corpus, list(make_parts(self, corpus, cache, progress, client)))
 
-    def stream(
-        self, corpus: Corpus, *, cache: bool = True, progress: bool = True, scheduler: Scheduler = None
-    ) -> Iterator[tuple[Corpus, Shard]]:
-        """Yield the `Features.shards` of `transform`, each as soon as it is made, and keep none."""
+    def check_language(self, corpus: Corpus) -> None:
+        """Refuse a corpus that is mostly in another language, and warn of one that is partly so."""
         check_language(corpus, self.language, self.phrasebook.spelling.standard)
-        parts = make_parts(self, corpus, cache, progress, scheduler)
-        return ((corpus[part.dialogues], part.load()) for part in parts)
 
     @without_collection()
     def encode(self, dialogues: Corpus) -> Entry:

@@ -12,7 +12,8 @@ from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.cache import Entry, cached, digest
 from dsi_pyro.features.dataset import Features, Split
 from dsi_pyro.features.featurizer import Featurizer, encoder_for
-from dsi_pyro.features.pipeline import cache_key_text, make_parts
+from dsi_pyro.features.making import cache_key_text
+from dsi_pyro.features.pipeline import make_parts
 from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.models import ModelSpec
 from dsi_pyro.states.registry import featurizer_for

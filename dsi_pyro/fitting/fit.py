@@ -11,7 +11,7 @@ import pandas as pd
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike, check_file
-from dsi_pyro.core.parallel import Scheduler, connected
+from dsi_pyro.core.parallel import Scheduler
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.corpus.seen import signatures
 from dsi_pyro.features.dataset import Features
@@ -32,6 +32,7 @@ from dsi_pyro.states.registry import featurizer_for, reader_for, readout_for
 from dsi_pyro.states.review import Changes, review
 from dsi_pyro.states.schema import Decision, Schema
 from dsi_pyro.states.settings import ReadOut
+from dsi_pyro.states.stream import Stream
 from dsi_pyro.states.tracked import with_tallies
 from dsi_pyro.states.tracker import Tracker
 from dsi_pyro.states.value_review import value_table
@@ -145,17 +146,7 @@ class Fit:
         scheduler : str or distributed.Client, optional
             A Dask scheduler, whose workers then featurise and predict.
         """
-        given, reader = self._usable(data), self._reader()
-
-        def predictions() -> Iterator[DialoguePrediction]:
-            with connected(scheduler) as client:
-                if isinstance(given, Features):
-                    shards = given.shards()
-                else:
-                    shards = self.featurizer.stream(given, cache=cache and _may_cache(data), scheduler=client)
-                yield from reader.predict(shards, draw, client)
-
-        return predictions()
+        return Stream(self._reader(), self._usable(data), draw, cache and _may_cache(data), scheduler)
 
     def tracker(self) -> Tracker:
         """Return a tracker for one new dialogue. All of a fit's trackers share the first one's tables."""

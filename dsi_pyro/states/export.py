@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
+import codecs
+import gzip
 import json
-from collections.abc import Callable, Iterable, Mapping
-from itertools import chain, islice
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike, atomic_file
-from dsi_pyro.corpus.jsonl import write_lines
+from dsi_pyro.core.forking import batched
 from dsi_pyro.states.predictions import DialoguePrediction
 from dsi_pyro.states.schema import Schema
 from dsi_pyro.states.sgd import write_sgd
-from dsi_pyro.states.sheet import sheet_rows, value_rows, write_csv, write_tabs
-from dsi_pyro.states.table import StateTable, detailed_json, detailed_table, plain_table
+from dsi_pyro.states.sheet import csv_bytes, sheet_rows, value_rows, write_csv, write_tabs
+from dsi_pyro.states.stream import Stream
+from dsi_pyro.states.table import STATE_COLUMNS, StateTable, detailed_json, detailed_table, plain_table
+
+if TYPE_CHECKING:
+    import pyarrow
 
 ROWS_PER_GROUP = 100_000
+DIALOGUES_PER_PART = 500
 
 T = TypeVar("T")
 Predictions = Iterable[DialoguePrediction]
+Render = Callable[[list[DialoguePrediction]], bytes]
 
 
 def write_states(
@@ -49,20 +59,39 @@ def state_writer(path: PathLike, details: bool, time_column: str | None) -> Call
     """Return the function that writes states to this file, in the format that its name asks for."""
 
     def lines(predictions: Predictions) -> None:
-        records = (detailed_json(each, time_column) if details else each.to_json() for each in predictions)
-        # ASCII, so that no reader splits a line at a separator such as U+2028 in a user's text.
-        write_lines((json.dumps(record, default=str) for record in records), path)
+        opener: Any = gzip.open if Path(path).suffix.lower() == ".gz" else open
+        render = partial(_json_lines, details, time_column)
+        with atomic_file(path) as unfinished, opener(unfinished, "wb") as file:
+            for part in _parts(predictions, render, unfinished.parent):
+                file.write(part)
 
-    def table(predictions: Predictions) -> StateTable:
-        return detailed_table(predictions, time_column) if details else plain_table(predictions)
+    def delimited(predictions: Predictions) -> None:
+        if details:
+            table = detailed_table(predictions, time_column)
+            return write_csv(chain([list(table.columns)], _csv_rows(table)), path)
+        with atomic_file(path) as unfinished, unfinished.open("wb") as file:
+            file.write(codecs.BOM_UTF8 + csv_bytes([list(STATE_COLUMNS)]))
+            file.writelines(_parts(predictions, _csv_lines, unfinished.parent))
 
-    writers: dict[str, Callable[[Predictions], None]] = {
-        ".jsonl": lines,
-        ".jsonl.gz": lines,
-        ".csv": lambda predictions: _write_csv(table(predictions), path),
-        ".parquet": lambda predictions: _write_parquet(table(predictions), path),
-    }
-    return _by_ending(path, writers)
+    def parquet(predictions: Predictions) -> None:
+        from pyarrow.ipc import read_record_batch
+        from pyarrow.parquet import ParquetWriter
+
+        table = detailed_table(predictions, time_column) if details else None
+        schema = _arrow_schema(table.columns if table else STATE_COLUMNS)
+        with (
+            atomic_file(path) as unfinished,
+            unfinished.open("wb") as file,
+            ParquetWriter(file, schema) as out,
+        ):
+            if table:
+                parts = (_arrow_rows(schema, rows) for rows in batched(table.rows, ROWS_PER_GROUP))
+            else:
+                parts = _parts(predictions, _arrow_states, unfinished.parent)
+            for part in parts:
+                out.write_batch(read_record_batch(part, schema))
+
+    return _by_ending(path, {".jsonl": lines, ".jsonl.gz": lines, ".csv": delimited, ".parquet": parquet})
 
 
 def write_slots(schema: Schema, path: PathLike, values: bool = False) -> None:
@@ -85,17 +114,52 @@ def _by_ending(path: PathLike, choices: Mapping[str, T]) -> T:
     raise DSIError(f"cannot tell which format {path} is to have: end its name in {', '.join(choices)}")
 
 
-def _write_csv(table: StateTable, path: PathLike) -> None:
-    rows = (
-        [json.dumps(cell, ensure_ascii=False) if isinstance(cell, list) else cell for cell in row]
-        for row in table.rows
-    )
-    write_csv(chain([list(table.columns)], rows), path)
+def _parts(predictions: Predictions, render: Render, folder: Path) -> Iterator[bytes]:
+    """Yield a file's parts in order. Those of a fresh `Stream` are rendered where they are predicted.
+
+    Workers that can see `folder`, whose name is random, leave their parts there, and so spare the scheduler.
+    """
+    if not isinstance(predictions, Stream) or predictions.started:
+        yield from map(render, batched(predictions, DIALOGUES_PER_PART))
+    elif predictions.scheduler is None:
+        yield from predictions.by_shard(render)
+    else:
+        for part in predictions.by_shard(partial(_left_in, folder, render)):
+            yield part if isinstance(part, bytes) else _taken(part)
 
 
-def _write_parquet(table: StateTable, path: PathLike) -> None:
+def _left_in(folder: Path, render: Render, predictions: list[DialoguePrediction]) -> Path | bytes:
+    part, path = render(predictions), folder / uuid.uuid4().hex
+    try:
+        path.write_bytes(part)
+    except OSError:
+        return part
+    return path
+
+
+def _taken(path: Path) -> bytes:
+    part = path.read_bytes()
+    path.unlink()
+    return part
+
+
+def _json_lines(details: bool, time_column: str | None, predictions: list[DialoguePrediction]) -> bytes:
+    records = (detailed_json(each, time_column) if details else each.to_json() for each in predictions)
+    # ASCII, so that no reader splits a line at a separator such as U+2028 in a user's text.
+    return "".join(f"{json.dumps(record, default=str)}\n" for record in records).encode()
+
+
+def _csv_lines(predictions: list[DialoguePrediction]) -> bytes:
+    return csv_bytes(_csv_rows(plain_table(predictions)))
+
+
+def _csv_rows(table: StateTable) -> Iterator[list[Any]]:
+    for row in table.rows:
+        yield [json.dumps(cell, ensure_ascii=False) if isinstance(cell, list) else cell for cell in row]
+
+
+def _arrow_schema(columns: Mapping[str, type]) -> pyarrow.Schema:
     import pyarrow
-    from pyarrow.parquet import ParquetWriter
 
     types = {
         str: "string",
@@ -104,7 +168,15 @@ def _write_parquet(table: StateTable, path: PathLike) -> None:
         bool: "bool",
         list: pyarrow.list_(pyarrow.string()),
     }
-    columns = pyarrow.schema({name: types[kind] for name, kind in table.columns.items()} | {"turn": "int32"})
-    with atomic_file(path) as partial, partial.open("wb") as file, ParquetWriter(file, columns) as writer:
-        while group := list(islice(table.rows, ROWS_PER_GROUP)):
-            writer.write_table(pyarrow.table(list(zip(*group, strict=True)), schema=columns))
+    return pyarrow.schema({name: types[kind] for name, kind in columns.items()} | {"turn": "int32"})
+
+
+def _arrow_states(predictions: list[DialoguePrediction]) -> bytes:
+    return _arrow_rows(_arrow_schema(STATE_COLUMNS), list(plain_table(predictions).rows))
+
+
+def _arrow_rows(schema: pyarrow.Schema, rows: list[tuple[Any, ...]]) -> bytes:
+    import pyarrow
+
+    columns = list(zip(*rows, strict=True)) or [()] * len(schema)
+    return pyarrow.record_batch(columns, schema=schema).serialize().to_pybytes()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -35,6 +35,9 @@ class Mention:
     probability: float
     value: str
 
+    def __reduce__(self) -> tuple[Any, ...]:  # several times faster than a frozen dataclass's own
+        return Mention, (self.text, self.start, self.end, self.slot, self.probability, self.value)
+
 
 @dataclass(frozen=True, slots=True)
 class TurnPrediction:
@@ -65,6 +68,9 @@ class TurnPrediction:
     lists: dict[str, list[str]] = field(default_factory=dict)
     intents: dict[str, str] = field(default_factory=dict)
     intent: str | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TurnPrediction, (self.update, self.state, self.candidates, self.requests, self.lists)
 
     def givers(self, slot: str) -> list[Mention]:
         """Return the mentions that gave a slot its value: as said, as a part of it, or as a constant."""
@@ -109,6 +115,13 @@ class DialoguePrediction:
 
     def _repr_html_(self) -> str:
         return dialogue_html(self)
+
+
+def with_dialogues(
+    states: Iterable[list[TurnPrediction]], dialogues: Iterable[Dialogue]
+) -> list[DialoguePrediction]:
+    """Pair each dialogue with the predictions for its turns."""
+    return [DialoguePrediction(each.id, turns, each) for turns, each in zip(states, dialogues, strict=True)]
 
 
 def accumulate(state: dict[str, str], update: Update) -> dict[str, str]:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -15,14 +14,13 @@ import torch
 
 from dsi_pyro.core.allocation import without_collection
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.core.parallel import Scheduler, spread
 from dsi_pyro.core.randomness import seeded
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.features.featurizer import Featurizer
 from dsi_pyro.features.shards import Shard
 from dsi_pyro.models.interface import model_name
-from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
+from dsi_pyro.states.predictions import TurnPrediction
 from dsi_pyro.states.schema import Schema
 from dsi_pyro.states.settings import ReadOut
 from dsi_pyro.states.tracker import Tracker
@@ -62,24 +60,14 @@ class Reader(ABC):
         """Return each mention's probability for each induced slot."""
         raise DSIError(f"{model_name(self.model.spec)} gives no table of slot posteriors")
 
-    def predict(
-        self, shards: Iterable[tuple[Corpus, Shard]], draw: int | None, scheduler: Scheduler
-    ) -> Iterator[DialoguePrediction]:
-        """Yield each dialogue's states. With a seed in `draw`, all rest on one draw of the globals."""
-        waiting: deque[Corpus] = deque()
-
-        def sent() -> Iterator[tuple[int, int | None, Corpus, Shard]]:
-            for number, (dialogues, shard) in enumerate(shards):
-                waiting.append(dialogues)
-                yield number, draw, dialogues, shard
-
-        for predicted in spread(Reader._predict_shard, self, sent(), scheduler):
-            for dialogue, turns in zip(waiting.popleft(), predicted, strict=True):
-                yield DialoguePrediction(dialogue.id, turns, dialogue)
-
     @without_collection()
-    def _predict_shard(self, work: tuple[int, int | None, Corpus, Shard]) -> list[list[TurnPrediction]]:
-        number, draw, dialogues, shard = work
+    def predict(
+        self, dialogues: Corpus, shard: Shard, draw: int | None = None, number: int = 0
+    ) -> list[list[TurnPrediction]]:
+        """Return the `states` of the shard with this `number`.
+
+        With a seed in `draw`, all shards rest on one draw of the globals.
+        """
         if not shard.batch.turns:
             return [[] for _ in dialogues]
         with ExitStack() as stack, torch.no_grad():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
 import os
@@ -14,6 +15,7 @@ import pandas as pd
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike, atomic_file
+from dsi_pyro.core.forking import batched
 from dsi_pyro.corpus.content import cell_text
 from dsi_pyro.corpus.options import ReadOptions, fold
 from dsi_pyro.corpus.readers.delimited import csv_tables
@@ -55,11 +57,15 @@ class Row(NamedTuple):
 
 def write_csv(rows: Iterable[Sequence[Any]], path: PathLike) -> None:
     """Write rows so that a spreadsheet shows their accents, and runs none of their text as a formula."""
-    with (
-        atomic_file(path) as partial,
-        partial.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
-    ):
-        csv.writer(file).writerows(map(inert, row) for row in rows)
+    with atomic_file(path) as partial, partial.open("wb") as file:
+        file.write(codecs.BOM_UTF8)
+        file.writelines(map(csv_bytes, batched(rows, 1000)))
+
+
+def csv_bytes(rows: Iterable[Sequence[Any]]) -> bytes:
+    """Return some of the rows of `write_csv`."""
+    csv.writer(text := io.StringIO()).writerows(map(inert, row) for row in rows)
+    return text.getvalue().encode(errors="replace")
 
 
 def write_xlsx(rows: Sequence[Sequence[Any]], path: PathLike) -> None:

@@ -8,11 +8,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
+from dsi_pyro.core.forking import forked
+from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.dataset import Features
+from dsi_pyro.features.shards import Shard
 from dsi_pyro.models.abilities import HasDomains
 from dsi_pyro.states.asked import asking_messages
-from dsi_pyro.states.predictions import DialoguePrediction
+from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction, with_dialogues
 from dsi_pyro.states.reader import Reader
 from dsi_pyro.states.schema import Decision, Schema, Tally
 from dsi_pyro.states.updates import ANY
@@ -53,14 +57,12 @@ class Tracked:
     @classmethod
     def of(cls, reader: Reader, features: Features) -> Tracked:
         """Predict the dialogues, and hold them in memory."""
-        predictions: list[DialoguePrediction] = []
+        predicted: list[list[TurnPrediction]] = []
         topics = [torch.ones(0, len(reader.schema.domains))]
-        for dialogues, shard in features.shards():
-            predictions += reader.predict([(dialogues, shard)], None, None)
-            if shard.batch.turns and isinstance(reader.model, HasDomains):
-                topics.append(reader.model.domain_posterior(shard.batch).detach().cpu())
-            else:
-                topics.append(torch.ones(shard.batch.turns, len(reader.schema.domains)))
+        for states, posterior in forked(lambda shard: _track(reader, *shard), features.shards()):
+            predicted += states
+            topics.append(posterior)
+        predictions = with_dialogues(predicted, features.corpus)
         probability, topic = torch.cat(topics).max(1)
         turns = turn_table(features.corpus, topic.tolist()).rename(columns={"domain": "topic"})
         turns["probability"] = probability.numpy()
@@ -121,6 +123,14 @@ def with_tallies(reader: Reader, features: Features) -> Schema:
     tracked = Tracked.of(replace(reader, schema=everything), features)
     found = tracked.tallies({slot.id for slot in schema.slots if schema.keeps(slot)})
     return replace(schema, slots=[replace(s, tally=found.get((s.domain, s.id))) for s in schema.slots])
+
+
+def _track(reader: Reader, dialogues: Corpus, shard: Shard) -> tuple[list[list[TurnPrediction]], Tensor]:
+    """Return a shard's states, and the probabilities of its turns' topics, shape (T, D)."""
+    states = reader.predict(dialogues, shard)
+    if shard.batch.turns and isinstance(reader.model, HasDomains):
+        return states, reader.model.domain_posterior(shard.batch).detach().cpu()
+    return states, torch.ones(shard.batch.turns, len(reader.schema.domains))
 
 
 def _updates(

@@ -20,6 +20,9 @@ from typer.testing import CliRunner
 import dsi_pyro as dsi
 from dsi_pyro.cli import app
 from dsi_pyro.core import parallel
+from dsi_pyro.features import cache
+from dsi_pyro.features.dataset import shard_cuts
+from dsi_pyro.states import export
 from dsi_pyro.states.candidate_reader import CandidateReader
 from dsi_pyro.states.state_reader import StateReader
 from dsi_pyro.text.encoder import Encoder
@@ -79,6 +82,54 @@ def test_the_commands_take_an_address(client, logs, small_shards, tmp_path, monk
     work_on_workers_alone(monkeypatch)
     run("predict", "run", "logs.jsonl", "--out", "there.jsonl", "--no-cache", *remote)
     assert Path("there.jsonl").read_text() == Path("here.jsonl").read_text()
+
+
+@pytest.fixture
+def one_disk(client, small_shards):
+    """Give the workers this process's cache."""
+
+    def use(folder):
+        os.environ["DSI_PYRO_CACHE"] = folder
+
+    (own,) = set(client.run(os.getenv, "DSI_PYRO_CACHE").values())
+    client.run(use, str(small_shards.parent))
+    yield small_shards
+    client.run(use, own)
+
+
+def test_workers_on_one_disk_read_and_write_their_own_parts(
+    client, state_fit, logs, one_disk, tmp_path, monkeypatch
+):
+    out = tmp_path / "out"
+    dsi.write_states(state_fit.predict(logs, cache=False), out / "here.csv")
+    work_on_workers_alone(monkeypatch)
+    for name in "load_file", "save_file":
+        monkeypatch.setattr(cache, name, lambda *_: pytest.fail("this process used the cache"))
+    taken, take = [], export._taken
+    monkeypatch.setattr(export, "_taken", lambda path: taken.append(path) or take(path))
+    state_fit.featurizer.transform(logs[:20], scheduler=client)
+    first = {file: file.stat().st_ino for file in one_disk.iterdir()}
+    dsi.write_states(state_fit.stream(logs, scheduler=client), out / "there.csv")
+    assert (out / "there.csv").read_bytes() == (out / "here.csv").read_bytes()
+    assert sorted(file.name for file in out.iterdir()) == ["here.csv", "there.csv"]
+    assert len(taken) == len(shard_cuts(logs)) > len(first) > 1
+    assert {file.suffix for file in one_disk.iterdir()} == {".safetensors"}
+    assert all(file.stat().st_ino == inode for file, inode in first.items())
+
+
+def test_workers_on_another_disk_send_their_parts(
+    client, state_fit, logs, small_shards, tmp_path, monkeypatch
+):
+    parts = export._parts
+    monkeypatch.setattr(export, "_parts", lambda *given: parts(*given[:2], tmp_path / "unseen"))
+    dsi.write_states(state_fit.predict(logs, cache=False), tmp_path / "here.jsonl")
+    dsi.write_states(state_fit.stream(logs, scheduler=client), tmp_path / "there.jsonl")
+    assert (tmp_path / "there.jsonl").read_bytes() == (tmp_path / "here.jsonl").read_bytes()
+    assert len(list(small_shards.iterdir())) == len(shard_cuts(logs))
+    read, load = [], cache.load_file
+    monkeypatch.setattr(cache, "load_file", lambda path: read.append(path) or load(path))
+    state_fit.predict(logs, scheduler=client)
+    assert set(read) == set(small_shards.iterdir())
 
 
 def test_a_sweep_on_workers_gives_the_same_table(client, logs, tmp_path, monkeypatch):
