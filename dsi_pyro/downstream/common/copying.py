@@ -21,6 +21,8 @@ PAD, UNKNOWN, START, END = range(len(SPECIAL))
 IMPOSSIBLE = -1e9
 """The logarithm of zero. It is finite, so that no gradient is NaN."""
 
+TRAIL_MARKS = 6
+
 RecurrentState = Tensor | tuple[Tensor, Tensor]
 
 
@@ -101,9 +103,9 @@ class Steps(NamedTuple):
 class CopyingDecoder(nn.Module):
     """Writes a sequence, a token at a time, by generating or by copying from a `Memory`.
 
-    Attention is not fed back into the recurrence, so teacher forcing takes one recurrent call. The recurrence
-    reads instead the memory at the positions that hold the previous token (Gu et al., 2016), which tells it
-    how far a copy has come, even through words that it has no vector for.
+    Attention is not fed back into the recurrence, so teacher forcing takes one recurrent call. The written
+    tokens tell instead how far a copy has come, even through words that have no vector. The recurrence reads
+    the memory where they end (Gu et al., 2016), and attention learns a bias for each of `_trail`'s marks.
 
     Parameters
     ----------
@@ -139,6 +141,7 @@ class CopyingDecoder(nn.Module):
         self.start = nn.Linear(summary_width or memory_width, width)
         self.recurrence = cell(embedded + memory_width, width, batch_first=True)
         self.query = nn.Linear(width, memory_width, bias=False)
+        self.trail = nn.Linear(width, TRAIL_MARKS)
         self.join = nn.Linear(width + memory_width, width)
         self.output = nn.Linear(width, embedded)
         self.bias = nn.Parameter(torch.zeros(size))
@@ -162,7 +165,7 @@ class CopyingDecoder(nn.Module):
             The state from which each was predicted.
         """
         previous = functional.pad(targets[:, :-1], (1, 0), value=START)
-        steps, _ = self._steps(memory, previous, self._first_state(summary))
+        steps, _ = self._steps(memory, previous[:, None], self._first_state(summary))
         unlisted = targets >= len(self.bias)
         scores = steps.generated.gather(2, targets.masked_fill(unlisted, UNKNOWN)[..., None])[..., 0]
         if self.copying:
@@ -190,7 +193,7 @@ class CopyingDecoder(nn.Module):
         ended = torch.zeros(batch, beams, dtype=torch.bool, device=device)
         first_beams = beams * torch.arange(batch, device=device)[:, None]
         for _ in range(max_length):
-            steps, state = self._steps(memory, written[..., -1], state, apart=True)
+            steps, state = self._steps(memory, written, state, last=True)
             scores = self._log_distribution(steps, memory)
             scores[..., :END] = IMPOSSIBLE
             # An ended beam goes on with padding, at no cost.
@@ -214,17 +217,19 @@ class CopyingDecoder(nn.Module):
         return (hidden, torch.zeros_like(hidden)) if isinstance(self.recurrence, nn.LSTM) else hidden
 
     def _steps(
-        self, memory: Memory, previous: Tensor, state: RecurrentState, *, apart: bool = False
+        self, memory: Memory, written: Tensor, state: RecurrentState, *, last: bool = False
     ) -> tuple[Steps, RecurrentState]:
-        """Read tokens (B, T), as T steps of one sequence or, if `apart`, as one step of each of T beams."""
+        """Step after each token of one sequence (B, 1, T), or after the `last` of K beams (B, K, T)."""
         padding = (memory.tokens == PAD)[:, None]
-        holds = ((previous[..., None] == memory.tokens[:, None]) & ~padding & self.copying).float()
-        read = holds / holds.sum(2, keepdim=True).clamp(min=1) @ memory.states
-        inputs = self.dropout(torch.cat([embed(self.embedding, previous), read], 2))
-        hidden, state = self.recurrence(inputs.flatten(0, 1)[:, None] if apart else inputs, state)
+        holds = (written[..., None] == memory.tokens[:, None, None]) & ~padding[:, None] & self.copying
+        ends, marks = _trail(holds, last)
+        previous = written[..., -1] if last else written[:, 0]
+        inputs = self.dropout(torch.cat([embed(self.embedding, previous), ends @ memory.states], 2))
+        hidden, state = self.recurrence(inputs.flatten(0, 1)[:, None] if last else inputs, state)
         hidden = hidden.reshape(*previous.shape, -1)
 
-        attention = (self.query(hidden) @ memory.states.mT).masked_fill(padding, IMPOSSIBLE).log_softmax(2)
+        affinity = self.query(hidden) @ memory.states.mT + (self.trail(hidden)[:, :, None] @ marks)[:, :, 0]
+        attention = affinity.masked_fill(padding, IMPOSSIBLE).log_softmax(2)
         states = self.join(self.dropout(torch.cat([hidden, attention.exp() @ memory.states], 2))).tanh()
         logits = functional.linear(self.output(self.dropout(states)), self.embedding.weight, self.bias)
         if not self.copying:
@@ -238,3 +243,31 @@ class CopyingDecoder(nn.Module):
         generated = functional.pad(steps.generated.exp(), (0, memory.tokens.shape[1]))
         positions = memory.tokens[:, None].expand_as(steps.copied)
         return generated.scatter_add(2, positions, steps.copied.exp()).log().clamp(min=IMPOSSIBLE)
+
+
+def _trail(holds: Tensor, last: bool) -> tuple[Tensor, Tensor]:
+    """Find the written tokens in the memory, after each of N steps: all T of one sequence, or K beams' last.
+
+    Parameters
+    ----------
+    holds : Tensor, shape (B, K, T, S)
+        Whether a position holds a written token.
+    last : bool
+
+    Returns
+    -------
+    ends : Tensor, shape (B, N, S)
+        Equal weights on the positions where the longest match with the last three tokens ends.
+    marks : Tensor, shape (B, N, `TRAIL_MARKS`, S)
+        Whether a position follows the last one, two or three tokens, or any written pair; whether its token
+        has been written; and whether it ends a written pair.
+    """
+    two = holds & functional.pad(holds, (1, -1, 1, -1))
+    three = holds & functional.pad(two, (1, -1, 1, -1))
+    matches = torch.stack([x[:, :, -1] if last else x[:, 0] for x in (holds, two, three)], 2)
+    used, used_pair = (x.any(2) if last else x[:, 0].cumsum(1) > 0 for x in (holds, two))
+    following = functional.pad(torch.cat([matches, used_pair[:, :, None]], 2), (1, -1))
+    lengths = matches.sum(2)
+    ends = (lengths == lengths.amax(2, keepdim=True).clamp(min=1)).float()
+    marks = torch.cat([following, torch.stack([used, used_pair], 2)], 2)
+    return ends / ends.sum(2, keepdim=True).clamp(min=1), marks.float()
