@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from dsi_pyro.commands.console import INTERRUPTED, stop
+from dsi_pyro.commands.options import load_for_text
+
+if TYPE_CHECKING:
+    from dsi_pyro.fitting.fit import Fit
 
 NewRun = Annotated[str, typer.Option(metavar="RUN", help="A new folder for the run.")]
 Epochs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Passes over the dialogues.")]
@@ -16,6 +20,13 @@ Epochs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Passes ove
 def given(**options: Any) -> dict[str, Any]:
     """Return the options that the user gave, so that the library's defaults hold for the others."""
     return {name: value for name, value in options.items() if value is not None}
+
+
+def load_states(states: str, encoder: str | None, device: str | None) -> "Fit | Literal['gold'] | None":
+    """Return the source of states that ``--states RUN|gold|none`` names."""
+    if states == "none":
+        return None
+    return "gold" if states == "gold" else load_for_text(states, encoder, device)
 
 
 @contextmanager

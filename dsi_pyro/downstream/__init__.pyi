@@ -17,6 +17,10 @@ from .responses.model import ResponseGenerator as ResponseGenerator
 from .responses.model import load_response_generator as load_response_generator
 from .responses.state_comparison import compare_states as compare_states
 from .responses.training import train_responses as train_responses
+from .rewriter.model import QueryRewriter as QueryRewriter
+from .rewriter.model import load_rewriter as load_rewriter
+from .rewriter.scores import score_rewrites as score_rewrites
+from .rewriter.training import train_rewriter as train_rewriter
 from .schema_guided.model import SchemaTracker as SchemaTracker
 from .schema_guided.model import load_schema_tracker as load_schema_tracker
 from .schema_guided.schema import read_schema as read_schema
@@ -30,3 +34,6 @@ from .sumbt.model import load_tracker as load_tracker
 from .sumbt.plots import plot_attention as plot_attention
 from .sumbt.plots import plot_label_curve as plot_label_curve
 from .sumbt.training import train_tracker as train_tracker
+from .tone.model import ToneControl as ToneControl
+from .tone.model import load_tone_control as load_tone_control
+from .tone.training import train_tone as train_tone

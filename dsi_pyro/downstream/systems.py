@@ -3,7 +3,17 @@
 from dsi_pyro.downstream.acts import commands as acts
 from dsi_pyro.downstream.persona import commands as persona
 from dsi_pyro.downstream.responses import commands as responses
+from dsi_pyro.downstream.rewriter import commands as rewriter
 from dsi_pyro.downstream.schema_guided import commands as schema_guided
 from dsi_pyro.downstream.sumbt import commands as sumbt
+from dsi_pyro.downstream.tone import commands as tone
 
-SYSTEMS = (sumbt.SYSTEM, schema_guided.SYSTEM, acts.SYSTEM, responses.SYSTEM, persona.SYSTEM)
+SYSTEMS = (
+    sumbt.SYSTEM,
+    schema_guided.SYSTEM,
+    acts.SYSTEM,
+    responses.SYSTEM,
+    persona.SYSTEM,
+    rewriter.SYSTEM,
+    tone.SYSTEM,
+)

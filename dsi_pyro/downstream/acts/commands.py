@@ -12,12 +12,11 @@ from dsi_pyro.commands.options import (
     Overwrite,
     Reading,
     Seed,
-    load_for_text,
     reads_dialogues,
 )
 from dsi_pyro.commands.outputs import reserve_run
 from dsi_pyro.commands.system import System
-from dsi_pyro.commands.training import Epochs, NewRun, checkpoints_for, given
+from dsi_pyro.commands.training import Epochs, NewRun, checkpoints_for, given, load_states
 from dsi_pyro.corpus import read
 from dsi_pyro.downstream.acts.run_format import ACT_PREDICTOR
 
@@ -39,10 +38,8 @@ def train_acts(
     reserve_run(out, ACT_PREDICTOR, overwrite, [*inputs, None if states in ("gold", "none") else states])
     corpus = read(*inputs, **reading)
     from dsi_pyro import downstream
-    from dsi_pyro.downstream.acts.data import StateSource
 
-    named: dict[str, StateSource] = {"gold": "gold", "none": None}
-    source = named[states] if states in named else load_for_text(states, encoder, device)
+    source = load_states(states, encoder, device)
     with checkpoints_for(out) as checkpoints:
         predictor = downstream.train_acts(
             corpus, source, seed=seed, device=device, checkpoints=checkpoints, **given(epochs=epochs)

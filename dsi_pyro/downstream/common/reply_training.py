@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import torch
 from pydantic import Field
@@ -46,6 +46,30 @@ class Settings(Spec):
     dropout: Share
 
 
+class Examples(NamedTuple):
+    """The replies to a corpus's T user turns, as a generator learns from them.
+
+    Attributes
+    ----------
+    turns : Tensor, shape (N,)
+        The indices of the turns whose reply it can learn from.
+    loss : callable
+        Takes the indices of B turns, and returns their replies' summed negative log-likelihood.
+    tokens : Tensor, shape (T,)
+        How many tokens of each reply are scored.
+    lengths : Tensor, shape (T,)
+        How many the network reads.
+    inputs : list
+        The data that `loss` reads, as for `dsi_pyro.training.train`.
+    """
+
+    turns: Tensor
+    loss: Callable[[Tensor], Tensor]
+    tokens: Tensor
+    lengths: Tensor
+    inputs: list[object]
+
+
 def train_on_turns(
     network: nn.Module,
     loss: Callable[[Tensor], Tensor],
@@ -54,6 +78,7 @@ def train_on_turns(
     *,
     inputs: Iterable[object],
     lengths: Tensor | None = None,
+    max_norm: float | None = None,
     checkpoints: PathLike | None = None,
     progress: bool | None = None,
 ) -> None:
@@ -69,7 +94,7 @@ def train_on_turns(
     settings : Settings
     lengths : Tensor, optional
         As for `epoch_of`.
-    inputs, checkpoints, progress
+    inputs, max_norm, checkpoints, progress
         As for `dsi_pyro.training.train`.
     """
     size = min(settings.batch, max(MIN_BATCH, len(turns) // MIN_BATCHES))
@@ -83,6 +108,7 @@ def train_on_turns(
         [optimizer],
         Schedule(settings.epochs * math.ceil(len(turns) / size)),
         inputs=[*inputs, turns, settings],
+        max_norm=max_norm,
         checkpoints=checkpoints,
         progress=progress,
     )

@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 from dsi_pyro.core.devices import Device
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.downstream.common.act_graph import Acts
-from dsi_pyro.downstream.common.identifiers import masked_tokens
+from dsi_pyro.downstream.common.identifiers import masked_tokens, with_identifier_spans
 from dsi_pyro.downstream.common.replies import (
     Replies,
     Reply,
@@ -21,16 +24,19 @@ from dsi_pyro.downstream.common.replies import (
     by_turn,
     gold_replies,
     require_acts,
+    require_spans,
 )
-from dsi_pyro.downstream.common.reply_training import Settings
+from dsi_pyro.downstream.common.reply_training import Examples, Settings
 from dsi_pyro.downstream.common.storage import restore_network, stored_data, system_run
-from dsi_pyro.downstream.responses.network import ResponseNetwork
+from dsi_pyro.downstream.responses.data import numbered
+from dsi_pyro.downstream.responses.network import END, ResponseNetwork
 from dsi_pyro.downstream.responses.run_format import RESPONSE_GENERATOR
 from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.store import read_run, write_run
 from dsi_pyro.text.private import without_identifiers
 
 CHUNK_TURNS = 256
+_PADDING = -100
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -87,8 +93,31 @@ class ResponseGenerator:
             by_dialogue(corpus, (Reply(pair[1], written.get(pair)) for pair in pairs)) for pairs in chosen
         ]
 
+    def examples(self, corpus: Corpus) -> Examples:
+        """Return the replies that have acts and spans. An identifier with no span is ``[identifier]``."""
+        require_spans(gold_replies(corpus), "labelled")
+        replies, network = gold_replies(with_identifier_spans(corpus)), self.network
+        labelled = [t for t, reply in enumerate(replies) if reply.acts is not None and reply.tokens]
+        self._require_heads(Acts.union(acts := [reply.acts or Acts() for reply in replies]))
+        switches, targets = self.graph.switches(acts), numbered(replies, self.vocabulary)
+        lengths, bags = torch.tensor([len(target) for target in targets]), network.exchange.bags(corpus)
+
+        def loss(turns: Tensor) -> Tensor:
+            context = network.context(network.exchange(bags, turns))
+            wanted = pad_sequence([targets[t] for t in turns.tolist()], True, _PADDING).to(context.device)
+            given = functional.pad(wanted[:, :-1].clamp(min=END), (1, 0), value=END)
+            logits = network.decoder(given, switches[turns].to(context.device), context).flatten(0, 1)
+            return functional.cross_entropy(logits, wanted.flatten(), ignore_index=_PADDING, reduction="sum")
+
+        inputs: list[object] = [bags.indices, bags.indptr, switches, targets]
+        return Examples(torch.tensor(labelled), loss, lengths, lengths, inputs)
+
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write a run, as `Fit.save` does."""
+        write_run(self.to_run(), path, overwrite)
+
+    def to_run(self) -> Run:
+        """Return what `save` writes."""
         data = {
             "graph": self.graph,
             "terms": self.network.exchange.terms,
@@ -96,7 +125,7 @@ class ResponseGenerator:
             "settings": asdict(self.settings),
             "learned": sorted(self.learned),
         }
-        write_run(system_run(RESPONSE_GENERATOR, data, model=self.network.stored_weights()), path, overwrite)
+        return system_run(RESPONSE_GENERATOR, data, model=self.network.stored_weights())
 
     def __repr__(self) -> str:
         domains, acts, slots = self.graph.sizes

@@ -1,0 +1,79 @@
+"""The replies' labels, and samples in which all labels are equally frequent."""
+
+from __future__ import annotations
+
+import logging
+import math
+import statistics
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.corpus.options import fold
+from dsi_pyro.corpus.report import listing
+from dsi_pyro.downstream.common.metadata import text_under
+from dsi_pyro.downstream.common.replies import by_dialogue
+from dsi_pyro.text.private import MIN_DIALOGUES, widely_used
+
+MAX_TONES = 50
+
+_log = logging.getLogger("dsi_pyro")
+
+
+def labels_of(corpus: Corpus, key: str) -> list[str | None]:
+    """Return the label of the reply to each user turn: its first turn's that has one, or its dialogue's."""
+    labels: list[str | None] = []
+    for dialogue in corpus:
+        for reply in dialogue.reply_turns():
+            found = (text_under(key, each, dialogue) for each in (*reply, dialogue))
+            labels.append(next(map(fold, filter(None, found)), None) if reply else None)
+    if not any(labels):
+        keys = {
+            name for d in corpus for turn in d.turns if turn.speaker == "system" for name in turn.metadata
+        }
+        known = listing(sorted(keys.union(*(d.metadata for d in corpus))), 30) or "no other key or column"
+        raise DSIError(
+            f"no reply to a user turn has a {key!r:.60}: the agent's turns and their dialogues have {known}"
+        )
+    return labels
+
+
+def tones_of(corpus: Corpus, labels: Sequence[str | None], key: str) -> list[str]:
+    """Return the labels that enough dialogues have. A rarer one may name a person, and can't be learned."""
+    every = set(filter(None, labels))
+    tones = sorted(widely_used(filter(None, own) for own in by_dialogue(corpus, labels)))
+    if not 2 <= len(tones) <= MAX_TONES:
+        raise DSIError(
+            f"{key!r:.60} can't be a tone: that takes 2 to {MAX_TONES} labels, each on replies in at least "
+            f"{MIN_DIALOGUES} dialogues, and of its {len(every):,} labels {len(tones):,} are"
+        )
+    if rare := len(every) - len(tones):
+        _log.warning("Left out the labels that fewer than %d dialogues have: %d.", MIN_DIALOGUES, rare)
+    return tones
+
+
+def numbered(labels: Sequence[str | None], tones: Sequence[str]) -> Tensor:
+    """Return the number of each of T labels among the tones, or -1. The shape is (T,)."""
+    return torch.tensor([tones.index(label) if label in tones else -1 for label in labels], dtype=torch.long)
+
+
+def balanced(turns: Tensor, tones: Tensor, epochs: int, epoch_replies: int) -> Tensor:
+    """Draw the turns of all epochs, equally many of each tone. None repeats until its tone's are used up.
+
+    An epoch has, of each tone, as many turns as the median tone has.
+
+    Parameters
+    ----------
+    turns : Tensor, shape (N,)
+        The indices to draw from.
+    tones : Tensor, shape (N,)
+    epochs, epoch_replies : int
+        As in `ToneSettings`.
+    """
+    groups = [turns[tones == tone] for tone in tones.unique()]
+    median = statistics.median_high(map(len, groups))
+    places = torch.arange(epochs * min(median, math.ceil(epoch_replies / len(groups))))
+    return torch.cat([group[torch.randperm(len(group))][places % len(group)] for group in groups])
