@@ -12,7 +12,7 @@ def write_sheet(name, chats, wish="A ferry to Leeds"):
         rows = csv.writer(file, delimiter=";")
         rows.writerow(["Chat ID", "Sender", "Message", "Rewrite", "Mood"])
         for i in range(chats):
-            rows.writerow([f"{name}{i}", "user", f"{wish} for {i}", "", ""])
+            rows.writerow([f"{name}{i}", "user", f"{wish} for {10**i:,}", "", ""])
             rows.writerow([f"{name}{i}", "agent", "Booked.", "", ("Warm", "curt")[i % 2]])
             rows.writerow([f"{name}{i}", "user", "Is it far?", "Is Leeds far?", ""])
 

@@ -11,7 +11,7 @@ from dsi_pyro.core.randomness import seeded
 from dsi_pyro.downstream.rewriter.data import Batch, Source, made_pairs, numbered_rewrites, queries
 from dsi_pyro.downstream.rewriter.placeholders import restore
 
-QUICK = {"epochs": 4, "width": 32, "dropout": 0.0, "learning_rate": 0.02, "history": 2}
+QUICK = {"epochs": 9, "width": 32, "dropout": 0.0, "learning_rate": 0.02, "history": 2}
 
 
 def chat(name, asked="What is the fare?", rewrite=None, marked=True):
@@ -49,7 +49,7 @@ def test_an_unseen_name_is_copied_with_or_without_a_placeholder(rewriter):
 
 
 def test_without_copying_only_a_placeholder_restores_a_name():
-    rewriter = downstream.train_rewriter(labelled(80, 0), copying=False, **QUICK)
+    rewriter = downstream.train_rewriter(labelled(80, 0), copying=False, **QUICK | {"epochs": 4})
     marked, unmarked = last_rewrites(rewriter, chat("Zennor"), chat("Zennor", marked=False))
     assert "Zennor" in marked and "zennor" not in unmarked.lower()
 

@@ -35,7 +35,7 @@ def speaker():
 
 @pytest.fixture(scope="module")
 def control():
-    return downstream.train_tone(chats(), "mood", epochs=6, learning_rate=0.01)
+    return downstream.train_tone(chats(), "mood", epochs=7)
 
 
 def test_the_label_alone_decides_the_reply_of_the_frozen_model(control, tmp_path):

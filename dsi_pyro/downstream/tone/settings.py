@@ -29,7 +29,7 @@ class ToneSettings(Settings):
 FOR_LANGUAGE_MODEL = ToneSettings(
     epochs=2,
     batch=32,
-    learning_rate=0.002,
+    learning_rate=0.0005,
     weight_decay=0.01,
     width=64,
     dropout=0.0,
