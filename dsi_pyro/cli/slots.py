@@ -83,6 +83,7 @@ def review(
     from dsi_pyro.fitting.version_1_text import without_stored_identifiers
     from dsi_pyro.runs.store import read_run, write_run
     from dsi_pyro.states import review as reviewing
+    from dsi_pyro.states.decisions import Decision
 
     with reserved(run):  # from reading to writing, or another's review in between would be lost
         stored = without_stored_identifiers(read_run(run, FIT))
@@ -102,7 +103,8 @@ def review(
             after = name_from_gold(load_for_text(run, encoder, device), gold).schema
         else:
             after = reviewing.accept_suggestions(before) if suggested else before.reviewed(reviews[0])
-        changed = sum(before.decision(slot) != after.decision(slot) for slot in before.slots)
+        old, new = before.decisions, after.decisions
+        changed = sum(old.get(id_, Decision()) != new.get(id_, Decision()) for id_ in {*old, *new})
         if changed:
             reviewed = replace(stored, reviews=reviews_to_json([*reviews, after.decisions]))
             write_run(reviewed, run, overwrite=True)

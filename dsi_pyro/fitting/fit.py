@@ -226,7 +226,8 @@ class Fit:
             An edited sheet from `write_slots`, an edited table from `slots` or `values`, or a mapping. That
             takes a slot's id to a name, ``False`` to drop, ``True`` to keep, or a `Decision`. Slots with one
             name are merged. It takes a pair of a slot's id or name and a value to the slot that the value
-            moves to, an `Alias`, ``False`` to drop, or ``True`` to have it as it was said.
+            moves to, an `Alias`, ``False`` to drop, or ``True`` to have it as it was said. It adds a
+            slot for a schema-guided tracker by taking ``"new: NAME"`` to a description.
         encoding : str
             Of a CSV file.
         """

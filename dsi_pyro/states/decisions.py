@@ -30,6 +30,10 @@ class Decision:
         Values, and the name or id of the slot that each goes to. A new name splits the slot.
     dropped : collection of str
         Values that enter no state.
+    description : str, optional
+        A sentence on what it means, for the exported schema and so for a schema-guided tracker.
+    choices : collection of str
+        Of a slot that the review adds, all its values, if it is categorical.
     """
 
     name: str | None = None
@@ -39,12 +43,16 @@ class Decision:
     aliases: Mapping[str, str] = field(default_factory=dict, hash=False)
     moved: Mapping[str, str] = field(default_factory=dict, hash=False)
     dropped: Collection[str] = ()
+    description: str | None = None
+    choices: Collection[str] = ()
 
     def __post_init__(self) -> None:
         dropped = [self.dropped] if isinstance(self.dropped, str) else self.dropped
         object.__setattr__(self, "aliases", dict(self.aliases))
         object.__setattr__(self, "moved", dict(self.moved))
         object.__setattr__(self, "dropped", tuple(sorted(set(dropped), key=str)))
+        choices = [self.choices] if isinstance(self.choices, str) else self.choices
+        object.__setattr__(self, "choices", tuple(map(str, choices)))
 
     @property
     def decided_values(self) -> list[str]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
-from dsi_pyro.states import value_review
+from dsi_pyro.states import added, value_review
 from dsi_pyro.states.cells import CONTROLS, is_count, refuse_formula_errors, slot_of, tidy_text, truth
 from dsi_pyro.states.schema import DROPPED, Decision, Schema, Slot
 from dsi_pyro.states.sheet import Row, frame_rows, read_sheet
@@ -32,6 +32,7 @@ class _PartChange(NamedTuple):
     name: str | None
     keep: bool | None
     place: str
+    description: str | None = None
 
 
 def review(schema: Schema, changes: Changes, encoding: str = "utf-8") -> Schema:
@@ -60,8 +61,12 @@ def review(schema: Schema, changes: Changes, encoding: str = "utf-8") -> Schema:
         reviewed, changed = value_review.with_values(reviewed, wishes)
     # Dropped values are restored first, so that a sheet which also drops a part can be applied twice.
     for part in sorted((c for c in found if isinstance(c, _PartChange)), key=lambda c: DROPPED not in c.id):
-        reviewed, more = value_review.with_values(reviewed, value_review.from_part(schema, reviewed, *part))
+        reviewed, more = value_review.with_values(
+            reviewed, value_review.from_part(schema, reviewed, *part[:4])
+        )
         changed += more
+    reviewed = _with_part_descriptions(reviewed, (c for c in found if isinstance(c, _PartChange)))
+    reviewed = added.with_additions(reviewed, (c for c in found if isinstance(c, added.Addition)))
     reviewed = reviewed.reviewed({slot: d for slot, d in reviewed.decisions.items() if d != Decision()})
     moved = [(place, reviewed.place(slot, value)[0]) for place, slot, value, _ in changed]
     _refuse_near_names(reviewed, [*((place, slot) for place, slot, _ in of_slots), *moved])
@@ -78,9 +83,10 @@ def accept_suggestions(schema: Schema) -> Schema:
 def _with_slots(schema: Schema, changes: Iterable[_Change]) -> Schema:
     made: dict[str, _Change] = {}
     for change in changes:
-        if CONTROLS.search(f"{change.decision.name}{change.decision.constant}"):
+        if CONTROLS.search(f"{change.decision.name}{change.decision.constant}{change.decision.description}"):
             raise DSIError(
-                f"{change.place}: the name or constant of {change.slot.id} holds a control character"
+                f"{change.place}: the name, constant or description of {change.slot.id} holds a control "
+                "character"
             )
         first = made.setdefault(change.slot.id, change)
         if first.decision != change.decision:
@@ -88,12 +94,29 @@ def _with_slots(schema: Schema, changes: Iterable[_Change]) -> Schema:
     return schema.reviewed({**schema.decisions, **{slot: change.decision for slot, change in made.items()}})
 
 
+def _with_part_descriptions(schema: Schema, changes: Iterable[_PartChange]) -> Schema:
+    """Store each part's description under the id that it has after the review, and forget the parts gone."""
+    decisions = dict(schema.decisions)
+    for part in changes:
+        source, _, destination = part.id.partition("/")
+        text = (
+            schema.decisions.get(part.id, Decision()).description
+            if part.description is None
+            else part.description
+        )
+        described = Decision(description=tidy_text(CONTROLS.sub(" ", text or "")))
+        decisions[f"{source.casefold()}/{tidy_text(part.name) or destination}"] = described
+    return schema.reviewed(
+        {id_: d for id_, d in decisions.items() if id_ in schema.by_id or added.is_added(id_)}
+    )
+
+
 def _with_entries(schema: Schema, entries: Mapping[Any, Any]) -> tuple[Schema, list[ValueChange]]:
     """Apply what a mapping says about values: first in whole decisions, and then under keys of their own."""
     whole = (
         change
         for key, wish in entries.items()
-        if isinstance(wish, Decision) and not isinstance(key, tuple)
+        if isinstance(wish, Decision) and not isinstance(key, tuple) and not added.is_added(key)
         for change in value_review.from_decision(slot_of(schema, key, _MAPPING), wish, _MAPPING)
     )
     decided, first = value_review.with_values(schema, whole)
@@ -107,7 +130,9 @@ def _with_entries(schema: Schema, entries: Mapping[Any, Any]) -> tuple[Schema, l
     return reviewed, first + second
 
 
-def _from_entry(schema: Schema, slot_id: str, wish: Any) -> _Change | _PartChange:
+def _from_entry(schema: Schema, slot_id: str, wish: Any) -> _Change | _PartChange | added.Addition:
+    if added.is_added(slot_id):
+        return added.from_entry(slot_id, wish, _MAPPING)
     if "/" in str(slot_id):
         if not isinstance(wish, str | bool):
             raise DSIError(f"{_MAPPING}: the part {slot_id!r:.60} needs a name, True or False")
@@ -127,15 +152,17 @@ def _from_entry(schema: Schema, slot_id: str, wish: Any) -> _Change | _PartChang
     return _Change(_MAPPING, slot, _settled(slot, decision))
 
 
-def _from_row(schema: Schema, row: Row) -> _Change | _PartChange:
+def _from_row(schema: Schema, row: Row) -> _Change | _PartChange | added.Addition:
     place, cells = row
-    refuse_formula_errors(cells, ("name", "constant"), place)
+    if added.is_added_row(cells):
+        return added.from_row(schema, place, cells)
+    refuse_formula_errors(cells, ("name", "constant", "description"), place)
     keep = truth(cells.get("keep", ""), "keep", place)
     if "/" in cells["slot"]:
         part = schema.by_id.get(cells["slot"])
         if part and tidy_text(cells.get("constant")) not in (None, schema.decision(part).constant):
             raise DSIError(f"{place}: a part of a slot takes no constant: type it as same_as of its values")
-        return _PartChange(cells["slot"], cells.get("name"), keep, place)
+        return _PartChange(cells["slot"], cells.get("name"), keep, place, cells.get("description"))
     slot = slot_of(schema, cells["slot"], place)
     # Ids recur from one fit to the next, so the count is what ties a row to this run.
     count = cells.get("fitted_count") or cells.get("count")
@@ -150,6 +177,7 @@ def _from_row(schema: Schema, row: Row) -> _Change | _PartChange:
         name=cells.get("name", decision.name),
         keep=keep if "keep" in cells else decision.keep,
         constant=cells.get("constant", decision.constant),
+        description=cells.get("description", decision.description),
     )
     return _Change(place, slot, _settled(slot, decision))
 
@@ -160,7 +188,8 @@ def _settled(slot: Slot, decision: Decision) -> Decision:
     by_role = slot.role == "slot"
     keep = bool(by_role or name or constant) if decision.keep is None else decision.keep
     says_nothing = keep == by_role and (keep or not (name or constant))
-    return replace(decision, name=name, keep=None if says_nothing else keep, constant=constant)
+    keeping, description = None if says_nothing else keep, tidy_text(decision.description)
+    return replace(decision, name=name, keep=keeping, constant=constant, description=description, choices=())
 
 
 def _refuse_near_names(schema: Schema, changed: list[tuple[str, Slot]]) -> None:

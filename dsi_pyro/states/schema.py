@@ -145,7 +145,7 @@ class Schema:
     topics : dict of str to int
         The words that belong to one domain, by which a user can refer to the thing chosen there.
     decisions : mapping of str to Decision
-        The review in force, by slot id.
+        The review in force, by slot id. It also has the parts' descriptions, and the slots that it adds.
     retired : list of str
         The ids of earlier fits' slots that are gone, which no later slot gets.
     """
@@ -246,6 +246,7 @@ class Schema:
                 (slot.destination if isinstance(slot, Part) else self.decision(slot).name) or "",
                 self.keeps(slot),
                 self.decision(slot).constant or "",
+                self.decisions.get(slot.id, _UNDECIDED).description or "",
                 slot.suggestion,
                 slot.role,
                 slot.evidence,
@@ -257,7 +258,7 @@ class Schema:
             for slot in self.rows
             if slot.count or slot.role != "junk" or slot.id in self.decisions
         ]
-        columns = "slot name keep constant suggestion role evidence count values question example"
+        columns = "slot name keep constant description suggestion role evidence count values question example"
         # The type is for a fit with no slots, in whose table ``keep`` must still select rows.
         table = pd.DataFrame(rows, columns=columns.split()).astype({"keep": bool})
         fitted = [self.by_id[slot].count for slot in table.slot]

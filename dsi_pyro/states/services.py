@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from itertools import zip_longest
 from typing import NamedTuple
 
-from dsi_pyro.states.schema import Part, Schema, Slot, Tally
+from dsi_pyro.states.schema import Decision, Part, Schema, Slot, Tally
 from dsi_pyro.text.identifiers import UNSPACED
 from dsi_pyro.text.private import is_shape, shape
 
@@ -47,6 +47,8 @@ class ServiceSlot(NamedTuple):
     categories : list of str
         All its values, if they are a closed set.
     is_required, is_constant : bool
+    description : str
+        The review's, if it has one.
     """
 
     key: str
@@ -58,6 +60,7 @@ class ServiceSlot(NamedTuple):
     categories: list[str]
     is_required: bool
     is_constant: bool
+    description: str = ""
 
     @property
     def names_something(self) -> bool:
@@ -82,6 +85,12 @@ def services(schema: Schema, tallies: Tallies | None = None) -> list[Service]:
     """Return the topics that have kept slots. By default, `stored_tallies` say how the slots are used."""
     tallies = stored_tallies(schema) if tallies is None else tallies
     merged, dropped, found = schema.kept_by_name(), _dropped_values(schema), []
+    descriptions = {  # the first row's wins, and one topic's serves the slots of that name in the others
+        (topic, schema.key(row)): text
+        for row in reversed(schema.rows)
+        if schema.keeps(row) and (text := schema.decisions.get(row.id, Decision()).description)
+        for topic in (row.domain, None)
+    }
     for topic, rows in enumerate(schema.kept):
         mentions = defaultdict[str, int](int)
         for row in rows:
@@ -103,7 +112,8 @@ def services(schema: Schema, tallies: Tallies | None = None) -> list[Service]:
             categories = _categories(merged[key], constant) if constant or not is_open else []
             question = dropped.sub(lambda value: shape(value[0]), question)
             described = key, label, question, merged[key].values, merged[key].count, tally, categories
-            slots.append(ServiceSlot(*described, share >= REQUIRED_SHARE, constant))
+            meaning = descriptions.get((topic, key)) or descriptions.get((None, key), "")
+            slots.append(ServiceSlot(*described, share >= REQUIRED_SHARE, constant, meaning))
         if slots:
             found.append(
                 Service(

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from dsi_pyro.core.files import PathLike, atomic_file
-from dsi_pyro.states.schema import Schema
+from dsi_pyro.states.added import added_slots
+from dsi_pyro.states.schema import Decision, Schema
 from dsi_pyro.states.services import Service, ServiceSlot, services
 from dsi_pyro.text.private import is_shape, shape
 
@@ -16,7 +18,7 @@ DESCRIBED_VALUES, DESCRIBED_SLOTS = 3, 6
 
 def sgd_services(schema: Schema) -> list[dict[str, Any]]:
     """Return a service with one intent for each topic. Its slots have the keys that predictions use."""
-    return list(map(_service, services(schema)))
+    return [_service(service, added_slots(schema, service.topic).values()) for service in services(schema)]
 
 
 def write_sgd(schema: Schema, path: PathLike) -> None:
@@ -26,7 +28,10 @@ def write_sgd(schema: Schema, path: PathLike) -> None:
         partial.write_text(json.dumps(described, indent=2) + "\n", encoding="utf-8")
 
 
-def _service(service: Service) -> dict[str, Any]:
+def _service(service: Service, added: Iterable[Decision]) -> dict[str, Any]:
+    slots = {slot.key: _slot(slot.key, _description(slot), slot.categories) for slot in service.slots}
+    for each in added:
+        slots.setdefault(str(each.name), _slot(str(each.name), str(each.description), list(each.choices)))
     required = [slot for slot in service.slots if slot.is_required]
     commonest = sorted(service.slots, key=lambda slot: -slot.mentions)[:DESCRIBED_SLOTS]
     needs = f", given {_listing([slot.label for slot in required], 'and')}" if required else ""
@@ -35,27 +40,31 @@ def _service(service: Service) -> dict[str, Any]:
         "description": f"Handle a request about {service.name}{needs}",
         "is_transactional": False,  # a log doesn't show what the agent's call does
         "required_slots": [slot.key for slot in required],
-        "optional_slots": {slot.key: "dontcare" for slot in service.slots if not slot.is_required},
-        "result_slots": [slot.key for slot in service.slots],
+        "optional_slots": {key: "dontcare" for key in slots if all(slot.key != key for slot in required)},
+        "result_slots": list(slots),
     }
     details = _listing([slot.label for slot in commonest], "and")
     return {
         "service_name": service.name,
         "description": f"Requests about {service.name}, with details such as {details}",
-        "slots": list(map(_slot, service.slots)),
+        "slots": list(slots.values()),
         "intents": [intent],
     }
 
 
-def _slot(slot: ServiceSlot) -> dict[str, Any]:
+def _slot(name: str, description: str, values: list[str]) -> dict[str, Any]:
+    return {
+        "name": name,
+        "description": description,
+        "is_categorical": bool(values),
+        "possible_values": values,
+    }
+
+
+def _description(slot: ServiceSlot) -> str:
     label = re.sub(r"[-_]+", " ", slot.label)
     asked = f". The agent asks: {slot.question}" if slot.question else ""
-    return {
-        "name": slot.key,
-        "description": f"{label[:1].upper()}{label[1:]}{_examples(slot)}{asked}",
-        "is_categorical": bool(slot.categories),
-        "possible_values": slot.categories,
-    }
+    return slot.description or f"{label[:1].upper()}{label[1:]}{_examples(slot)}{asked}"
 
 
 def _examples(slot: ServiceSlot) -> str:

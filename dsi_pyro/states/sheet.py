@@ -25,19 +25,21 @@ from dsi_pyro.corpus.report import ReadReport, listing
 from dsi_pyro.corpus.sources import open_sources
 from dsi_pyro.corpus.splits import SplitFilter
 from dsi_pyro.corpus.tables import Table
+from dsi_pyro.states.added import added_slots, listed
 from dsi_pyro.states.cells import CONTROLS
 from dsi_pyro.states.schema import Schema
 from dsi_pyro.states.value_review import value_table
 
-EDITED = ("name", "keep", "constant")
+EDITED = ("name", "keep", "constant", "description")
 EDITED_OF_VALUES = ("same_as", "move_to", "drop")
 
 _WIDTHS = dict.fromkeys(("name", "suggestion", "slot_name", "value", "same_as", "move_to"), 24)
-_WIDTHS |= {"values": 60, "question": 50, "example": 80, "note": 56}
+_WIDTHS |= {"description": 40, "values": 60, "question": 50, "example": 80, "note": 56}
 _HINTS = {
     "name": "What to call the slot. Slots with one name are merged. To split one, see the tab 'values'.",
     "keep": "FALSE drops the slot.",
     "constant": "One value that every mention sets, such as yes.",
+    "description": "What the slot means, for schema.json. To add a slot, give a new row a name and this.",
     "same_as": "What to write in place of this value, such as another way to say it.",
     "move_to": "The name or id of the slot that this value belongs to. A new name splits its slot.",
     "drop": "TRUE if this is no value at all.",
@@ -122,7 +124,11 @@ def sheet_rows(schema: Schema) -> list[list[Any]]:
     """Return the header and a row for each slot. ``keep`` is empty for junk that nobody has decided on."""
     table = _undecided_as_empty(schema.table(), schema)
     table.insert(0, "rank", range(1, len(table) + 1))
-    return _as_rows(table)
+    added = (
+        {"slot": id_, "name": x.name, "keep": True, "description": x.description, "values": listed(x.choices)}
+        for id_, x in added_slots(schema).items()
+    )
+    return [*_as_rows(table), *([cells.get(column, "") for column in table] for cells in added)]
 
 
 def value_rows(schema: Schema) -> list[list[Any]]:
@@ -189,7 +195,7 @@ def _rows(table: Table) -> Iterator[Row]:
     edited = _edited(header)
     if not _is_header(table.header):
         raise DSIError(f"{table.place} has no header with the column 'slot' and one of {listing(edited)}")
-    own = ("fitted_count",) if edited == EDITED else ("value", "rank")
+    own = ("fitted_count", "values") if edited == EDITED else ("value", "rank")
     columns = {name: header.index(name) for name in ("slot", *edited, "count", *own) if name in header}
     if twice := [name for name in columns if header.count(name) > 1]:
         raise DSIError(f"{table.place} has two columns called {twice[0]!r}")

@@ -116,6 +116,9 @@ class Succession:
             moved = {v: to if to in names else renamed.get(to, to) for v, to in decision.moved.items()}
             own = (id_, decision.name)
             decisions[id_] = replace(decision, moved={v: to for v, to in moved.items() if to not in own})
+        # Added slots and the descriptions of parts belong to no fitted slot.
+        fitted = {slot.id for slot in self.old.slots}
+        decisions |= {id_: decision for id_, decision in self.old.decisions.items() if id_ not in fitted}
         return replace(
             self.new,
             slots=slots,
