@@ -24,6 +24,7 @@ from .rewriter.training import train_rewriter as train_rewriter
 from .schema_guided.model import SchemaTracker as SchemaTracker
 from .schema_guided.model import load_schema_tracker as load_schema_tracker
 from .schema_guided.schema import read_schema as read_schema
+from .schema_guided.sgd import read_sgd as read_sgd
 from .schema_guided.styles import paraphrased as paraphrased
 from .schema_guided.styles import restyled as restyled
 from .schema_guided.training import train_schema as train_schema

@@ -46,3 +46,27 @@ def test_a_reviewed_fit_teaches_a_tracker_that_takes_its_exported_schema(cli, re
     assert "unknown architecture" in refusal(
         "train-schema few.jsonl --out x --schema other.json --architecture y"
     )
+
+
+def test_sgd_is_converted_with_its_services_and_intents(cli, refusal):
+    def frame(service, intent, **values):
+        state = {"active_intent": intent, "requested_slots": ["fare"], "slot_values": values}
+        return {"service": service, "state": state}
+
+    offer = {"service": "Bus_1", "actions": [{"act": "CONFIRM", "slot": "to"}]}
+    turns = [
+        {"speaker": "USER", "utterance": "To Saltby", "frames": [frame("Bus_1", "FindBus", to=["Saltby"])]},
+        {"speaker": "SYSTEM", "utterance": "Saltby?", "frames": [offer]},
+        {"speaker": "USER", "utterance": "A cab", "frames": [frame("Cab_2", "GetCab")]},
+    ]
+    Path("sgd/dev").mkdir(parents=True)
+    Path("sgd/dev/schema.json").write_text("[]")
+    record = {"dialogue_id": "1_0", "services": ["Bus_1", "Cab_2"], "turns": turns}
+    Path("sgd/dev/dialogues_001.json").write_text(json.dumps([record]))
+    cli("convert-sgd sgd/dev --out dev.jsonl")
+    (dialogue,) = dsi.read("dev.jsonl")
+    _, system, last = dialogue.turns
+    assert (dialogue.id, dialogue.metadata["services"]) == ("dev/1_0", record["services"])
+    assert (system.acts, last.requests) == (("Bus_1-confirm-to",), ("Cab_2-fare",))
+    assert (last.state, last.metadata["intents"]) == ({"Bus_1-to": ("Saltby",)}, {"Cab_2": "GetCab"})
+    assert "dialogue 1 is not in SGD's form" in refusal("convert-sgd dev.jsonl --out again.jsonl")

@@ -57,6 +57,7 @@ def few_steps(monkeypatch):
     monkeypatch.setattr(start, "PRETRAINING_STEPS", STEPS)
     monkeypatch.setattr(downstream, "train_tracker", partial(downstream.train_tracker, steps=STEPS))
     monkeypatch.setattr(downstream, "train_persona", partial(downstream.train_persona, steps=1, layers=1))
+    monkeypatch.setattr(downstream, "train_schema", partial(downstream.train_schema, steps=1))
     for name in "train_acts", "train_responses", "compare_states":
         monkeypatch.setattr(downstream, name, partial(getattr(downstream, name), epochs=1, width=32))
 

@@ -1,4 +1,4 @@
-"""``train-schema``, and what ``predict`` and ``evaluate`` do with its run."""
+"""The schema-guided tracker's commands, and what ``predict`` and ``evaluate`` do with its run."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,13 +14,15 @@ from dsi_pyro.commands.options import (
     Seed,
     load_for_text,
     reads_dialogues,
+    require_ending,
 )
-from dsi_pyro.commands.outputs import reserve_run
+from dsi_pyro.commands.outputs import reserve_file, reserve_run
 from dsi_pyro.commands.system import Scores, System
 from dsi_pyro.commands.training import NewRun, checkpoints_for
-from dsi_pyro.corpus import Corpus, read
+from dsi_pyro.corpus import Corpus, read, write
 from dsi_pyro.downstream.schema_guided.run_format import SCHEMA_TRACKER
 from dsi_pyro.downstream.schema_guided.schema import read_schema
+from dsi_pyro.downstream.schema_guided.sgd import read_sgd
 from dsi_pyro.runs.kinds import load_run
 from dsi_pyro.runs.run import Run
 
@@ -102,6 +104,18 @@ def train_schema(
     )
 
 
+def convert_sgd(
+    folder: Annotated[str, typer.Argument(metavar="FOLDER", help="One split, such as data/sgd/train.")],
+    out: Annotated[str, typer.Option(metavar="FILE.jsonl", help="Or .jsonl.gz.")],
+    overwrite: Overwrite = False,
+) -> None:
+    """Write SGD's dialogues for train-schema, with the services and intents that convert leaves out."""
+    require_ending(out, ".jsonl", ".jsonl.gz")
+    reserve_file(out, overwrite, [folder])
+    write(corpus := read_sgd(folder), out)
+    say(f"Wrote {len(corpus):,} dialogues to {out}.")
+
+
 def _predict(
     run: Run,
     corpus: Corpus,
@@ -136,4 +150,4 @@ def _loaded(run: Run, schema: str | None, encoder: str | None, device: str | Non
     return tracker if services is None else tracker.with_schema(services)
 
 
-SYSTEM = System(SCHEMA_TRACKER, [train_schema], _predict, _evaluate)
+SYSTEM = System(SCHEMA_TRACKER, [train_schema, convert_sgd], _predict, _evaluate)

@@ -29,6 +29,10 @@ if TYPE_CHECKING:
 Owners = Mapping[str, Mapping[str, Slot]]
 """For a label's key, the slot that it means in each service that has one."""
 
+_ADVICE = (
+    "Give their schema with --schema, or score induced slots with --name-on. SGD needs convert-sgd first"
+)
+
 
 class TurnLabels(NamedTuple):
     """What is known of a user turn. Slots go by their keys in the schema.
@@ -146,7 +150,9 @@ def _turn_labels(dialogue: Dialogue, services: Services) -> Iterator[TurnLabels 
             yield None
             continue
         if unknown := [key for key in turn.state if key not in owners]:
-            raise DSIError(f"{_place(dialogue, number)} has slots not in the schema: {listing(unknown)}")
+            raise DSIError(
+                f"{_place(dialogue, number)} has slots not in the schema: {listing(unknown)}. {_ADVICE}"
+            )
         intents = _intents(turn, services, _place(dialogue, number))
         new = [key for key, said in turn.state.items() if set(said).isdisjoint(given.get(key, ()))]
         if intents:
