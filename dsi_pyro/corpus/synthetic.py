@@ -23,10 +23,10 @@ def sample(dialogues: int = 400, seed: int = 0) -> Corpus:
     if dialogues < 1:
         raise DSIError(f"the synthetic sample needs at least 1 dialogue, not {dialogues}")
     ids = (f"synthetic-{seed}-{number:04}" for number in range(dialogues))
-    return Corpus(Dialogue(id_, _Conversation(random.Random(id_)).play()) for id_ in ids)
+    return Corpus(Dialogue(id_, Conversation(random.Random(id_)).play()) for id_ in ids)
 
 
-class _Conversation:
+class Conversation:
     """One dialogue in the making. The agent's reply is drafted piece by piece, then sent."""
 
     def __init__(self, rng: random.Random) -> None:
@@ -40,6 +40,7 @@ class _Conversation:
         self.spans: list[tuple[int, int, str]] = []
 
     def play(self) -> tuple[Turn, ...]:
+        """Return the whole dialogue's turns."""
         if self.chance(0.2):
             self.user(self.pick(script.HELLOS))
             self.agent(self.pick(script.WELCOMES), "greet")
@@ -54,6 +55,7 @@ class _Conversation:
         return tuple(self.turns)
 
     def collect_slots(self, openings: list[str]) -> None:
+        """Open a domain, and ask for each slot that the user left out."""
         domain = script.DOMAINS[self.domain]
         self.slots = dict([*domain.slots.items(), domain.offer])
         told = [name for name in domain.slots if self.chance(0.4)]
@@ -75,6 +77,7 @@ class _Conversation:
             self.acknowledge([name])
 
     def answer(self, name: str, missing: list[str]) -> None:
+        """Have the user give the slot that was asked for, and perhaps the next."""
         if self.slots[name].optional and self.chance(0.2):
             self.state[f"{self.domain}-{name}"] = ("dontcare",)
             self.user(self.pick(script.ANY))
@@ -89,6 +92,7 @@ class _Conversation:
             self.acknowledge(told)
 
     def book(self) -> None:
+        """Perhaps make an offer, then book, and tell any facts that the user asks for."""
         domain = script.DOMAINS[self.domain]
         name = domain.offer[0]
         if self.chance(0.6):
@@ -118,9 +122,11 @@ class _Conversation:
         return self.pick(self.slots[name].phrases).format(value)
 
     def value(self, name: str) -> str:
+        """Return what the state holds for a slot of the domain."""
         return self.state.get(f"{self.domain}-{name}", ("",))[0]
 
     def acknowledge(self, names: list[str]) -> None:
+        """Have the agent nod, or repeat these slots' values."""
         if not names or self.chance(0.3):
             self.agent(self.pick(script.NODS), "acknowledge")
             return
@@ -130,23 +136,27 @@ class _Conversation:
             self.label("confirm", name, self.value(name))
 
     def agent(self, text: str, act: str = "", name: str = "", value: str = "") -> None:
+        """Add a piece to the agent's reply."""
         self.reply = f"{self.reply} {text}".lstrip()
         if act:
             self.label(act, name, value)
 
     def label(self, act: str, name: str, value: str) -> None:
+        """Record an act of the reply, and the span of its value."""
         self.acts.add(f"{self.domain}-{act}-{name}" if name else f"general-{act}-none")
         if value:
             start = self.reply.rindex(value)
             self.spans.append((start, start + len(value), f"{self.domain}-{name}"))
 
     def send_reply(self) -> None:
+        """End the agent's turn."""
         if self.reply:
             acts, spans = tuple(sorted(self.acts)), tuple(sorted(self.spans))
             self.turns.append(Turn("system", self.reply, acts=acts, spans=spans))
         self.reply, self.acts, self.spans = "", set(), []
 
     def user(self, text: str, facts: list[str] | None = None) -> None:
+        """Add a user's turn, with the state as it is now."""
         self.send_reply()
         text = text.lower() if self.chance(0.15) else text[0].upper() + text[1:]
         requests = tuple(f"{self.domain}-{fact}" for fact in facts or ())
@@ -154,4 +164,5 @@ class _Conversation:
         self.turns.append(Turn("user", text, state, requests))
 
     def chance(self, probability: float) -> bool:
+        """Toss a coin."""
         return self.rng.random() < probability

@@ -7,6 +7,15 @@ from .common.inference_pairs import read_pairs as read_pairs
 from .common.replies import Reply as Reply
 from .common.replies import write_replies as write_replies
 from .common.reply_scores import score_replies as score_replies
+from .knowledge.documents import Document as Document
+from .knowledge.documents import read_documents as read_documents
+from .knowledge.gaps import unanswered_questions as unanswered_questions
+from .knowledge.model import KnowledgeModel as KnowledgeModel
+from .knowledge.model import load_knowledge_model as load_knowledge_model
+from .knowledge.sample import knowledge_sample as knowledge_sample
+from .knowledge.scores import score_knowledge as score_knowledge
+from .knowledge.tables import read_tables as read_tables
+from .knowledge.training import train_knowledge as train_knowledge
 from .persona.facts import Example as Example
 from .persona.facts import read_facts as read_facts
 from .persona.model import PersonaGenerator as PersonaGenerator

@@ -1,6 +1,7 @@
 """The systems that the command line knows, in the order of its help. Importing this registers their kinds."""
 
 from dsi_pyro.downstream.acts import commands as acts
+from dsi_pyro.downstream.knowledge import commands as knowledge
 from dsi_pyro.downstream.persona import commands as persona
 from dsi_pyro.downstream.responses import commands as responses
 from dsi_pyro.downstream.rewriter import commands as rewriter
@@ -13,6 +14,7 @@ SYSTEMS = (
     schema_guided.SYSTEM,
     acts.SYSTEM,
     responses.SYSTEM,
+    knowledge.SYSTEM,
     persona.SYSTEM,
     rewriter.SYSTEM,
     tone.SYSTEM,

@@ -1,0 +1,162 @@
+"""The tables of entities: reading them, the slots that constrain them, and the rows that a state selects."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.files import PathLike
+from dsi_pyro.downstream.knowledge.entities import Entity
+from dsi_pyro.downstream.knowledge.sheets import heading, read_sheets
+from dsi_pyro.downstream.knowledge.words import has_digit, key_of
+from dsi_pyro.states.equality import matches
+
+Tables = Mapping[str, Sequence[Mapping[str, str]]]
+"""For each domain, its rows: each cell's text by its column."""
+Links = Mapping[str, Sequence[tuple[str, str]]]
+"""For each slot, the tables and columns that it constrains."""
+
+NAME = "name"
+"""The column that names a row."""
+LINKED_SHARE = 0.7
+"""A slot that isn't named after a column constrains the one that has this share of its values."""
+
+_TIME = re.compile(r"(\d{1,2}):(\d\d)(?::00)?")
+_FILES = re.compile(r"(?![.~]|schema\.json$).*\.(csv|tsv|xlsx|xlsm|json|jsonl)(\.gz)?", re.IGNORECASE)
+_log = logging.getLogger("dsi_pyro")
+
+
+def read_tables(path: PathLike, encoding: str = "utf-8") -> dict[str, list[dict[str, str]]]:
+    """Read tables of entities from a CSV, xlsx or JSON file, or from a folder of them.
+
+    A table's domain is the name of its file, less any ``_db``, or that of its worksheet if there are several.
+
+    Raises
+    ------
+    DSIError
+        If there is no table, or two have one name.
+    """
+    place = Path(os.path.expanduser(path))
+    files = sorted(f for f in place.iterdir() if _FILES.fullmatch(f.name)) if place.is_dir() else [place]
+    tables: dict[str, list[dict[str, str]]] = {}
+    for sheet in (sheet for file in files for sheet in read_sheets(file, _is_header, encoding)):
+        if (domain := heading(sheet.name).removesuffix("_db")) in tables:
+            raise DSIError(f"{sheet.place} is a second table called {domain!r:.60}: rename or remove one")
+        if sheet.rows:
+            tables[domain] = [row.cells for row in sheet.rows]
+        else:
+            _log.warning("Left out %s, which has no rows of text or numbers.", sheet.place)
+    if not tables:
+        raise DSIError(f"{path} has no tables: it needs a .csv, .xlsx or .json file with a header and rows")
+    return tables
+
+
+def entities_of(tables: Tables) -> list[Entity]:
+    """Return the rows that have names."""
+    return [
+        Entity(domain, row[NAME])
+        for domain, rows in tables.items()
+        for row in rows
+        if key_of(row.get(NAME, ""))
+    ]
+
+
+def link_slots(tables: Tables, values: Mapping[str, Counter[str]]) -> dict[str, list[tuple[str, str]]]:
+    """Decide which columns each slot constrains, from its name or else from the values that it took.
+
+    ``hotel-area`` constrains the column ``area`` of the table ``hotel``, and ``area`` that of every table.
+    Any other slot may take a free column by its values: one of its own table, or else a column of names.
+    """
+    cells: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    for domain, rows in tables.items():
+        for column, cell in (pair for row in rows for pair in row.items()):
+            cells[domain, column].add(key_of(cell))
+    links = {
+        slot: [pair for pair in cells if key_of(slot) in (key_of(pair[1]), key_of("".join(pair)))]
+        for slot in values
+    }
+    free = [pair for pair in cells if not any(pair in own for own in links.values())]
+    for slot, counts in values.items():
+        own = [domain for domain in tables if key_of(slot).startswith(key_of(domain))]
+        wanted = Counter({value: count for value, count in counts.items() if value != "dontcare"})
+        holding = [
+            pair
+            for pair in free
+            if (pair[0] in own if own else pair[1] == NAME)
+            and sum(n for value, n in wanted.items() if key_of(value) in cells[pair] and not has_digit(value))
+            > LINKED_SHARE * wanted.total()
+        ]
+        if not links[slot] and len(holding) == 1:
+            links[slot] = holding
+    return {slot: own for slot, own in links.items() if own}
+
+
+class Database:
+    """Looks states up in tables."""
+
+    def __init__(self, tables: Tables, links: Links) -> None:
+        self.tables, self.links = tables, links
+        self._select = lru_cache(2**12)(self._selected)
+        self._having = lru_cache(2**14)(self._rows_having)
+        self._cells: defaultdict[tuple[str, str], defaultdict[str, set[int]]] = defaultdict(
+            lambda: defaultdict(set)
+        )
+        for domain, rows in tables.items():
+            for number, row in enumerate(rows):
+                for column, cell in row.items():
+                    self._cells[domain, column][cell].add(number)
+
+    def constrained(self, slots: Iterable[str]) -> list[str]:
+        """Return the tables that these slots constrain, that of the last slot at the end."""
+        domains = [domain for slot in slots for domain, _ in self.links.get(slot, ())]
+        return list(dict.fromkeys(reversed(domains)))[::-1]
+
+    def rows(self, domain: str, state: Mapping[str, str]) -> tuple[int, ...]:
+        """Return the numbers of a table's rows that meet a state. A time excludes none: the nearest lead."""
+        wanted = [
+            (column, value)
+            for slot, value in state.items()
+            for table, column in self.links.get(slot, ())
+            if table == domain and value != "dontcare"
+        ]
+        return self._select(domain, tuple(sorted(wanted)))
+
+    def rows_named(self, entity: Entity) -> set[int]:
+        """Return the numbers of an entity's rows in its domain's table."""
+        return self._cells[entity.domain, NAME].get(entity.name, set())
+
+    def _selected(self, domain: str, wanted: tuple[tuple[str, str], ...]) -> tuple[int, ...]:
+        rows = self.tables.get(domain, ())
+        kept, times = set(range(len(rows))), []
+        for column, value in wanted:
+            if (minute := _minute(value)) is None:
+                kept &= self._having(domain, column, value)
+            else:
+                times.append((column, minute))
+
+        def distance(number: int) -> int:
+            return sum(abs((_minute(rows[number].get(column, "")) or 0) - minute) for column, minute in times)
+
+        return tuple(sorted(sorted(kept), key=distance))
+
+    def _rows_having(self, domain: str, column: str, value: str) -> set[int]:
+        cells = self._cells[domain, column]
+        equal = [cell for cell in cells if key_of(cell) == key_of(value)]
+        return {n for cell in equal or [c for c in cells if c and matches(value, c)] for n in cells[cell]}
+
+
+@lru_cache(2**12)
+def _minute(text: str) -> int | None:
+    found = _TIME.fullmatch(text)
+    return 60 * int(found[1]) + int(found[2]) if found else None
+
+
+def _is_header(row: Sequence[Any]) -> bool:
+    return sum(bool(heading(cell)) for cell in row) > 1
