@@ -65,11 +65,11 @@ def predict(
     """Write each user turn's update and state."""
     from dsi_pyro.states.export import state_writer
 
-    stored, predict_with = _read_for("predict", run)
+    stored, system, predict_with = _read_for("predict", run)
     further = _taken_by(predict_with, stored, run, draw=draw, scheduler=scheduler, schema=schema)
     reserve_file(out, overwrite, [*inputs, run, schema])
-    write = state_writer(out, details, reading["time_column"])
-    corpus = read(*inputs, **reading)
+    write = state_writer(out, details, reading["time_column"], system.tabulate)
+    corpus = system.read(*inputs, **reading)
     write(predict_with(stored, corpus, encoder=encoder, device=device, cache=cache, **further))
     say(f"Wrote {out}." + " It has the messages as they were typed, with nothing masked." * details)
 
@@ -90,9 +90,9 @@ def evaluate(
     reading: Reading,
 ) -> None:
     """Score a run against gold states: a fit beside four baselines, or a tracker alone."""
-    stored, evaluate_with = _read_for("evaluate", run)
+    stored, system, evaluate_with = _read_for("evaluate", run)
     further = _taken_by(evaluate_with, stored, run, schema=schema)
-    naming, scored = read(*name_on, **reading) if name_on else None, read(*score, **reading)
+    naming, scored = read(*name_on, **reading) if name_on else None, system.read(*score, **reading)
     result = evaluate_with(
         stored, scored, naming, encoder=encoder, device=device, summary_only=as_json, **further
     )
@@ -159,15 +159,15 @@ def export_rasa(
     say(f"Wrote {', '.join(FILES)} in {out}. The annotations are the model's: check them before training.")
 
 
-def _read_for(command: Literal["predict", "evaluate"], path: str) -> tuple[Run, Callable[..., Any]]:
-    """Read a run of any kind that serves this command. Return it, and its system's function for that."""
+def _read_for(command: Literal["predict", "evaluate"], path: str) -> tuple[Run, System, Callable[..., Any]]:
+    """Read a run of any kind that serves this command. Return it, its system, and that one's function."""
     from dsi_pyro.fitting.run_format import FIT
     from dsi_pyro.runs.store import read_run
 
     fit = System(FIT, predict=_predict_with_fit, evaluate=_evaluate_fit)
     able = {system.kind.name: system for system in (fit, *SYSTEMS) if getattr(system, command)}
     run = read_run(path, *(system.kind for system in able.values()))
-    return run, getattr(able[run.kind], command)
+    return run, able[run.kind], getattr(able[run.kind], command)
 
 
 def _taken_by(function: Callable[..., Any], run: Run, path: str, **options: Any) -> dict[str, Any]:

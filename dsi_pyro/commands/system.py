@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from dsi_pyro.corpus import Corpus, read
 from dsi_pyro.runs.kinds import Kind
 
 if TYPE_CHECKING:
+    from dsi_pyro.states.export import Tabulate
     from dsi_pyro.states.predictions import DialoguePrediction
 
 
@@ -60,6 +62,10 @@ class System:
         ``facts`` (a path) and ``seed``. The command refuses one that is not among the function's
         parameters, and asks for one that has no default. It passes ``encoder``, ``cache`` and ``encoding``
         if the function takes them.
+    read : callable
+        Reads the inputs of ``predict`` and ``evaluate``, as `dsi_pyro.read` does.
+    tabulate : callable, optional
+        Makes the table that ``predict`` writes as CSV or Parquet, if that isn't one of states.
     """
 
     kind: Kind
@@ -67,3 +73,5 @@ class System:
     predict: Callable[..., Iterable[DialoguePrediction]] | None = None
     evaluate: Callable[..., Scores] | None = None
     respond: Callable[..., Responses] | None = None
+    read: Callable[..., Corpus] = read
+    tabulate: Tabulate | None = None

@@ -7,6 +7,10 @@ from .common.inference_pairs import read_pairs as read_pairs
 from .common.replies import Reply as Reply
 from .common.replies import write_replies as write_replies
 from .common.reply_scores import score_replies as score_replies
+from .intents.model import IntentClassifier as IntentClassifier
+from .intents.model import load_intent_classifier as load_intent_classifier
+from .intents.sheets import read_intents as read_intents
+from .intents.training import train_intents as train_intents
 from .knowledge.documents import Document as Document
 from .knowledge.documents import read_documents as read_documents
 from .knowledge.gaps import unanswered_questions as unanswered_questions
@@ -37,6 +41,10 @@ from .schema_guided.sgd import read_sgd as read_sgd
 from .schema_guided.styles import paraphrased as paraphrased
 from .schema_guided.styles import restyled as restyled
 from .schema_guided.training import train_schema as train_schema
+from .space.model import Space as Space
+from .space.model import load_space as load_space
+from .space.training import pretrain as pretrain
+from .space.training import train_replies as train_replies
 from .sumbt.curve import induction_worth as induction_worth
 from .sumbt.curve import label_curve as label_curve
 from .sumbt.model import BeliefTracker as BeliefTracker

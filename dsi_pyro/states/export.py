@@ -31,6 +31,8 @@ DIALOGUES_PER_PART = 500
 T = TypeVar("T")
 Predictions = Iterable[DialoguePrediction]
 Render = Callable[[list[DialoguePrediction]], bytes]
+Tabulate = Callable[[Predictions, bool], StateTable]
+"""Makes a table of predictions that aren't states, with or without details."""
 
 
 def write_states(
@@ -55,8 +57,15 @@ def write_states(
     state_writer(path, details, time_column)(predictions)
 
 
-def state_writer(path: PathLike, details: bool, time_column: str | None) -> Callable[[Predictions], None]:
+def state_writer(
+    path: PathLike, details: bool, time_column: str | None, tabulate: Tabulate | None = None
+) -> Callable[[Predictions], None]:
     """Return the function that writes states to this file, in the format that its name asks for."""
+
+    def whole_table(predictions: Predictions) -> StateTable | None:
+        if tabulate:
+            return tabulate(predictions, details)
+        return detailed_table(predictions, time_column) if details else None
 
     def lines(predictions: Predictions) -> None:
         opener: Any = gzip.open if Path(path).suffix.lower() == ".gz" else open
@@ -66,8 +75,7 @@ def state_writer(path: PathLike, details: bool, time_column: str | None) -> Call
                 file.write(part)
 
     def delimited(predictions: Predictions) -> None:
-        if details:
-            table = detailed_table(predictions, time_column)
+        if table := whole_table(predictions):
             return write_csv(chain([list(table.columns)], _csv_rows(table)), path)
         with atomic_file(path) as unfinished, unfinished.open("wb") as file:
             file.write(codecs.BOM_UTF8 + csv_bytes([list(STATE_COLUMNS)]))
@@ -77,7 +85,7 @@ def state_writer(path: PathLike, details: bool, time_column: str | None) -> Call
         from pyarrow.ipc import read_record_batch
         from pyarrow.parquet import ParquetWriter
 
-        table = detailed_table(predictions, time_column) if details else None
+        table = whole_table(predictions)
         schema = _arrow_schema(table.columns if table else STATE_COLUMNS)
         with (
             atomic_file(path) as unfinished,

@@ -57,8 +57,6 @@ class TurnPrediction:
         For a slot that this turn gives several values, all of them in order. `update` has the last.
     intents : dict of str to str
         From a schema-guided tracker, the intent of each service that the turn concerns, or ``NONE``.
-    intent : str, optional
-        From an intent classifier, the turn's intent.
     """
 
     update: Update
@@ -67,7 +65,6 @@ class TurnPrediction:
     requests: list[str] = field(default_factory=list)
     lists: dict[str, list[str]] = field(default_factory=dict)
     intents: dict[str, str] = field(default_factory=dict)
-    intent: str | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TurnPrediction, (self.update, self.state, self.candidates, self.requests, self.lists)
@@ -108,7 +105,6 @@ class DialoguePrediction:
             }
             | ({"lists": dict(turn.lists)} if turn.lists else {})
             | ({"intents": dict(turn.intents)} if turn.intents else {})
-            | ({} if turn.intent is None else {"intent": turn.intent})
             for turn in self.turns
         ]
         return {"id": self.id, "turns": turns}

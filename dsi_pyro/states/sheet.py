@@ -75,6 +75,15 @@ def write_xlsx(rows: Sequence[Sequence[Any]], path: PathLike) -> None:
     write_tabs({"slots": rows}, path)
 
 
+def write_table(table: pd.DataFrame, path: PathLike, title: str) -> None:
+    """Write a table as CSV, or if the name doesn't end so, as a workbook with one tab of this title."""
+    rows = [list(table), *table.itertuples(index=False)]
+    if os.fspath(path).lower().endswith(".csv"):
+        write_csv(rows, path)
+    else:
+        write_tabs({title: rows}, path)
+
+
 def write_tabs(tabs: Mapping[str, Sequence[Sequence[Any]]], path: PathLike) -> None:
     """Write several tables as `write_xlsx` does, each on the tab of its name."""
     # Not openpyxl, which passes each sheet through a temporary file, and fails obscurely if the disk is full.

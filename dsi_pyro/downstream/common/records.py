@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -50,12 +50,57 @@ def read_records(source: Source, columns: Columns) -> list[Row]:
     if source.format in ("json", "jsonl"):
         rows = list(_json_rows(source, columns))
     elif source.format in ("csv", "xlsx"):
-        opened = xlsx_tables if source.format == "xlsx" else csv_tables
-        with opened(source, lambda row: len(_places(row, columns)) == len(columns)) as tables:
-            rows = [row for table in tables for row in _table_rows(table, columns)]
+        with _tables(source, columns) as tables:
+            rows = [row for table in tables for row in table_rows(table, columns)]
     else:
         raise DSIError(f"{source} is not a table that can be read: save it as .csv, .xlsx, .json or .jsonl")
     return [row for row in rows if any(row.cells.values())]
+
+
+def read_texts(path: PathLike, column: Columns, encoding: str = "utf-8") -> list[str]:
+    """Read a text file with one text on each line, a JSON list of texts, or a table's one column."""
+    with open_file(path, encoding) as source:
+        if source.format in (None, "transcript"):
+            with source.text() as file:
+                content = file.read()
+            if "\0" in content:
+                raise DSIError(f"{source} is not plain text: save it as .txt, or check --encoding")
+            return [line.strip() for line in content.splitlines() if line.strip()]
+        values = list(json_values(source)) if source.format in ("json", "jsonl") else []
+        texts = [item for _, value in values for item in (value if isinstance(value, list) else [value])]
+        if texts and all(isinstance(text, str) for text in texts):
+            return texts
+        return [" ".join(text.split()) for row in read_records(source, column) for text in row.cells.values()]
+
+
+def header_of(source: Source, columns: Columns) -> Sequence[Any]:
+    """Return the header of the table that has these columns, or else the likeliest header.
+
+    In JSON it is the first object's keys, if it has the columns. Other kinds of file have none.
+    """
+    if source.format in ("json", "jsonl"):
+        first = next((value for _, value in json_values(source)), None)
+        first = first[0] if first and isinstance(first, list) else first
+        return list(first) if isinstance(first, dict) and _has_all(first, columns) else []
+    if source.format not in ("csv", "xlsx"):
+        return []
+    with _tables(source, columns) as tables:
+        return tables[0].header if tables else []
+
+
+def as_heading(cell: Any) -> str:
+    """Return a heading in lower case, with underscores for spaces and hyphens."""
+    return re.sub("[ -]", "_", fold(cell_text(cell).replace("\ufeff", "")))
+
+
+def _has_all(header: Iterable[Any], columns: Columns) -> bool:
+    return len(places_in(header, columns)) == len(columns)
+
+
+def _tables(source: Source, columns: Columns) -> AbstractContextManager[list[Table]]:
+    return (xlsx_tables if source.format == "xlsx" else csv_tables)(
+        source, lambda row: _has_all(row, columns)
+    )
 
 
 def _json_rows(source: Source, columns: Columns) -> Iterator[Row]:
@@ -67,7 +112,8 @@ def _json_rows(source: Source, columns: Columns) -> Iterator[Row]:
             yield _row(place, list(record.values()), _required_places(list(record), columns, place))
 
 
-def _table_rows(table: Table, columns: Columns) -> Iterator[Row]:
+def table_rows(table: Table, columns: Columns) -> Iterator[Row]:
+    """Yield the text of these columns in each row of a table."""
     places = _required_places(table.header, columns, table.place)
     for number, cells in table.rows:
         place = f"{table.place}, row {number}"
@@ -75,7 +121,7 @@ def _table_rows(table: Table, columns: Columns) -> Iterator[Row]:
             cells = [f"{table.delimiter} ".join(cells)]
         if table.delimiter and any(map(str.strip, cells[len(table.header) :])):
             raise DSIError(f"{place} has more cells than the header: are quotes missing?")
-        if _places(cells, columns) != places:  # or the header is repeated
+        if places_in(cells, columns) != places:  # or the header is repeated
             yield _row(place, cells, places)
 
 
@@ -85,15 +131,15 @@ def _row(place: str, cells: Sequence[Any], places: Mapping[str, int]) -> Row:
     )
 
 
-def _places(header: Iterable[Any], columns: Columns) -> dict[str, int]:
+def places_in(header: Iterable[Any], columns: Columns) -> dict[str, int]:
     """Return where a header has each of the columns, under its own name if it can."""
-    headings = [re.sub("[ -]", "_", fold(cell_text(cell).replace("\ufeff", ""))) for cell in header]
+    headings = list(map(as_heading, header))
     found = {name: [x for x in (name, *others) if x in headings] for name, others in columns.items()}
     return {name: headings.index(own[0]) for name, own in found.items() if own}
 
 
 def _required_places(header: Sequence[Any], columns: Columns, place: str) -> dict[str, int]:
-    places = _places(header, columns)
+    places = places_in(header, columns)
     if lacking := [name for name in columns if name not in places]:
         raise DSIError(f"{place} has no {listing(lacking)}, only {listing(map(cell_text, header))}")
     return places

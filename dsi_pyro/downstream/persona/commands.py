@@ -92,17 +92,13 @@ def check_replies(
     require_ending(out, ".csv", ".xlsx")
     corpus = read(*inputs, **reading)
     from dsi_pyro import downstream
-    from dsi_pyro.states.sheet import write_csv, write_tabs
+    from dsi_pyro.states.sheet import write_table
 
     stated = downstream.read_facts(facts, reading["encoding"]) if facts else None
     generator = downstream.load_persona_generator(run, device=device, encoder=encoder)
     table = generator.check(corpus, stated, false_alarms=false_alarms, cache=cache)
     table = table.sort_values("conflict", ascending=False, kind="stable").round(4)
-    rows = [list(table), *table.itertuples(index=False)]
-    if out.lower().endswith(".csv"):
-        write_csv(rows, out)
-    else:
-        write_tabs({"replies": rows}, out)
+    write_table(table, out, "replies")
     say(f"Wrote {out}: {table.flagged.sum():,} of {len(table):,} replies are flagged.")
 
 

@@ -10,9 +10,8 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, GoldState
 from dsi_pyro.corpus.options import fold
-from dsi_pyro.corpus.readers.documents import json_values
 from dsi_pyro.downstream.acts.data import StateSource, with_states
-from dsi_pyro.downstream.common.records import open_file, read_records
+from dsi_pyro.downstream.common.records import read_texts
 from dsi_pyro.fitting.fit import Fit
 
 MAX_SLOTS = 10
@@ -76,19 +75,8 @@ def read_facts(path: PathLike, encoding: str = "utf-8") -> tuple[str, ...]:
     DSIError
         If the file can't be read, or has no facts.
     """
-    with open_file(path, encoding) as source:
-        if source.format in (None, "transcript"):
-            with source.text() as file:
-                texts = [file.read()]
-            if "\0" in texts[0]:
-                raise DSIError(f"{source} is not plain text: save it as .txt, or check --encoding")
-        else:
-            values = list(json_values(source)) if source.format in ("json", "jsonl") else []
-            texts = [item for _, value in values for item in (value if isinstance(value, list) else [value])]
-            if not texts or not all(isinstance(text, str) for text in texts):
-                texts = [" ".join(row.cells["fact"].split()) for row in read_records(source, _COLUMNS)]
-    if not (facts := as_facts(texts, str(source))):
-        raise DSIError(f"{source} has no facts")
+    if not (facts := as_facts(read_texts(path, _COLUMNS, encoding), str(path))):
+        raise DSIError(f"{path} has no facts")
     return facts
 
 

@@ -42,7 +42,8 @@ class Hidden(NamedTuple):
     ----------
     context : Tensor, shape (B, n, H)
     understanding, policy : Tensor, shape (B, H)
-        The last position of each prompt, u and p. Where a prompt isn't read, the context's mean.
+        u and p: the context's mean, which MiniLM was trained to make a text's vector, plus the last
+        position of each prompt that is read.
     reply : Tensor, shape (B, m, H)
     """
 
@@ -93,7 +94,7 @@ class Backbone(nn.Module):
         keys = torch.cat(real, 1)
         hidden = self._layers(torch.cat(vectors, 1), keys.cumsum(1) - 1, attention_mask(keys, n), cache)
         mean = mean_of(hidden[:, :n], context.real)
-        u, p = (hidden[:, n + i * length - 1] if length and i <= prompts else mean for i in (1, 2))
+        u, p = (mean + hidden[:, n + i * length - 1] if length and i <= prompts else mean for i in (1, 2))
         return Hidden(hidden[:, :n], u, p, hidden[:, n + prompts * length :])
 
     def step(self, context: Segment, written: Tensor, cache: Any) -> Tensor:

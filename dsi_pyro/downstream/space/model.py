@@ -154,18 +154,22 @@ class Space:
             yield [history for history, _ in examples_of(self.network.backbone.tokenizer, chunk)]
 
     def _vectors(self, histories: Histories, prompts: int) -> Tensor:
-        backbone = self.network.backbone
-
-        def read(context: Segment) -> Tensor:
-            hidden = backbone(context, prompts)
-            return functional.normalize(hidden.policy if prompts == 2 else hidden.understanding).cpu()
-
-        rows = in_batches(backbone, histories, self.context, read)
-        return torch.stack(rows) if rows else torch.empty(0, backbone.prompts.shape[2])
+        return unit_vectors(self.network.backbone, histories, self.context, prompts)
 
     def _require_replies(self) -> None:
         if not self.knows_replies:
             raise DSIError("this model has learned from no reply: give it dialogues with train-replies")
+
+
+def unit_vectors(backbone: Backbone, histories: Histories, limit: int, prompts: int = 1) -> Tensor:
+    """Return u, or with both prompts p, for N histories: shape (N, H), on the CPU."""
+
+    def read(context: Segment) -> Tensor:
+        hidden = backbone(context, prompts)
+        return functional.normalize(hidden.policy if prompts == 2 else hidden.understanding).cpu()
+
+    rows = in_batches(backbone, histories, limit, read)
+    return torch.stack(rows) if rows else torch.empty(0, backbone.prompts.shape[2])
 
 
 @torch.no_grad()

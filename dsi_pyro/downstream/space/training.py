@@ -43,6 +43,8 @@ if TYPE_CHECKING:
 NEW_RATE = 2e-3
 """The peak rate of the weights that aren't pretrained."""
 PRETRAINING_STEPS, REPLY_STEPS, MOST_EPOCHS = 250, 500, 10
+USUAL_LENGTH = 140
+"""The most pieces of context and of two readings of the reply that a whole batch may have in each row."""
 
 _log = logging.getLogger("dsi_pyro")
 
@@ -205,7 +207,7 @@ def _learn(
     train(
         network,
         loss,
-        partial(epoch_of, torch.arange(len(examples)), settings.batch, torch.tensor(lengths)),
+        partial(_epoch, torch.tensor(lengths), settings.batch),
         [optimizer_for(network, backbone, settings.learning_rate)],
         Schedule(settings.steps or min(most_steps, MOST_EPOCHS * math.ceil(len(examples) / settings.batch))),
         inputs=[*((history[-2:], len(history), reply) for history, reply in examples), settings],
@@ -216,6 +218,12 @@ def _learn(
     learned = signatures(corpus) | (start.learned if start else frozenset())
     writes = "generation" in settings.losses and any(reply for _, reply in examples)
     return Space(network, settings.context, learned, writes)
+
+
+def _epoch(lengths: Tensor, size: int) -> list[Tensor]:
+    """Draw batches of examples of like length. One of long examples is split, to bound the memory."""
+    batches = epoch_of(torch.arange(len(lengths)), size, lengths)
+    return [part for rows in batches for part in rows.chunk(math.ceil(lengths[rows].max() / USUAL_LENGTH))]
 
 
 def _sample(dialogues: Corpus, turns: int) -> Corpus:

@@ -25,6 +25,7 @@ from dsi_pyro.commands.training import NewRun, checkpoints_for
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import atomic_file, real_path
 from dsi_pyro.corpus import Corpus, read
+from dsi_pyro.downstream.space.run_format import SPACE
 from dsi_pyro.downstream.sumbt.run_format import TRACKER
 from dsi_pyro.runs.kinds import load_run
 from dsi_pyro.runs.run import Run
@@ -48,7 +49,7 @@ def train_tracker(
         str | None, typer.Option(metavar="RUN", help="Train on a reviewed fit's states, not on gold ones.")
     ] = None,
     start_from: Annotated[
-        str | None, typer.Option(metavar="RUN", help="Carry on from another tracker.")
+        str | None, typer.Option(metavar="RUN", help="Another tracker, or the folder of pretrain.")
     ] = None,
     steps: Steps = None,
     seed: Seed = 0,
@@ -71,21 +72,27 @@ def train_tracker(
     corpus = read(*inputs, **reading)
 
     from dsi_pyro import downstream
+    from dsi_pyro.runs.store import read_run
 
     # A run that is given brings its encoder, and --encoder then says where that has moved.
     placement: dict[str, Any] = {"encoder": encoder, "device": device}
+    start = read_run(start_from, TRACKER, SPACE) if start_from else None
+    if start and start.kind == SPACE.name:
+        if encoder and not states_from:
+            raise DSIError(f"{start_from} is the encoder: leave out --encoder")
+        start, placement["encoder"] = None, start_from
     with checkpoints_for(out) as checkpoints:
         tracker = downstream.train_tracker(
             corpus,
             states_from=load_for_text(states_from, encoder, device) if states_from else None,
-            start=downstream.load_tracker(start_from, **placement) if start_from else None,
+            start=load_run(start, **placement) if start else None,
             steps=steps,
             seed=seed,
             language=language,
             layers=layers,
             tune_encoder=tune_encoder,
             checkpoints=checkpoints,
-            **({} if start_from else placement),
+            **({} if start else placement),
         )
         tracker.save(out, overwrite)
     values = sum(map(len, tracker.ontology.values()))

@@ -87,7 +87,8 @@ def train_tracker(
     language : str, optional
         Picks the default encoder, as in `featurize`. By default it is identified from the users' text.
     encoder : str, optional
-        The name or folder of a `transformers` model. With `states_from`, the default is that fit's.
+        The name or folder of a `transformers` model, or a run of `pretrain`. With `states_from`, the default
+        is that fit's.
     layers : int, optional
         How many of its layers to run. The default is the lower half.
     tune_encoder : bool

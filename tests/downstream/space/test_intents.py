@@ -1,0 +1,105 @@
+"""Few-shot intents: reading examples, learning them, and saying that none fits."""
+
+import json
+
+import pandas as pd
+import pytest
+import torch
+
+import dsi_pyro as dsi
+from dsi_pyro import downstream
+from dsi_pyro.downstream.intents.data import examples_in
+from dsi_pyro.downstream.intents.training import conformal_threshold
+
+THINGS = ["ticket", "fare", "trip", "seat", "booking", "cabin"]
+EXAMPLES = {
+    "refund": [f"I want my money back for the {thing}" for thing in THINGS],
+    "change_date": [f"Can I move my {thing} to another day?" for thing in THINGS],
+}
+ROWS = [("Money back, please", "refund"), ("Another day?", "change date"), ("Hello", "")]
+CLEAN = 'text,intent\n"Money back, please",refund\nAnother day?,change date\nHello,\n'
+
+
+@pytest.fixture(scope="module")
+def classifier():
+    return downstream.train_intents(EXAMPLES, layers=1, epochs=2)
+
+
+def rows_of(*inputs, **options):
+    turns = (turn for d in downstream.read_intents(*inputs, **options) for turn in d.user_turns)
+    return [(turn.text, turn.metadata.get("intent") or "") for turn in turns]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("clean.csv", CLEAN),
+        ("excel.csv", "\ufeffOur examples\n\nID;Label;Utterance\n1;refund;Money back, please\n;;\n"
+         "2; change date ;Another day?\n3;;Hello\n"),
+        ("flat.jsonl", "\n".join(json.dumps({"Text": text, "intent": x or None}) for text, x in ROWS)),
+        ("log.csv", 'chat,speaker,text,Intent\n1,user,"Money back, please",refund\n1,agent,Yes,\n'
+         "1,user,Another day?,change date\n2,user,Hello,\n"),
+    ],
+)  # fmt: skip
+def test_examples_are_read_as_users_save_them(tmp_path, name, content):
+    (tmp_path / name).write_text(content, "utf-8")
+    assert rows_of(tmp_path / name) == ROWS
+
+
+def test_a_workbook_a_frame_and_named_columns_are_read(tmp_path):
+    frame = pd.DataFrame(ROWS, columns=["What they said", "Why"])
+    frame.to_excel(tmp_path / "a.xlsx", index=False, startrow=2)
+    for given in (frame, tmp_path / "a.xlsx"):
+        assert rows_of(given, text_column="what they said", intent_column="Why") == ROWS
+        with pytest.raises(dsi.DSIError, match="has no 'text', only 'What they said', 'Why'"):
+            rows_of(given)
+
+
+def test_spellings_of_an_intent_and_repeated_rows_are_one():
+    given = {"change_date": ["a", "b"], "Change Date": ["A ", "c"], "changeDate": "d", "refund": ["e"]}
+    found = examples_in(downstream.read_intents(given))
+    assert found[:3] == (["change_date", "refund"], list("abcde"), [0, 0, 0, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (dsi.sample(2), "no text has an intent"),
+        ({"refund": ["a", "b"]}, "only the intent 'refund'"),
+        ({"refund": ["a"], "other": ["b"]}, "only one example"),
+        ({"refund": ["#NAME?"]}, "row 1: the text is the spreadsheet error"),
+    ],
+)
+def test_too_little_to_learn_from_is_refused(given, message):
+    with pytest.raises(dsi.DSIError, match=message):
+        downstream.train_intents(given)
+
+
+def test_the_threshold_rejects_the_share_that_was_asked_for():
+    assert conformal_threshold(torch.arange(1.0, 200), 0.05) == 10
+    assert conformal_threshold(torch.arange(1.0, 6), 0.05) == 1
+
+
+def test_new_texts_get_their_intent_or_none(classifier):
+    new = {
+        "Refund": ["I want my money back for the crossing"],
+        "change_date": ["Can I move my crossing to another day?"],
+        "weather": ["Is it raining in Oslo?", ""],
+    }
+    scores = classifier.evaluate(downstream.read_intents(new))
+    assert scores.texts.intent.fillna("none").tolist() == ["refund", "change_date", "none"]
+    assert scores.summary() == dict(
+        known=2, others=1, nearest_right=100, right=100, rejected=0, others_rejected=100
+    )
+    assert classifier.held_out == (12, 12)
+    assert classifier.classify([]).empty and classifier.classify("").intent.isna().all()
+
+
+def test_its_run_gives_the_same_classifier_and_has_no_example(classifier, tmp_path):
+    classifier.save(tmp_path / "run")
+    assert downstream.load_intent_classifier(tmp_path / "run").predict(dsi.sample(2)) == classifier.predict(
+        dsi.sample(2)
+    )
+    assert not any(b"money back" in file.read_bytes() for file in (tmp_path / "run").iterdir())
+    with pytest.raises(dsi.DSIError, match="also training"):
+        classifier.evaluate(downstream.read_intents(EXAMPLES))
