@@ -12,6 +12,13 @@ from dsi_pyro.corpus.columns import key_of
 
 REASONING, TOOL_CALLS, EVENTS, PRIVATE_NOTES = "hidden reasoning", "tool calls", "events", "private notes"
 
+SAID = re.compile(
+    r"mess|msg|text|chat|comment|reply|utter|speech|^(in|out)(coming|going|bound)?$"
+    r"|^([01tfyn]|true|false|yes|no|all|everyone|public|external)$",
+    re.I,
+)
+"""Matches the types that an ordinary message has, and the values of a flag or of its visibility."""
+
 # What the type of a message or of a part says, without case or punctuation.
 _UNSAID = {
     REASONING: ".*(reasoning|thinking).*|thoughts?|analysis",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import pickle
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -139,6 +140,26 @@ class Dialogue:
         return ["\n".join([turn.text for turn in reply]) for reply in self.reply_turns()]
 
 
+class Pickled(NamedTuple):
+    """A dialogue that another process has read, with its counts, so that a corpus needn't unpickle it."""
+
+    id: str
+    turns: int
+    user_turns: int
+    has_metadata: bool
+    dialogue: bytes
+
+    @classmethod
+    def of(cls, dialogue: Dialogue) -> Pickled:
+        """Pickle a dialogue."""
+        return cls(dialogue.id, *_counts(dialogue), pickle.dumps(dialogue))
+
+
+def _counts(dialogue: Dialogue) -> tuple[int, int, bool]:
+    turns = dialogue.turns
+    return len(turns), len(dialogue.user_turns), bool(turns and turns[0].metadata)
+
+
 class Corpus(Sequence[Dialogue]):
     """An immutable sequence of dialogues, which may be larger than memory.
 
@@ -154,19 +175,18 @@ class Corpus(Sequence[Dialogue]):
         The number of user turns in each dialogue.
     """
 
-    def __init__(self, dialogues: Iterable[Dialogue], report: ReadReport | None = None) -> None:
+    def __init__(self, dialogues: Iterable[Dialogue | Pickled], report: ReadReport | None = None) -> None:
         self.report, self.lengths = report, array("q")
         self._held: list[Dialogue] = []
-        messages = 0
-        for dialogue in dialogues:
-            messages += len(dialogue.turns) * (2 if dialogue.turns and dialogue.turns[0].metadata else 1)
+        self._spool, messages = Spool(), 0
+        for each in dialogues:
+            turns, user_turns, has_metadata = each[1:4] if isinstance(each, Pickled) else _counts(each)
+            messages += turns * (1 + has_metadata)
             if messages <= HELD_MESSAGES:
-                self._held.append(dialogue)
+                self._held.append(pickle.loads(each.dialogue) if isinstance(each, Pickled) else each)
             else:
-                if len(self._held) == len(self.lengths):
-                    self._spool = Spool()
-                self._spool.append(dialogue)
-            self.lengths.append(len(dialogue.user_turns))
+                self._spool.append_pickled(each.dialogue if isinstance(each, Pickled) else pickle.dumps(each))
+            self.lengths.append(user_turns)
 
     @classmethod
     def of(cls, dialogues: Iterable[Dialogue]) -> Corpus:

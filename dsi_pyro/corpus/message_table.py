@@ -3,34 +3,40 @@
 import functools
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import content, limits
 from dsi_pyro.corpus.columns import Columns
 from dsi_pyro.corpus.content import cell_text, exact_text
 from dsi_pyro.corpus.dialogue import NO_METADATA
+from dsi_pyro.corpus.grouping import Conversations, Filing, Piece
 from dsi_pyro.corpus.messages import Conversation, Message
 from dsi_pyro.corpus.options import ReadOptions, fold
-from dsi_pyro.corpus.order import put_in_order
-from dsi_pyro.corpus.repeats import without_repeats
-from dsi_pyro.corpus.report import ReadReport, listing
+from dsi_pyro.corpus.report import ReadReport
 from dsi_pyro.corpus.speakers import is_known
 from dsi_pyro.corpus.times import load_parser, with_date
+from dsi_pyro.corpus.whole_table import WholeTable
+
+HELD_ROWS = 20_000
+"""A table with more loose rows is grouped on disk."""
 
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
 _NO_ID = ("", "0", "-", "null", "none", "nan", "na", "n/a", "\\n")
-_UNSURE_IDS = ("id", "uuid", "sid", "eventid")
 _YES, _NO = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
 _STAFF_ONLY = ("private", "internal", "agents", "staff", "team")
-# Types that an ordinary message has, and the values of a flag or of its visibility.
-_SAID = re.compile(
-    r"mess|msg|text|chat|comment|reply|utter|speech|^(in|out)(coming|going|bound)?$"
-    r"|^([01tfyn]|true|false|yes|no|all|everyone|public|external)$",
-    re.I,
-)
 _unsaid = functools.lru_cache(maxsize=1024)(content.unsaid)
+
+
+class Part(NamedTuple):
+    """Some rows of a table, read apart from the rest."""
+
+    pieces: list[Piece]
+    speakers: set[str]
+    skipped: Counter[str]
+    doubts: Counter[tuple[str, str]]
 
 
 class MessageTable:
@@ -44,16 +50,30 @@ class MessageTable:
         The id of a conversation that has no other.
     unit : str
         What the messages' numbers count, such as rows or lines.
+
+    Attributes
+    ----------
+    conversations : list of Conversation
+        Those in memory. Of a long table, they have only the latest rows.
+    by_id : dict of str to Conversation
+        Those of them that are made of loose rows.
+    speakers : set of str
+        Those of all its rows.
     """
 
     def __init__(
         self, place: str, name: str, options: ReadOptions, report: ReadReport, unit: str = "row"
     ) -> None:
         self.place, self.name, self.options, self.report, self.unit = place, name, options, report, unit
+        self._headers: dict[Columns, None] = {}
+        self._start()
+
+    def _start(self) -> None:
         self.conversations: list[Conversation] = []
         self.by_id: dict[str, Conversation] = {}
-        self._headers: dict[Columns, None] = {}
-        self._doubtful: list[tuple[Message, str, str]] = []
+        self.speakers: set[str] = set()
+        self._rows, self._filing = 0, Filing()
+        self._doubts: Counter[tuple[str, str]] = Counter()
 
     def where(self, row: int) -> str:
         """Return a message's place, for an error."""
@@ -64,6 +84,9 @@ class MessageTable:
         message = self.message(row, columns, cells, columns.conversation)
         if message is None:
             return None
+        if self._rows == HELD_ROWS:
+            self._file()
+        self._rows += 1
         id_ = exact_text(cells[columns.conversation[0]]) if columns.conversation else self.name
         if (conversation := self.by_id.get(id_)) is None:
             if not id_:
@@ -77,9 +100,35 @@ class MessageTable:
             self.conversations.append(conversation := Conversation(id_, "rows", []))
             self.by_id[id_] = conversation
         conversation.messages.append(message)
-        if len(conversation.messages) > limits.DIALOGUE_TURNS:
-            limits.check_turns(len(conversation.messages), self.where(row))
+        if (size := len(conversation.messages) + self._filing.size(id_)) > limits.DIALOGUE_TURNS:
+            limits.check_turns(size, self.where(row))
         return conversation
+
+    def has_id(self, id_: str) -> bool:
+        """Tell whether a loose row has named this conversation."""
+        return id_ in self.by_id or self._filing.size(id_) > 0
+
+    def as_part(self) -> Part:
+        """Return what `add_part` needs of a table that has some rows of another."""
+        return Part(list(map(Piece.of, self.conversations)), self.speakers, self.report.skipped, self._doubts)
+
+    def add_part(self, part: Part, columns: Columns) -> bool:
+        """Add the next rows, unless they take a conversation over the limit, and tell whether they were."""
+        self._file()
+        if any(size + self._filing.size(id_ or "") > limits.DIALOGUE_TURNS for id_, size, _ in part.pieces):
+            return False
+        self._filing.add(part.pieces)
+        self.report.skipped.update(part.skipped)
+        self.speakers |= part.speakers
+        self._doubts.update(part.doubts)
+        if part.pieces:
+            self._headers[columns] = None
+        return True
+
+    def _file(self) -> None:
+        """Move the conversations out of memory."""
+        self._filing.add(list(map(Piece.of, self.conversations)))
+        self.conversations, self.by_id, self._rows = [], {}, 0
 
     def message(
         self, row: int, columns: Columns, cells: Sequence[Any], used: Sequence[int] = ()
@@ -111,8 +160,10 @@ class MessageTable:
         if len(columns.others) > len(used):
             self._describe(message, columns, cells, used)
         self._headers[columns] = None
+        self.speakers.add(speaker)
         if unsaid and by is not None:
-            self._doubtful.append((message, unsaid, columns.header[by].removeprefix("metadata.")))
+            message.doubt = unsaid, columns.header[by].removeprefix("metadata.")
+            self._doubts[message.doubt] += 1
         return message
 
     def with_text(self, messages: list[Message]) -> list[Message]:
@@ -152,14 +203,14 @@ class MessageTable:
                 ):
                     return content.TOOL_CALLS, None
             elif index in columns.speaker:
-                said = is_known(kind, self.options) or _SAID.search(kind) or not columns.speaks_by_type
+                said = is_known(kind, self.options) or content.SAID.search(kind) or not columns.speaks_by_type
                 if not said or (columns.speaks_by_type and _unsaid(kind) == content.TOOL_CALLS):
                     return _unsaid(kind) or content.EVENTS, None
             elif unsaid := _unsaid(kind):
                 # A bare "type" may be the ticket's, such as "service".
                 bare = key in ("type", "kind", "event") and (unsaid == content.EVENTS or not columns.in_json)
                 return unsaid, index if speaker and bare else None
-            elif kind and not (speaker or _SAID.search(kind)) and (columns.in_json or key != "type"):
+            elif kind and not (speaker or content.SAID.search(kind)) and (columns.in_json or key != "type"):
                 return content.EVENTS, None
         return None, None
 
@@ -195,84 +246,11 @@ class MessageTable:
         text = exact_text(cell) if name in columns.timing else cell_text(cell).strip()
         return sys.intern(text) if len(text) < 16 else text  # Short values recur, as a channel's name does.
 
-    def drop_unsaid(self) -> None:
-        """Drop the events and the repeated rows that only the whole table shows to be such."""
-        self._drop_events()
-        loose = list(self.by_id.values())
-        alone = len(loose) > 1 and all(len(conversation.messages) == 1 for conversation in loose)
-        if alone and any(columns.bare_id for columns in self._headers):
-            raise DSIError(
-                f"{self.place}: each row has its own id, so it may number messages, not conversations: "
-                "name the right column with --conversation-column"
-            )
-        ids = {columns.keys[columns.id] for columns in self._headers if columns.id is not None}
-        for conversation in self.conversations:
-            if conversation.shape != "dialogue":
-                kept = without_repeats(conversation.messages, sure_ids=ids.isdisjoint(_UNSURE_IDS))
-                if len(kept) < len(conversation.messages):
-                    self.report.skipped["repeated messages"] += len(conversation.messages) - len(kept)
-                    conversation.messages = kept
-
-    def in_order(self) -> Iterator[Conversation]:
-        """Give up the conversations, each in the order of time and with the metadata that is its own."""
-        loose = list(self.by_id.values())
-        self._order(bool(loose))
-        self._share_metadata(loose)
-        self.by_id.clear()
-        return _drained(self.conversations)
-
-    def _drop_events(self) -> None:
-        """Drop the rows that a column marks as unsaid, if it tells a conversation's rows apart at all."""
-        marked = {message for message, _, _ in self._doubtful}
-        mixed = [c.messages for c in self.conversations if marked and not marked.isdisjoint(c.messages)]
-        others = [message for messages in mixed for message in messages if message not in marked]
-        telling = {
-            name
-            for name in {name for _, _, name in self._doubtful}
-            if any(_SAID.search(str(message.metadata.get(name, "text"))) for message in others)
-        }
-        events = {message: what for message, what, name in self._doubtful if name in telling}
-        self.report.skipped.update(events.values())
-        for conversation in self.conversations if events else ():
-            conversation.messages = [message for message in conversation.messages if message not in events]
-        self._doubtful.clear()
-
-    def _order(self, loose: bool) -> None:
-        if self.options.time_column == "none":
-            return
-        timed = [columns for columns in self._headers if columns.time]
-        if loose and not timed:
-            self.report.note("With no --time-column found, messages keep the order of the rows.")
-        by_turn = any(columns.counts_turns for columns in timed)
-        if put_in_order(self.conversations, by_turn, self.options, self.where, self.report):
-            names = dict.fromkeys(name for c in timed for name in c.header if name in c.timing)
-            self.report.note(f"Messages were put in the order of {listing(names) or 'their times'}.")
-
-    def _share_metadata(self, conversations: list[Conversation]) -> None:
-        """Give the dialogues each column that never has two values in one conversation."""
-        names = {name for columns in self._headers for _, name in columns.others}
-        names -= {name for columns in self._headers for name in columns.timing}
-        names -= {c.header[c.id] for c in self._headers if c.id is not None}
-        shared: list[dict[str, Any]] = []
-        for conversation in conversations if names else ():
-            values: dict[str, Any] = {}
-            shared.append(values)
-            for message in conversation.messages:
-                for name, value in message.metadata.items():
-                    if name in names and values.setdefault(name, value) != value:
-                        names.remove(name)
-        for conversation, values in zip(conversations, shared, strict=False):
-            values = {name: value for name, value in values.items() if name in names}
-            conversation.metadata = {**conversation.metadata, **values} or NO_METADATA
-            # A value that only some rows have stays on those turns too.
-            everywhere = {name for name in values if all(name in m.metadata for m in conversation.messages)}
-            for message in conversation.messages if everywhere else ():
-                rest = {name: value for name, value in message.metadata.items() if name not in everywhere}
-                message.metadata = rest or NO_METADATA
-
-
-def _drained(conversations: list[Conversation]) -> Iterator[Conversation]:
-    """Yield a list's items and let go of each, so that a file isn't in memory twice."""
-    conversations.reverse()
-    while conversations:
-        yield conversations.pop()
+    def take(self) -> WholeTable:
+        """Give up the conversations, and start again with none."""
+        if self._filing:
+            self._file()
+        conversations = self._filing.grouped() if self._filing else Conversations(self.conversations)
+        whole = WholeTable(conversations, [*self._headers], self._doubts, self)
+        self._start()
+        return whole

@@ -12,7 +12,10 @@ Shape = Literal["rows", "chat", "transcript", "dialogue"]
 
 @dataclass(slots=True, eq=False)
 class Message:
-    """One message, with its speaker and its time as written. `turn` is its number, if it has one."""
+    """One message, with its speaker and its time as written. `turn` is its number, if it has one.
+
+    `doubt` has what it may be instead of a message, and the column that says so.
+    """
 
     row: int
     speaker: str
@@ -22,6 +25,7 @@ class Message:
     id: str = ""
     metadata: Mapping[str, Any] = NO_METADATA
     labelled: Turn | None = None
+    doubt: tuple[str, str] | None = None
 
 
 @dataclass(slots=True)

@@ -4,27 +4,30 @@ import contextlib
 import dataclasses
 import logging
 import os
+import pickle
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.corpus import limits
-from dsi_pyro.corpus.dialogue import Corpus, Dialogue
+from dsi_pyro.corpus.checks import checked, for_parent
+from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Pickled
+from dsi_pyro.corpus.grouping import Block
 from dsi_pyro.corpus.message_table import MessageTable
 from dsi_pyro.corpus.options import FORMATS, ReadOptions
 from dsi_pyro.corpus.readers import delimited, documents, frames, transcripts, workbooks
 from dsi_pyro.corpus.report import ReadReport
 from dsi_pyro.corpus.sources import Source, open_sources
-from dsi_pyro.corpus.speakers import Speakers
+from dsi_pyro.corpus.speakers import Sides, Speakers
 from dsi_pyro.corpus.splits import SplitFilter
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Found = Iterable[Dialogue | MessageTable]
+Found = Iterable[Dialogue | Pickled | MessageTable]
 
 _READERS: dict[str, Callable[[Source], Found]] = {
     "jsonl": documents.read_json,
@@ -34,7 +37,6 @@ _READERS: dict[str, Callable[[Source], Found]] = {
     "parquet": frames.read_parquet,
     "transcript": transcripts.read_transcript,
 }
-_HALF_EMOJI = re.compile("[\ud800-\udfff]")
 
 
 def read(*inputs: "str | os.PathLike[str] | pd.DataFrame | Corpus", **options: Any) -> Corpus:
@@ -77,7 +79,9 @@ def read(*inputs: "str | os.PathLike[str] | pd.DataFrame | Corpus", **options: A
     return corpus
 
 
-def _all_dialogues(inputs: Iterable[Any], options: ReadOptions, report: ReadReport) -> Iterator[Dialogue]:
+def _all_dialogues(
+    inputs: Iterable[Any], options: ReadOptions, report: ReadReport
+) -> Iterator[Dialogue | Pickled]:
     speakers = Speakers(options, report)
     origins: dict[str, tuple[int, str]] = {}
     for number, given in enumerate(inputs):
@@ -87,11 +91,12 @@ def _all_dialogues(inputs: Iterable[Any], options: ReadOptions, report: ReadRepo
             for dialogue in _dialogues(found, speakers):
                 if options.prefix_ids:
                     prefix = place if isinstance(given, str | os.PathLike) else number + 1
+                    dialogue = pickle.loads(dialogue.dialogue) if isinstance(dialogue, Pickled) else dialogue
                     dialogue = dataclasses.replace(dialogue, id=f"{prefix}/{dialogue.id}")
                 _refuse_repeated_id(dialogue.id, origin, origins)
                 report.dialogues += 1
-                report.turns += len(dialogue.turns)
-                yield _checked(dialogue, place)
+                report.turns += dialogue.turns if isinstance(dialogue, Pickled) else len(dialogue.turns)
+                yield dialogue if isinstance(dialogue, Pickled) else checked(dialogue, place)
         if report.dialogues == before and isinstance(given, str | os.PathLike):
             report.skipped_files.append(str(given))
     speakers.finish()
@@ -134,15 +139,27 @@ def _path_and_split(given: str) -> tuple[Path, str | None]:
     return Path(given), None
 
 
-def _dialogues(found: Found, speakers: Speakers) -> Iterator[Dialogue]:
+def _dialogues(found: Found, speakers: Speakers) -> Iterator[Dialogue | Pickled]:
     met: Counter[str] = Counter()
     for item in found:
-        if isinstance(item, Dialogue):
+        if not isinstance(item, MessageTable):
             yield item
-        else:
-            item.drop_unsaid()
-            sides = speakers.sides(item.conversations, met, item.where)
-            yield from speakers.dialogues(item.in_order(), sides)
+            continue
+        table = item.take()
+        met.update(table.drop_unsaid())
+        sides = speakers.sides(table.conversations, met, item.where)
+        for dialogues, skipped in table.in_order(partial(_finished, speakers, sides)):
+            speakers.report.skipped.update(skipped)
+            yield from dialogues
+
+
+def _finished(
+    speakers: Speakers, sides: Sides, block: Block
+) -> tuple[list[Dialogue | Pickled], Counter[str]]:
+    """Turn a block into dialogues. Each conversation is let go, so that a file isn't in memory twice."""
+    block.reverse()
+    drained, skipped = (block.pop() for _ in range(len(block))), Counter[str]()
+    return for_parent(speakers.dialogues(drained, sides, skipped)), skipped
 
 
 def _refuse_repeated_id(id_: str, origin: tuple[int, str], origins: dict[str, tuple[int, str]]) -> None:
@@ -154,19 +171,3 @@ def _refuse_repeated_id(id_: str, origin: tuple[int, str], origins: dict[str, tu
             "conversations, give --prefix-ids"
         )
     origins[id_] = origin
-
-
-def _checked(dialogue: Dialogue, place: str) -> Dialogue:
-    """Apply the limits, and mend emoji that an export cut in half, which no tokenizer accepts."""
-    texts = "".join([dialogue.id, *[turn.text for turn in dialogue.turns]])
-    small = len(dialogue.turns) <= limits.DIALOGUE_TURNS and len(texts) <= limits.MESSAGE_CHARACTERS
-    if small and (texts.isascii() or not _HALF_EMOJI.search(texts)):
-        return dialogue
-    place = f"{place}, dialogue {dialogue.id!r:.80}"
-    limits.check_turns(len(dialogue.turns), place)
-    turns = []
-    for turn in dialogue.turns:
-        limits.check_message(turn.text, place)
-        text, mended = _HALF_EMOJI.subn("\ufffd", turn.text)
-        turns.append(dataclasses.replace(turn, text=text) if mended else turn)
-    return Dialogue(_HALF_EMOJI.sub("\ufffd", dialogue.id), tuple(turns), dialogue.metadata)

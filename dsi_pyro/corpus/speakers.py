@@ -3,10 +3,12 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.content import without_tagged
 from dsi_pyro.corpus.dialogue import Dialogue, Speaker, Turn
+from dsi_pyro.corpus.grouping import Block, Conversations
 from dsi_pyro.corpus.messages import Conversation, Message
 from dsi_pyro.corpus.options import ReadOptions, fold
 from dsi_pyro.corpus.report import ReadReport, listing
@@ -66,20 +68,17 @@ class Speakers:
         self.met: dict[str, None] = {}
         self.others: dict[str, None] = {}
 
-    def sides(
-        self, conversations: list[Conversation], met: Counter[str], where: Callable[[int], str]
-    ) -> Sides:
+    def sides(self, conversations: Conversations, met: Counter[str], where: Callable[[int], str]) -> Sides:
         """Return the side of each speaker in one file, and drop the prompts from these conversations of it.
 
         `met` counts the file's speakers so far, and `where` gives a row's place.
         """
-        met.update([message.speaker for talk in conversations for message in talk.messages])
         self.met.update(dict.fromkeys(met))
         names = [name for name, _ in met.most_common()]
         sides = {name: self.known[fold(name)] for name in names if fold(name) in self.known}
         prompts = {name for name in names if name not in sides and fold(name) in _PROMPTS}
         if bool(self.options.user) != bool(self.options.agent):
-            prompting = any(talk.shape == "chat" for talk in conversations)
+            prompting = prompts - _IF_ALONE.keys() and any(talk.shape == "chat" for talk in conversations)
             others = [name for name in names if name not in sides and fold(name) not in _IF_ALONE]
             others = [name for name in others if not (prompting and name in prompts)]
             sides.update(dict.fromkeys(others, "system" if self.options.user else "user"))
@@ -94,11 +93,14 @@ class Speakers:
         unknown = {name for name in names if name not in sides} or self._doubtful(conversations, sides)
         if not unknown:
             return sides
-        rows = [
-            (m.row, m.speaker) for talk in conversations for m in talk.messages if not self._is_own(talk, m)
+
+        def rows() -> Iterator[tuple[int, str]]:
+            return ((m.row, m.speaker) for t in conversations for m in t.messages if not self._is_own(t, m))
+
+        earlier = [
+            (row, name) for row, _ in islice(rows(), 1) for name in unknown if fold(name) not in self.own
         ]
-        earlier = [(rows[0][0], name) for name in unknown if rows and fold(name) not in self.own]
-        for row, name in rows + earlier:
+        for row, name in chain(rows(), earlier):
             if name in unknown:
                 raise DSIError(
                     f"{where(row)}: the speakers are {listing(names)}; say who {listing([name])} is with "
@@ -106,7 +108,7 @@ class Speakers:
                 )
         return sides
 
-    def _drop_prompts(self, conversations: list[Conversation], prompts: set[str], sides: Sides) -> set[str]:
+    def _drop_prompts(self, conversations: Conversations, prompts: set[str], sides: Sides) -> set[str]:
         """Drop what instructs a language model, and return those of these speakers who say anything else."""
         model = any(fold(name) in _MODELS and side == "system" for name, side in sides.items())
         # In a chat with no other agent, a "system" that answers is the agent.
@@ -115,17 +117,24 @@ class Speakers:
             for talk in conversations
             for before, message in zip(talk.messages, talk.messages[1:], strict=False)
         )
-        left: set[str] = set()
-        for talk in conversations:
-            if talk.shape != "dialogue" and (model or (talk.shape == "chat" and not answers)):
-                kept = [message for message in talk.messages if message.speaker not in prompts]
-                self.report.skipped.update(["system prompts"] * (len(talk.messages) - len(kept)))
-                talk.messages = kept
-            else:
-                left.update(message.speaker for message in talk.messages)
-        return left
 
-    def _doubtful(self, conversations: list[Conversation], sides: Sides) -> set[str]:
+        def drop(block: Block) -> tuple[int, set[str]]:
+            dropped, left = 0, set[str]()
+            for talk in block:
+                if talk.shape != "dialogue" and (model or (talk.shape == "chat" and not answers)):
+                    kept = [message for message in talk.messages if message.speaker not in prompts]
+                    dropped += len(talk.messages) - len(kept)
+                    talk.messages = kept
+                else:
+                    left.update([message.speaker for message in talk.messages])
+            return dropped, left
+
+        counts, left = zip(*conversations.prune(drop), strict=True)
+        if any(counts):
+            self.report.skipped["system prompts"] += sum(counts)
+        return set().union(*left)
+
+    def _doubtful(self, conversations: Conversations, sides: Sides) -> set[str]:
         """Return the usual names for a user that stand beside one whom --user names, and may be agents."""
         named = {name for name in sides if fold(name) in self.options.user}
         usual = {name for name, side in sides.items() if side == "user" and fold(name) in _USERS} - named
@@ -140,9 +149,10 @@ class Speakers:
     def _is_own(self, talk: Conversation, message: Message) -> bool:
         return talk.shape == "dialogue" and fold(message.speaker) in self.own
 
-    def dialogues(self, conversations: Iterable[Conversation], sides: Sides) -> Iterator[Dialogue]:
-        """Turn conversations into dialogues."""
-        skipped = self.report.skipped
+    def dialogues(
+        self, conversations: Iterable[Conversation], sides: Sides, skipped: Counter[str]
+    ) -> Iterator[Dialogue]:
+        """Turn conversations into dialogues, and count what is left out."""
         for talk in conversations:
             turns, has_user = [], False
             for message in talk.messages:

@@ -2,12 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.forking import batched, with_results
+from dsi_pyro.corpus import message_table
+from dsi_pyro.corpus.blocks import Blocks
 from dsi_pyro.corpus.columns import Columns
 from dsi_pyro.corpus.content import cell_text
-from dsi_pyro.corpus.message_table import MessageTable
+from dsi_pyro.corpus.message_table import MessageTable, Part
 from dsi_pyro.corpus.options import ReadOptions, fold
 from dsi_pyro.corpus.report import ReadReport
 from dsi_pyro.corpus.speakers import is_usual, known_sides
@@ -16,6 +22,7 @@ HEADER_WITHIN = 50
 """A header is sought in this many rows."""
 
 Rows = Iterable[tuple[int, Sequence[Any]]]
+InnerRows = list[tuple[int, dict[int, str]]]
 HeaderTest = Callable[[Sequence[Any]], bool]
 
 
@@ -40,32 +47,52 @@ def read_table(table: Table, options: ReadOptions, report: ReadReport) -> Messag
     columns = Columns(header, options)
     columns.require(table.place, "conversation", "speaker", "text", "time")
     messages = MessageTable(table.place, table.name, options, report)
+    rows, inner_rows = iter(table.rows), Blocks[InnerRows]()
+    add = partial(_add_rows, header, columns, table.delimiter)
+
+    def apart(chunk: Rows) -> tuple[Part, InnerRows] | None:
+        own = MessageTable(table.place, table.name, options, ReadReport())
+        with suppress(DSIError):  # With the earlier rows known, another may be the first to fail.
+            inner = add(chunk, own)
+            return own.as_part(), inner
+        return None
+
+    inner_rows.append(add(islice(rows, message_table.HELD_ROWS), messages))
+    for chunk, read in with_results(apart, batched(rows, 1 + message_table.HELD_ROWS // 8)):
+        inner_rows.append(read[1] if read and messages.add_part(read[0], columns) else add(chunk, messages))
+    _refuse_swallowed_rows(chain.from_iterable(inner_rows), columns, messages)
+    return messages
+
+
+def _add_rows(
+    header: list[str], columns: Columns, delimiter: str | None, rows: Rows, messages: MessageTable
+) -> InnerRows:
+    """Add rows to a table, and return the lines in their cells that may be rows too."""
     width = max(*columns.conversation, *columns.speaker, *columns.text) + 1
-    text = columns.text[0]
-    inner_rows: list[tuple[int, dict[int, str]]] = []
-    for number, row in table.rows:
-        cells = [cell_text(cell).strip() for cell in row] + [""] * (len(header) - len(row))
+    text, skipped, inner_rows = columns.text[0], messages.report.skipped, InnerRows()
+    for number, row in rows:
+        cells = list(map(str.strip, row if delimiter else map(cell_text, row)))
+        cells += [""] * (len(header) - len(row))
         if not any(cells):
-            report.skipped["empty rows"] += 1
+            skipped["empty rows"] += 1
             continue
         if cells[text].lstrip("\ufeff") == header[text] and _headings(cells) == header:
-            report.skipped["repeated headers"] += 1
+            skipped["repeated headers"] += 1
             continue
         if any(cells[len(header) :]):
             raise DSIError(
                 f"{messages.where(number)} has more cells than the header: is a message missing its quotes?"
             )
-        if table.delimiter:
-            inner_rows += [(number, inner) for inner in _inner_rows(row, table.delimiter, width)]
+        if delimiter and "\n" in "".join(row):
+            inner_rows += [(number, inner) for inner in _inner_rows(row, delimiter, width)]
         # A stub of a row is the rest of a message whose quotes are missing.
         if not cells[text] and (
             len(row) <= text or (not cells[columns.speaker[0]] and sum(map(bool, cells)) < 2)
         ):
             lacking = "text" if cells[columns.speaker[0]] else "speaker"
             raise DSIError(f"{messages.where(number)} has no {lacking}: fill it in, or delete the row")
-        messages.add_row(number, columns, cells if table.delimiter else [*row, *cells[len(row) :]])
-    _refuse_swallowed_rows(inner_rows, columns, messages)
-    return messages
+        messages.add_row(number, columns, cells if delimiter else [*row, *cells[len(row) :]])
+    return inner_rows
 
 
 def _headings(row: Sequence[Any]) -> list[str]:
@@ -76,12 +103,11 @@ def _headings(row: Sequence[Any]) -> list[str]:
 
 
 def _refuse_swallowed_rows(
-    inner_rows: list[tuple[int, dict[int, str]]], columns: Columns, messages: MessageTable
+    inner_rows: Iterable[tuple[int, dict[int, str]]], columns: Columns, messages: MessageTable
 ) -> None:
-    met = {message.speaker for talk in messages.conversations for message in talk.messages}
-    speakers = {*known_sides(messages.options), *map(fold, met)}
+    speakers = {*known_sides(messages.options), *map(fold, messages.speakers)}
     for number, inner in inner_rows:
-        known_id = any(inner.get(index, "").strip() in messages.by_id for index in columns.conversation)
+        known_id = any(messages.has_id(inner.get(index, "").strip()) for index in columns.conversation)
         if _is_message(inner, inner.get(columns.speaker[0], ""), speakers, known_id):
             raise DSIError(
                 f"{messages.where(number)}: a quote opens a cell that runs on over other rows: remove or "

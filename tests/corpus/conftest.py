@@ -94,6 +94,28 @@ def export(request, tmp_path_factory):
     return export
 
 
+@pytest.fixture(params=["in memory", "on disk"])
+def storage(request, monkeypatch):
+    """Read tables as short ones are read, and then as long ones are, in pieces of a few rows."""
+    if request.param == "on disk":
+        monkeypatch.setattr("dsi_pyro.core.forking.MOST_PROCESSES", 1)
+        request.getfixturevalue("small_blocks")
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    sizes = {
+        "message_table.HELD_ROWS": 1,
+        "grouping.RUN_MESSAGES": 3,
+        "grouping.BLOCK_MESSAGES": 2,
+        "blocks.PAGE_RECORDS": 2,
+        "readers.documents.FIRST_LINES": 1,
+        "readers.documents.CHUNK_LINES": 2,
+    }
+    for name, size in sizes.items():
+        monkeypatch.setattr(f"dsi_pyro.corpus.{name}", size)
+
+
 @pytest.fixture
 def save(tmp_path):
     """Write text, bytes or JSON to a file."""

@@ -270,10 +270,8 @@ def test_a_long_file_of_chats_is_given_up_as_it_is_read(save, said, refusal, mon
     monkeypatch.setattr(records, "_HELD_MESSAGES", 4)
     chats = [{"id": str(i), "messages": pair(names=("human", "gpt"), ts=(T, T + 1))[::-1]} for i in range(9)]
     lines = "".join(json.dumps(chat) + "\n" for chat in chats)
-    held, in_order = [], MessageTable.in_order
-    monkeypatch.setattr(
-        MessageTable, "in_order", lambda self: held.append(len(self.conversations)) or in_order(self)
-    )
+    held, take = [], MessageTable.take
+    monkeypatch.setattr(MessageTable, "take", lambda self: held.append(len(self.conversations)) or take(self))
     assert list(said(save("chats.jsonl", lines)).items()) == [(str(i), SAID) for i in range(9)]
     assert max(held) == 2
     later = json.dumps({"messages": pair(names=("customer", "gpt"))})

@@ -5,6 +5,8 @@ import pytest
 
 from dsi_pyro.corpus import Turn, dialogue, read, write
 
+pytestmark = pytest.mark.usefixtures("storage")
+
 TABLE = """chat,time,role,text,channel,mood,rating,state
 1,2024-03-01 10:00,user,Hi,web,calm,,open
 1,2024-03-01 10:01,agent,Hello,web,warm,5,closed

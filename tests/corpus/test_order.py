@@ -3,6 +3,8 @@ import pytest
 
 from dsi_pyro.corpus import read
 
+pytestmark = pytest.mark.usefixtures("storage")
+
 
 def table(columns, *rows):
     """Each row is a chat, a one-letter text and the given columns."""

@@ -7,6 +7,8 @@ import pytest
 from dsi_pyro.corpus import read
 from dsi_pyro.corpus.readers.number_formats import displayed
 
+pytestmark = pytest.mark.usefixtures("storage")
+
 HEADER = "chat_id,speaker,text\n"
 CLEAN = HEADER + '007,Customer,"Zoë, here\nagain"\n7,Bot,None\n007,Agent,007\n7,Visitor,NA\n7,client,=1+1\n'
 SAID = {"007": ["u: Zoë, here\nagain", "s: 007"], "7": ["s: None", "u: NA", "u: =1+1"]}

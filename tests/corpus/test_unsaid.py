@@ -3,6 +3,8 @@ import pytest
 
 from dsi_pyro.corpus import read
 
+pytestmark = pytest.mark.usefixtures("storage")
+
 
 def texts(columns, *rows, **options):
     frame = pd.DataFrame([row.split(",") for row in rows], columns=["role", "text", *columns.split()])

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, cast
 
 from dsi_pyro.core.errors import DSIError
@@ -16,6 +17,7 @@ from dsi_pyro.corpus.messages import Conversation, Message
 from dsi_pyro.corpus.options import fold
 from dsi_pyro.corpus.readers import benchmarks
 from dsi_pyro.corpus.readers.layouts import Chat, Finder, Loose, Record, flattened
+from dsi_pyro.corpus.report import ReadReport
 from dsi_pyro.corpus.sources import Source
 from dsi_pyro.corpus.speakers import is_known, known_sides, own_sides
 
@@ -43,6 +45,7 @@ class RecordReader:
         self.chats = self.messages = 0
         self.next_release = _HELD_MESSAGES
         self.has_rows = self.has_text = False
+        self.self_contained = True
         self.strays: list[tuple[int, str, Any]] = []
         self.textless: tuple[str, Columns] | None = None
         self.checked: set[tuple[Columns, bool]] = set()
@@ -50,6 +53,35 @@ class RecordReader:
 
     def read(self, values: Iterable[tuple[int, Any]]) -> Iterator[Dialogue | MessageTable]:
         """Yield the labelled dialogues in numbered values, and the table whenever it is to be emptied."""
+        yield from self.add(values)
+        self.finish()
+        yield self.table
+
+    def by_themselves(self, values: Iterable[tuple[int, Any]]) -> list[Dialogue] | None:
+        """Return the values as dialogues, if each is one that has its id, and no split or notes of its own.
+
+        Those mean the same wherever they are in a file, as long as it `passes_dialogues`.
+        """
+        table, dialogues = self.table, []
+        own = RecordReader(MessageTable(table.place, table.name, self.options, ReadReport(), table.unit))
+        own.split = self.split
+        with suppress(DSIError):  # The file's own reader will say so in its turn.
+            for number, value in values:
+                match list(own.add([(number, value)])):
+                    case [Dialogue() as dialogue] if own.self_contained and not own.table.report.skipped:
+                        dialogues.append(dialogue)
+                    case _:
+                        return None
+            return dialogues
+        return None
+
+    @property
+    def passes_dialogues(self) -> bool:
+        """Whether labelled dialogues pass the table by."""
+        return not (self.has_rows or self.table.conversations) and self._admits(None)
+
+    def add(self, values: Iterable[tuple[int, Any]]) -> Iterator[Dialogue | MessageTable]:
+        """Yield what `read` does for some of a file's values."""
         for number, value in values:
             if self.has_rows and (columns := self.finder.plain_row(value), True) in self.checked:
                 self.table.add_row(self._number(number), cast(Columns, columns), list(value.values()))
@@ -70,8 +102,6 @@ class RecordReader:
                 self.next_release += _HELD_MESSAGES
                 if self._is_settled():
                     yield self.table
-        self._finish()
-        yield self.table
 
     def _is_settled(self) -> bool:
         """Tell whether the chats so far will be read the same, whatever the rest of the file holds."""
@@ -135,6 +165,9 @@ class RecordReader:
 
     def _add_chat(self, number: int, chat: Chat) -> Dialogue | None:
         self.chats += 1
+        self.self_contained &= chat.labelled and not (
+            chat.id is None or chat.split or chat.path or "log" in chat.record
+        )
         record, skipped = chat.record, self.table.report.skipped
         id_ = f"{self.table.name}-{self.chats}" if chat.id is None else chat.id
         id_ = cell_text(id_) if type(id_) in (int, float) else expect(id_, str, "the id")
@@ -180,7 +213,7 @@ class RecordReader:
         if self._are_loose(chat, rows, number):
             for row in rows:
                 if conversation := self._add_row(number, row, chat.path):
-                    conversation.metadata = metadata
+                    conversation.metadata = chat.metadata
             return
         if self.options.conversation_column == "none":
             id_ = f"{self.table.name}-{self.chats}"
@@ -221,7 +254,7 @@ class RecordReader:
             )
         return key == "id"
 
-    def _finish(self) -> None:
+    def finish(self) -> None:
         """Account for the values that are neither chats nor messages."""
         table = self.table
         for number, path, value in self.strays:
