@@ -26,6 +26,7 @@ from typing import Any, NamedTuple
 import corpora
 import pyro
 import references
+import streaming
 import torch
 
 import dsi_pyro as dsi
@@ -37,6 +38,7 @@ from dsi_pyro.inference.batches import mini_batches
 from dsi_pyro.inference.step import gradient_step, make_optimizer
 
 COPIES = 10
+WORKERS_TURNS = 30_000
 LEAST_CLUSTER = 100
 """Of HDBSCAN. It leaves a few hundred clusters to name, as our baselines do."""
 OTHER_PRIOR = {
@@ -215,6 +217,25 @@ class Benchmark:
         yield Row("their peak memory", max(peaks), against, max(small_peaks), "GB")
         large, small = (self._f1(dsi.load(self.folder / str(n) / "run")) for n in (COPIES, 1))
         yield Row(f"merged turn F1 on dev, from {what}", large, against, small, "%")
+
+    def tables(self) -> Iterator[Row]:
+        """Measure `convert` on CSV files of interleaved dialogues. It loads no model to hide growth."""
+        costs = []
+        for copies in COPIES, 1:
+            streaming.write_table(enlarged(self.task.fitted, copies), table := self.folder / "logs.csv")
+            costs.append(run(*COMMAND, "convert", table, "--out", self.folder / "table.jsonl", "--overwrite"))
+        (seconds, peak), (usual_seconds, usual_peak) = costs
+        what, against = (f"{copies * len(self.exchanges):,} turns" for copies in (COPIES, 1))
+        yield Row(f"`convert` on a CSV of {what}", seconds, against, usual_seconds, "s")
+        yield Row("its peak memory", 1000 * peak, against, 1000 * usual_peak, "MB")
+
+    def dask(self) -> Iterator[Row]:
+        """Time `predict` on new text with one worker, and with two. The scheduler shares their cores."""
+        _ = self._first_fit
+        fit, logs = dsi.load(self.folder / "1" / "run"), self.folder / "new.jsonl"
+        dsi.write(enlarged(self.task.fitted.sample(WORKERS_TURNS - 100), 1), logs)
+        one, two = (streaming.on_workers(fit, logs, self.task.scored[:30], count) for count in (1, 2))
+        yield Row("`predict` on one Dask worker of one thread", one, "two such workers", two, "s")
 
     @cached_property
     def _stock(self) -> float:

@@ -10,8 +10,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 import dsi_pyro as dsi
-from dsi_pyro.corpus.blocks import Sorter
 from dsi_pyro.core.forking import batched
+from dsi_pyro.corpus.blocks import Sorter
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
 
@@ -21,7 +21,13 @@ def write_table(dialogues: Iterable[dsi.Dialogue], path: Path) -> None:
     rng, rows, start = random.Random(0), Sorter(), datetime(2024, 1, 1)
     for batch in batched(dialogues, 5000):
         rows.add(
-            (str(start + timedelta(seconds=opened + 30 * number)), dialogue.id, turn.speaker, turn.text, "web")
+            (
+                str(start + timedelta(seconds=opened + 30 * number)),
+                dialogue.id,
+                turn.speaker,
+                turn.text,
+                "web",
+            )
             for dialogue, opened in ((each, rng.randrange(365 * 86400)) for each in batch)
             for number, turn in enumerate(dialogue.turns)
         )
@@ -36,7 +42,11 @@ def on_workers(fit: dsi.Fit, logs: Path, warm_up: dsi.Corpus, workers: int) -> f
     from distributed import Client, LocalCluster
 
     with tempfile.TemporaryDirectory() as scratch, patch.dict("os.environ", DSI_PYRO_CACHE=scratch):
-        options = {"local_directory": scratch, "memory_limit": 0, "env": {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}}
+        options = {
+            "local_directory": scratch,
+            "memory_limit": 0,
+            "env": {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"},
+        }
         with (
             LocalCluster(n_workers=workers, threads_per_worker=1, **options, **LOOPBACK) as cluster,
             Client(cluster, set_as_default=False) as client,
