@@ -12,6 +12,7 @@ import corpora
 
 import dsi_pyro as dsi
 from dsi_pyro import downstream
+from dsi_pyro.evaluation import score
 
 ABLATIONS: dict[str, dict[str, Any]] = {
     "whole": {},
@@ -81,7 +82,7 @@ def tracking(folder: Path, final: bool, examples: int, **options: Any) -> None:
     name_on = (naming, fit.predict(naming))
 
     def report(label: str, corpus: dsi.Corpus) -> None:
-        scores = dsi.score(task.scored, fit.predict(corpus), name_on, one_to_one=True)
+        scores = score(task.scored, fit.predict(corpus), name_on, one_to_one=True)
         print(f"{label}: {scores.summary()['strict']}", flush=True)
 
     report("as typed", task.scored)
