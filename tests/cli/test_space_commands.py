@@ -39,14 +39,17 @@ def test_pretrain_takes_a_fits_states_and_its_run_replies(cli, refusal):
 
 
 @pytest.mark.usefixtures("files")
-def test_a_tracker_starts_from_it_and_a_fit_reads_with_it(cli, refusal, adapted):
+def test_a_tracker_starts_from_it_and_features_are_made_with_it(cli, refusal, adapted):
     cli(f"train-tracker new.jsonl --start-from {adapted} --steps 1 --out tracker")
     assert downstream.load_tracker("tracker").space.encoder.name == str(adapted)
     assert "leave out --encoder" in refusal(
         f"train-tracker new.jsonl --start-from {adapted} --encoder x --out t"
     )
-    cli(f"fit logs.jsonl --model hmm --steps 1 --encoder {adapted} --out again")
-    assert dsi.load("again").featurizer.encoder.layers == 1
+    features = dsi.featurize(dsi.sample(20), encoder=str(adapted))
+    assert (
+        features.featurizer.encoder.fingerprint
+        == downstream.load_tracker("tracker").space.encoder.fingerprint
+    )
 
 
 def test_intents_are_learned_from_a_sheet_and_predicted_for_one(cli, refusal, adapted):

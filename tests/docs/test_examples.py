@@ -56,6 +56,9 @@ def few_steps(monkeypatch):
     monkeypatch.setattr(inference, "train", short_train)
     monkeypatch.setattr(start, "PRETRAINING_STEPS", STEPS)
     monkeypatch.setattr(downstream, "train_tracker", partial(downstream.train_tracker, steps=STEPS))
+    for name, small in {"pretrain": {"layers": 1}, "train_replies": {}}.items():
+        monkeypatch.setattr(downstream, name, partial(getattr(downstream, name), steps=1, batch=4, **small))
+    monkeypatch.setattr(downstream, "train_intents", partial(downstream.train_intents, epochs=1, layers=1))
     monkeypatch.setattr(downstream, "train_persona", partial(downstream.train_persona, steps=1, layers=1))
     monkeypatch.setattr(downstream, "train_schema", partial(downstream.train_schema, steps=1))
     for name in "train_acts", "train_responses", "compare_states":

@@ -28,7 +28,7 @@ class Examples(NamedTuple):
 
 def words_of(intent: str) -> str:
     """Return an intent's name as plain words. Names with the same words are one intent."""
-    return fold(re.sub(r"[_-]|(?<=[a-z])(?=[A-Z])", " ", intent))
+    return fold(re.sub(r"[_-]|(?<=[a-z])(?=[A-Z])", " ", intent).rstrip("."))
 
 
 def labelled_turns(corpus: Corpus) -> Iterator[tuple[str, str]]:
