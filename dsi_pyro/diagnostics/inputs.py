@@ -74,7 +74,8 @@ def slot_name(schema: Schema, slot: Slot) -> str:
 
     A slot that stays out of the states shows no value, and so no suggestion, which may be one.
     """
-    unnamed = slot.suggestion or f"“{next(iter(slot.values), '')}”"
+    row = next((row for row in schema.rows if row.id == slot.id), slot)
+    unnamed = row.suggestion or f"“{next(iter(row.values), '')}”"
     left_out = "dropped" if slot.role == "slot" else slot.role
     return schema.decision(slot).name or (unnamed if schema.keeps(slot) else left_out)
 

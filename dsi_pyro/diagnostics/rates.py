@@ -86,7 +86,7 @@ def rate_intervals(
     tables = {rate: _figures(sites[name], ends, ratios.get(name)) for rate, name in SITES.items()}
     for slot in chosen_slots(schema, slots):
         ((_, k),) = slot.clusters
-        name = schema.decision(slot).name or slot.suggestion
+        name = schema.decision(slot).name or schema.suggestion(slot)
         rows += [(slot.id, name, rate, *table[k]) for rate, table in tables.items()]
     return pd.DataFrame(rows, columns=_COLUMNS)
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import filterfalse, pairwise
 
 import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 
+from dsi_pyro.states.grammar import Grammar, grammar_of
 from dsi_pyro.states.sentences import asking_sentences, question_spans
 from dsi_pyro.text.languages import Language
 from dsi_pyro.text.private import MIN_DIALOGUES
@@ -38,7 +39,7 @@ def asking_messages(
         For each slot, the places of the messages to which the user replied with it.
     language : Language
     """
-    asked = _questions(messages)
+    asked = _questions(messages, grammar_of(language))
 
     @cache
     def terms(text: str) -> list[str]:
@@ -62,9 +63,9 @@ def asking_messages(
     return found
 
 
-def _questions(messages: Sequence[str]) -> list[str]:
+def _questions(messages: Sequence[str], grammar: Grammar) -> list[str]:
     """Return each message's questions. Where none has a question mark, any last sentence may be one."""
-    texts = [" ".join(asking_sentences(text)) for text in messages]
+    texts = [" ".join(filterfalse(grammar.proposes, asking_sentences(text))) for text in messages]
     marked = [bool(question_spans(text)) for text in messages]
     counts, least = Counter(texts), max(MIN_DIALOGUES, PROMPT_SHARE * len(messages)) * any(marked)
     return [

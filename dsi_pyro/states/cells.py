@@ -23,6 +23,7 @@ _TRUTH_BY_COLUMN = {
     "drop": _TRUTH | {"keep": False, "drop": True, "x": True},
     "checked": _TRUTH | dict.fromkeys(["x", "ok", "✓", "✔"], True),
 }
+_EXPONENT = re.compile(r"\d(?:[.,]\d+)?[eE]\+?\d+")
 _FORMULA_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 
 
@@ -49,6 +50,9 @@ def is_truth(cell: str) -> bool:
 
 def is_count(cell: str, count: int) -> bool:
     """Tell whether a cell has this whole number, in any country's format."""
+    cell = unicodedata.normalize("NFKC", cell)
+    if _EXPONENT.fullmatch(cell):
+        return float(cell.replace(",", ".")) == count
     return (re.sub(r"[.,]00?$|\D", "", cell).lstrip("0") or "0") == str(count)
 
 

@@ -147,13 +147,15 @@ class DescriptorIndex:
         return plain, verbs | {w for w in participles if determined[w] < LEAST_DETERMINED / 4 * self.uses[w]}
 
     def _count_values(self, message: _Message) -> None:
-        articles = self._language.knowledge.articles
+        skipped, words = {*self._language.knowledge.articles, "'", '"'}, [t.lower for t in message.tokens]
         for first, last, slot in message.values:
-            own, before = self.by_slot[slot], reversed(message.tokens[max(0, first - 2) : first])
+            own = self.by_slot[slot]
             own.values += 1
             own.capitalised += any(t.capital and not t.opens_sentence for t in message.tokens[first:last])
+            leads = (word for word in reversed(words[max(0, first - 2) : first]) if word not in skipped)
+            is_verb = first > 1 and words[first - 2] in self._grammar.before_infinitives
             own.leads[
-                next((t.lower for t in before if t.lower not in articles and t.lower not in "'\""), "")
+                "" if is_verb and words[first - 1] in self._grammar.before_verbs else next(leads, "")
             ] += 1
 
     def _descriptors(

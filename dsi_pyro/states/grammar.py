@@ -1,4 +1,4 @@
-"""What naming needs to know of a language. No word here belongs to a task's domain."""
+"""What describing slots needs to know of a language. No word here belongs to a task's domain."""
 
 from __future__ import annotations
 
@@ -20,10 +20,20 @@ class Grammar:
     ----------
     asking : re.Pattern
         Marks a sentence that asks for something, with or without a question mark.
+    open_question : re.Pattern
+        Marks a sentence that yes or no can't answer. With no entry, any sentence may be one.
+    proposing : re.Pattern
+        Marks a sentence that proposes a next step, and so asks for no detail, unless it is open too.
+    done : re.Pattern
+        Says that something has been booked, bought or changed.
     determiners : frozenset of str
         A noun phrase follows them.
     before_verbs : frozenset of str
         A verb or a predicate follows them.
+    before_infinitives : frozenset of str
+        A preposition after them leads to a verb, as in "would like to".
+    interrogatives : frozenset of str
+        What a question is about follows them.
     before_values, after_values : frozenset of str
         They may stand between a value and its label, as in "my town is ..." and "... is my town".
     of : str
@@ -52,8 +62,13 @@ class Grammar:
     """
 
     asking: re.Pattern[str] = NOTHING
+    open_question: re.Pattern[str] = re.compile("")
+    proposing: re.Pattern[str] = NOTHING
+    done: re.Pattern[str] = NOTHING
     determiners: frozenset[str] = frozenset()
     before_verbs: frozenset[str] = frozenset()
+    before_infinitives: frozenset[str] = frozenset()
+    interrogatives: frozenset[str] = frozenset()
     before_values: frozenset[str] = word_set(": - = ' \"")
     after_values: frozenset[str] = word_set("- ' \"")
     of: str = ""
@@ -74,6 +89,10 @@ class Grammar:
         """Return its word for a kind of value."""
         return self.general.get(english, english)
 
+    def proposes(self, sentence: str) -> bool:
+        """Tell whether a sentence asks for no detail, as "Shall I go ahead?" and "Anything else?" don't."""
+        return bool(self.proposing.search(sentence) and not self.open_question.search(sentence))
+
 
 _ENGLISH = Grammar(
     asking=pattern(
@@ -81,10 +100,30 @@ _ENGLISH = Grammar(
         "please|tell me|let me know|need (?:your|to know)",
         "(?:can|could|may|would|will|do|did|are) (?:i|you)",
     ),
+    open_question=pattern(
+        "(?:what|how)(?! (?:about|else|(?:can|may) i (?:help|assist|do)|does (?:that|this|it) sound))",
+        "which|where|when|who|whom|whose",
+        "tell me|let me know|provide|describe|specify|need (?:your|to know)",
+        "(?:can|could|may) i (?:have|get|ask)",
+    ),
+    proposing=pattern(
+        "(?:would you like|do you (?:want|wish|need)) (?:me )?to(?!.* (?:or|certain|particular|specific) )",
+        "(?:shall|should) i|(?:can|may) i (?:help|assist|do)",
+        "(?:anything|something|what) (?:else|more)|(?:that|this) (?:be )?all|more (?:information|help)",
+        "(?:how|what) about|sounds?|confirm(?! your)|is (?:that|this|it) (?:all )?(?:correct|right|ok|okay)",
+    ),
+    done=pattern(
+        r"(?:has|have|\w+'(?:s|ve)|was|were|is|are|i|we)(?: (?:been|now|all|just|successfully))* "
+        "(?:booked|reserved|confirmed|scheduled|ordered|placed|purchased|bought|paid|transferred|sent|submitted|filed|made"
+        "|cancell?ed|updated|changed|processed|completed?|successful)",
+        "successfully|will be ready",
+    ),
     determiners=word_set("the a an my your our their his her its what which any another many much per whose"),
     before_verbs=word_set(
         "i you we they he she it that who to be 'm am are 're is will 'll would should can please"
     ),
+    before_infinitives=word_set("like love want wish need have able place places somewhere"),
+    interrogatives=word_set("what which"),
     before_values=Grammar.before_values
     | word_set("is are was be will would should 's of as the a an called named no ."),
     after_values=Grammar.after_values | word_set("is as my your"),
@@ -106,6 +145,9 @@ _ENGLISH = Grammar(
 )
 _CHINESE = Grammar(
     asking=pattern("请问|请提供|请告诉|(?:吗|什么|哪|多少|几)(?!.*[。！]$)"),
+    done=pattern(
+        "已(?:经)?(?:为您|帮您)?(?:成功)?(?:预订|预约|下单|购买|提交|取消|办理)|(?:预订|预约|下单|支付|办理)成功"
+    ),
     before_values=word_set("： : - 是 为 在 有 要 要是 最好 大概"),
     after_values=word_set("的 这个 这家 这"),
     attributes=word_set("名称 名字 类型 地址 时间 日期 号码 编号"),

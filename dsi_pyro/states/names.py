@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from heapq import nlargest
+from itertools import pairwise
 from operator import itemgetter
 
 import pandas as pd
@@ -28,6 +29,8 @@ RICHER = 0.6
 """A longer phrase is taken if it has this share of the score of the best, and holds it."""
 FEW_VALUES = 8
 """A slot with fewer values goes by its commonest, and not by "type"."""
+LONGEST_COUNT = 2
+"""In digits."""
 _ENDS = ("origin", "destination")
 
 
@@ -104,7 +107,9 @@ class _Namer:
             return tuple(dict.fromkeys((grammar.word(role), *(best if is_plain else ()))))
         if kind == "word" and (last := self._last_word(slot)) and not self._is_topic(last):
             return (last,)
-        return self._worded(best, descriptors, kind, topic) if best else None
+        if best:
+            return self._worded(best, slot, kind, topic)
+        return self._asked_about(slot) if kind == "word" else None
 
     def general(self, slot: Slot, kind: str, taken: Collection[Phrase | None]) -> Phrase:
         """Return the kind of a slot's values. Its commonest value says more than a second "type"."""
@@ -151,21 +156,25 @@ class _Namer:
         # A Chinese word may be short for another, with no space to show it.
         return any(alike(word, topic) or (word in topic and not word.isascii()) for topic in self._topics)
 
-    def _worded(self, phrase: Phrase, descriptors: Descriptors, kind: str, topic: str) -> Phrase:
-        grammar = self._grammar
+    def _worded(self, phrase: Phrase, slot: Slot, kind: str, topic: str) -> Phrase:
+        grammar, descriptors = self._grammar, self._index.by_slot[slot.id]
         if phrase[0] in grammar.classifiers:
             return (*(word for word in phrase[2:] if not alike(word, topic)), grammar.word("type"))
-        is_unit = (
-            kind == "number"
-            and len(phrase) == 1
-            and descriptors.units[phrase] >= USUAL / 4 * descriptors.values
-        )
-        if is_unit:
+        follows = descriptors.units[phrase] >= USUAL / 4 * descriptors.values
+        if kind == "number" and len(phrase) == 1 and follows and _holds_counts(slot):
             plural = phrase[0] + grammar.plural
-            return tuple(
-                grammar.counting.format(plural if descriptors.units[plural,] >= 3 else phrase[0]).split()
-            )
+            unit = plural if descriptors.units[plural,] >= 3 else phrase[0]
+            return tuple(grammar.counting.format(unit).split())
         return phrase
+
+    def _asked_about(self, slot: Slot) -> Phrase | None:
+        """Return the noun that a slot's question is about, as "deck" of "Which deck would you like?"."""
+        grammar, words = self._grammar, [token.lower for token in self._language.tokenize(slot.question)]
+        for lead, word in pairwise(words):
+            is_noun = (word,) in self._index.noun_phrases and word not in grammar.classifiers
+            if lead in grammar.interrogatives and is_noun and not self._is_topic(word):
+                return (word,)
+        return None
 
     def _last_word(self, slot: Slot) -> str | None:
         """Return the word that many of a slot's values end with, as "bread" of "rye bread"."""
@@ -214,6 +223,11 @@ def _general(slot: Slot, descriptors: Descriptors, kind: str) -> str:
         if sum(n * len(value.split()) for value, n in values.items()) > 4 * sum(values.values())
         else "name"
     )
+
+
+def _holds_counts(slot: Slot) -> bool:
+    """Tell whether most of a slot's numbers are short enough to count something, as no code is."""
+    return 2 * sum(n for value, n in slot.values.items() if len(value) <= LONGEST_COUNT) > slot.count
 
 
 def _is_closed(slot: Slot) -> bool:

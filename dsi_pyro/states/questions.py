@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from operator import ne
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,10 +14,11 @@ from scipy.sparse import csr_array, vstack
 from scipy.special import betaincinv, betaln
 from sklearn.linear_model import LogisticRegression
 
-from dsi_pyro.states.grammar import grammar_of
+from dsi_pyro.states.grammar import alike, grammar_of
+from dsi_pyro.states.schema import SHOWN_VALUES, Slot
 from dsi_pyro.states.sentences import asking_sentences, question_spans
 from dsi_pyro.states.usage import Usage
-from dsi_pyro.text.languages import Language, load_language
+from dsi_pyro.text.languages import Language
 from dsi_pyro.text.private import MIN_DIALOGUES, Masker
 
 QUESTION_LENGTH, TRIED_QUESTIONS = 200, 5
@@ -28,24 +32,63 @@ LEAST_PROMPTED = 0.6
 """Any other sentence, such as a bare "Account number", needs this probability word for word."""
 SHARED = 0.75
 """A question may be several slots', if it raises each by this share of what it raises any."""
+LEAST_OF_BEST = 0.15
+"""A question with a smaller share of the best one's score is not usual, even if the best is ruled out."""
 PRIOR_ASKINGS = 4
 """How many askings a question's words are worth, beside its own."""
 
 Array = NDArray[np.float64]
 
 
-def usual_questions(usage: Usage, masker: Masker) -> dict[str, str]:
-    """Return each slot's usual question, masked. A slot that the agent doesn't ask for has none."""
+class Question(NamedTuple):
+    """A sentence of the agent's that a slot tends to follow, and how typical of the slot it is."""
+
+    text: str
+    score: float
+
+
+def candidate_questions(usage: Usage, language: Language) -> dict[str, list[Question]]:
+    """Return the sentences that each slot tends to follow, the best first. They are not masked."""
     said, found = usage.mentions[usage.mentions.by_user], {}
-    language = load_language(masker.language.code, True)
     for _, turns in usage.turns.groupby("domain"):
         asked = _Questions(turns, said[said.turn.isin(turns.index)], language)
         for slot, score in asked.scores().items():
-            if tried := [i for i in np.argsort(-score, kind="stable")[:TRIED_QUESTIONS] if score[i]]:
-                masked = {i: masker.message(asked.texts[i]) for i in tried}
-                best = max(tried, key=lambda i: score[i] / (1 + sum(map(ne, asked.texts[i], masked[i]))))
-                found[slot] = masked[best][-QUESTION_LENGTH:]
+            ranked = np.argsort(-score, kind="stable")[: np.sum(score > LEAST_OF_BEST * score.max())]
+            found[slot] = [Question(asked.texts[i], score[i]) for i in ranked]
     return found
+
+
+def usual_question(candidates: Iterable[Question], masker: Masker) -> str:
+    """Return the one of the first few that loses least by masking, masked. With none, it is empty."""
+    weights: dict[str, float] = {}
+    for text, score in islice(candidates, TRIED_QUESTIONS):
+        masked = masker.message(text)
+        weights.setdefault(masked, score / (1 + sum(map(ne, text, masked))))
+    return max(weights, key=weights.__getitem__, default="")[-QUESTION_LENGTH:]
+
+
+def asking_for(
+    slot: Slot, topic: str, candidates: Iterable[Question], language: Language
+) -> Iterator[Question]:
+    """Yield the candidates that are open questions, or that name the slot or offer one of its values.
+
+    A user may add any value to a yes or a no, so a closed question about something else is not the slot's.
+    """
+    grammar = grammar_of(language)
+
+    def words(text: str) -> set[str]:
+        return {token.lower for token in language.tokenize(text) if token.lower != topic}
+
+    name = {
+        word for word in words(slot.suggestion) if language.is_content(word) or word in grammar.attributes
+    }
+    values = [words(value) for value in islice(slot.values, SHOWN_VALUES)]
+    for question in candidates:
+        said = words(question.text)
+        names = any(alike(word, other) for word in said for other in name)
+        offers = question_spans(question.text) and any(value and value <= said for value in values)
+        if names or offers or grammar.open_question.search(question.text):
+            yield question
 
 
 class _Questions:
@@ -58,8 +101,11 @@ class _Questions:
         self.texts: list[str] = texts.tolist()
         self._words, self._askings = _words(self.texts, language), np.bincount(self._question)
         self._opens = asked.index.isin(turns.drop_duplicates("dialogue").index)
-        asking = grammar_of(language).asking
-        self._asks = np.array([bool(question_spans(text) or asking.search(text)) for text in self.texts])
+        grammar = grammar_of(language)
+        self._proposes = np.array([grammar.proposes(text) for text in self.texts], dtype=bool)
+        self._asks = np.array(
+            [bool(question_spans(text) or grammar.asking.search(text)) for text in self.texts]
+        )
 
     def scores(self) -> dict[str, Array]:
         """Score the questions for each slot that has any, shape (Q,). 0 is none of the slot's."""
@@ -75,6 +121,7 @@ class _Questions:
             # The best of many sentences is lucky, so one counts by the low end of its rate.
             prompted = betaincinv(1 + answered, 1 + self._askings - answered, 0.05)
             is_own = np.where(self._asks, chance >= LEAST_ANSWERED, prompted >= LEAST_PROMPTED)
+            is_own &= ~self._proposes
             alone = np.bincount(self._question, share) / answered.clip(1e-9)
             scores[str(slot)] = np.sqrt(typical) * chance**2 * np.log1p(answered) * alone * is_own
             lifts[str(slot)] = chance - answered.sum() / len(self._turn)

@@ -71,9 +71,7 @@ def project_files(
         },
         "forms": forms,
         "responses": {
-            f"utter_ask_{names[key]}": [{"text": _plain(slots[key].question or f"{labels[key]}?").strip()}]
-            for key in names
-            if asking[key]
+            f"utter_ask_{names[key]}": [{"text": _prompt(slots[key])}] for key in names if asking[key]
         },
     }
     nlu = [
@@ -107,6 +105,12 @@ def _slot(slot: ServiceSlot, name: str, forms: list[str], has_answers: bool) -> 
     if slot.categories:
         kind["values"] = list(dict.fromkeys(map(_plain, slot.categories)))
     return kind | {"influence_conversation": False, "mappings": mappings}
+
+
+def _prompt(slot: ServiceSlot) -> str:
+    """Return what the assistant asks. A question in which something is masked would make no sense."""
+    is_whole = not any(is_shape(word) for word in re.findall(r"[\w#]{2,}|#", slot.question))
+    return _plain((is_whole and slot.question) or f"{slot.label}?").strip()
 
 
 def _examples(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
@@ -75,9 +77,18 @@ def review(schema: Schema, changes: Changes, encoding: str = "utf-8") -> Schema:
 
 
 def accept_suggestions(schema: Schema) -> Schema:
-    """Return the schema with every kept slot that has no name named as suggested."""
-    unnamed = (slot for slot in schema.slots if schema.keeps(slot) and not schema.decision(slot).name)
-    return review(schema, {slot.id: slot.suggestion for slot in unnamed if slot.suggestion})
+    """Return the schema with every kept slot that has no name named as suggested.
+
+    A suggestion that is already a name gets a number, since it would merge the slots.
+    """
+    given = [*schema.kept_by_name(), *(str(each.name) for each in added.added_slots(schema).values())]
+    taken, names = set(map(str.casefold, given)), {}
+    for slot in schema.slots:
+        if schema.keeps(slot) and not schema.decision(slot).name and (wanted := schema.suggestion(slot)):
+            numbered = (f"{re.sub(r' [0-9]+$', '', wanted)} {number}" for number in itertools.count(2))
+            names[slot.id] = next(n for n in itertools.chain([wanted], numbered) if n.casefold() not in taken)
+            taken.add(names[slot.id].casefold())
+    return review(schema, names)
 
 
 def _with_slots(schema: Schema, changes: Iterable[_Change]) -> Schema:

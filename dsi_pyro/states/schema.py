@@ -90,6 +90,9 @@ class Slot:
         Values that were inferred to be other ways to say a value, with that value. `values` has them apart.
     possible_synonyms : dict of str to str
         Those that are only shown to a person: names, forms of one word, and values with lesser odds.
+    transacted : float
+        The share of the dialogues that give it in which the agent says, within its topic, that something has
+        been booked, bought or changed.
     tally : Tally, optional
         How the fitted dialogues use it. A slot that they never fill has none, nor does a version 1 run's.
     """
@@ -112,6 +115,7 @@ class Slot:
     synonyms: dict[str, str] = field(default_factory=dict)
     possible_synonyms: dict[str, str] = field(default_factory=dict)
     tally: Tally | None = None
+    transacted: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -218,6 +222,15 @@ class Schema:
         """Return a slot's name, or its id if it has none."""
         return self.decision(slot).name or (isinstance(slot, Part) and slot.destination) or slot.id
 
+    def suggestion(self, slot: Slot) -> str:
+        """Return a slot's suggested name, unless that spells a value which the review has taken out of it."""
+        topic = f"{self.domains[slot.domain]} " if len(self.domains) > 1 else ""
+        name, fates = slot.suggestion.removeprefix(topic), self._fates.get(slot.id, {})
+        gone = (value for value, fate in fates.items() if fate.dropped or fate.destination)
+        # A name has four words at most, so it may have only the end of a value.
+        spelled = (word for value in gone for word in value.split()[-1:])
+        return "" if any(_spells(name, word) for word in spelled) else slot.suggestion
+
     def keeps(self, slot: Slot) -> bool:
         """Tell whether a slot enters states."""
         keep = self.decision(slot).keep
@@ -304,14 +317,17 @@ class Schema:
                     count=counts.total(),
                     values=dict(counts.most_common()),
                     example="",
-                    suggestion=target.suggestion if target else "",
+                    suggestion=self.suggestion(target) if target else "",
                     is_flag=slot.is_flag,
                     source=slot.id,
                     destination=destination,
                 )
             )
         count = slot.count - sum(part.count for part in parts)
-        return [replace(slot, values=dict(staying.most_common()), count=count), *parts]
+        rest = replace(
+            slot, values=dict(staying.most_common()), count=count, suggestion=self.suggestion(slot)
+        )
+        return [rest, *parts]
 
     def to_json(self) -> dict[str, Any]:
         """Return what `from_json` needs."""
@@ -331,6 +347,10 @@ class Schema:
         decisions = {slot: Decision(**decision) for slot, decision in stored["decisions"].items()}
         retired = stored.get("retired", [])
         return cls(slots, stored["domains"], stored["verdicts"], stored["topics"], decisions, retired)
+
+
+def _spells(name: str, word: str) -> bool:
+    return word in name.split() or (not word.isascii() and word in name)  # a Chinese name has no spaces
 
 
 def _part_id(slot: Slot, fate: Fate) -> str:

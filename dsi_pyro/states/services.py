@@ -22,6 +22,8 @@ MOST_CATEGORIES, UNLISTED_SHARE = 12, 0.015
 """A categorical slot has at most so many values, and at most this chance that a mention is none of them."""
 NAMES_SHARE, FIGURES_SHARE = 0.7, 0.2
 """A slot is open, however few values the logs have, if so many are capitalised, or so many are figures."""
+TRANSACTED_SHARE = 0.2
+"""A topic is transactional if the agent books, buys or changes something in this share of its dialogues."""
 
 # Codes, amounts, times and dates. A small count is none of them.
 _FIGURE = re.compile(r"\d{3}|\d[:./-]\d|\d ?(?:[ap]m|st|nd|rd|th|h|uhr)\b|[$€£¥]|\d ?[点时月日号元]")
@@ -65,7 +67,7 @@ class ServiceSlot(NamedTuple):
     @property
     def names_something(self) -> bool:
         """Whether it is called a name, or asked for as one."""
-        return _names_something(self.label, self.question)
+        return names_something(self.label, self.question)
 
 
 class Service(NamedTuple):
@@ -74,6 +76,7 @@ class Service(NamedTuple):
     topic: int
     name: str
     slots: list[ServiceSlot]
+    is_transactional: bool
 
     @property
     def tally(self) -> Tally | None:
@@ -102,10 +105,10 @@ def services(schema: Schema, tallies: Tallies | None = None) -> list[Service]:
             question = next((row.question for row in own if row.question), "")
             tally = tallies.get((topic, key))
             if tally:
-                share = max(tally.filled, tally.asked or 0) / tally.in_topic
+                share = max(tally.filled, (tally.asked or 0) if question else 0) / tally.in_topic
             else:  # nearly every dialogue mentions a topic's commonest slot
                 share = 0 if is_counted else count / max(1, *mentions.values())
-            is_open = _names_something(label, question) or any(
+            is_open = names_something(label, question) or any(
                 each.capitalised >= NAMES_SHARE for (_, other), each in tallies.items() if other == key
             )
             constant = all(schema.decision(row).constant for row in own)
@@ -115,11 +118,8 @@ def services(schema: Schema, tallies: Tallies | None = None) -> list[Service]:
             meaning = descriptions.get((topic, key)) or descriptions.get((None, key), "")
             slots.append(ServiceSlot(*described, share >= REQUIRED_SHARE, constant, meaning))
         if slots:
-            found.append(
-                Service(
-                    topic, topic_names(schema)[topic], sorted(slots, key=lambda slot: mean_turn(slot.tally))
-                )
-            )
+            slots.sort(key=lambda slot: mean_turn(slot.tally))
+            found.append(Service(topic, topic_names(schema)[topic], slots, _is_transactional(rows)))
     return found
 
 
@@ -167,7 +167,13 @@ def mean_turn(tally: Tally | None) -> float:
     return sum(turn * n for turn, n in enumerate(tally.steps, 1)) / total
 
 
-def _names_something(label: str, question: str) -> bool:
+def _is_transactional(rows: list[Slot]) -> bool:
+    fitted = [row for row in rows if not isinstance(row, Part)]
+    return sum((row.transacted - TRANSACTED_SHARE) * row.count for row in fitted) > 0
+
+
+def names_something(label: str, question: str) -> bool:
+    """Tell whether a slot with this label and question is called a name, or asked for as one."""
     return bool(_NAME.search(f"{label} {question}"))
 
 

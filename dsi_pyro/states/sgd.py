@@ -38,7 +38,7 @@ def _service(service: Service, added: Iterable[Decision]) -> dict[str, Any]:
     intent = {
         "name": "Request" + "".join(word.capitalize() for word in re.findall(r"[^\W_]+", service.name)),
         "description": f"Handle a request about {service.name}{needs}",
-        "is_transactional": False,  # a log doesn't show what the agent's call does
+        "is_transactional": service.is_transactional,
         "required_slots": [slot.key for slot in required],
         "optional_slots": {key: "dontcare" for key in slots if all(slot.key != key for slot in required)},
         "result_slots": list(slots),

@@ -182,6 +182,10 @@ class Succession:
         for other in self.gone:
             if (theirs := self.old.decisions.get(other.id)) and self._absorber(other) == slot.id:
                 decision = _with_values_of(decision, theirs)
+                is_undecided = (decision.name, decision.keep, decision.constant) == (None, None, None)
+                if is_undecided and slot.role == "slot" and self.old.keeps(other):
+                    description = decision.description or theirs.description
+                    decision = replace(decision, name=theirs.name, description=description)
         return decision
 
 

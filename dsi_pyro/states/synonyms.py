@@ -25,6 +25,7 @@ from scipy.stats import binom, dirichlet_multinomial
 
 from dsi_pyro.states.grammar import alike
 from dsi_pyro.states.schema import Slot
+from dsi_pyro.states.services import names_something
 from dsi_pyro.states.usage import Usage
 from dsi_pyro.text.clauses import LOOK_BACK, sentence
 from dsi_pyro.text.languages import tidy
@@ -55,11 +56,14 @@ def infer_synonyms(slots: Sequence[Slot], usage: Usage, knowledge: Knowledge) ->
     A name stays as the user gave it, and so does a word's ending, so those are at most possible synonyms.
     """
     found, names = {slot.id: Synonyms({}, {}) for slot in slots}, _names(usage.mentions)
+    # In lower-case logs, only a slot's question shows that it holds names.
+    naming = {slot.id for slot in slots if names_something("", slot.question)}
     for slot, value, other, log_odds in synonym_odds(slots, usage, knowledge):
         sure, possible = found[slot]
         taken = sure | possible
         if log_odds > 0 and other not in taken and value not in {*taken, *taken.values()}:
-            is_sure = log_odds > math.log(LEAST_ODDS) and value not in names and not alike(value, other)
+            is_name = value in names or slot in naming
+            is_sure = log_odds > math.log(LEAST_ODDS) and not is_name and not alike(value, other)
             (sure if is_sure else possible)[value] = other
     return found
 

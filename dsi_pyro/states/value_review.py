@@ -56,7 +56,7 @@ def value_table(schema: Schema) -> pd.DataFrame:
     for slot in schema.slots:
         decision, ranks = schema.decision(slot), {value: rank for rank, value in enumerate(slot.values, 1)}
         left_out = "dropped" if slot.role == "slot" else slot.role
-        name = decision.name or slot.suggestion if schema.keeps(slot) else f"({left_out})"
+        name = decision.name or schema.suggestion(slot) if schema.keeps(slot) else f"({left_out})"
         for value in _known(slot, decision):
             same_as, move_to, drop = _wish(slot, decision, value)
             note = INFERRED if same_as and value not in decision.aliases else ""

@@ -48,6 +48,14 @@ def test_pieces_of_a_slot_keep_its_decision_and_a_merge_keeps_those_on_values():
     assert "Gone (1): d0s2 (to), merged into d0s1." in after.news()
 
 
+def test_a_slot_with_no_decision_takes_the_name_of_one_that_it_absorbs():
+    decisions = {"d0s1": Decision("to", description="Where to"), "d0s3": Decision("pin", keep=False)}
+    old = schema({"d0s0": 80, "d0s1": 20, "d0s2": 80, "d0s3": 20}, decisions)
+    shared = {("d0s0", "d0s0"): 80, ("d0s1", "d0s0"): 20, ("d0s2", "d0s1"): 80, ("d0s3", "d0s1"): 20}
+    after = succession(old, schema({"d0s0": 100, "d0s1": 100}), shared)
+    assert after.schema.decisions == {"d0s0": decisions["d0s1"]}
+
+
 def test_a_labels_name_wins_unless_it_is_only_the_slots_id():
     decisions = {"d0s0": Decision("when", keep=False), "d0s1": Decision("to", moved={"noon": "when"})}
     old = schema({"d0s0": 50, "d0s1": 50, "d0s2": 50}, decisions)

@@ -5,6 +5,7 @@ import os
 import re
 import zipfile
 from dataclasses import replace
+from itertools import cycle
 
 import pytest
 import yaml
@@ -128,6 +129,15 @@ def test_the_files_meet_rasas_schemas(folder, tmp_path):
     )
     with pytest.raises(SchemaError):
         validate(broken, schemas[0])
+
+
+def test_the_assistant_never_asks_a_masked_question(state_fit, tmp_path):
+    questions = cycle(["Is that for Xxxxx?", "Is it ####?", "Which one, then?"])
+    slots = [replace(slot, question=next(questions)) for slot in state_fit.schema.slots]
+    fit = replace(state_fit, schema=replace(state_fit.schema, slots=slots))
+    dsi.write_rasa(fit, tmp_path, dsi.sample(20))
+    asked = {response["text"] for (response,) in project(tmp_path)[0]["responses"].values()}
+    assert "Which one, then?" in asked and len(asked) > 2 and not re.search("Xx|#", "".join(asked))
 
 
 def test_a_refusal_leaves_the_project_as_it_was(state_fit, tmp_path):

@@ -6,7 +6,9 @@ from dataclasses import replace
 import pytest
 
 from dsi_pyro import Decision
+from dsi_pyro.diagnostics.inputs import slot_name
 from dsi_pyro.states.export import write_slots
+from dsi_pyro.states.review import accept_suggestions
 from dsi_pyro.states.schema import Schema, Slot, Tally
 
 
@@ -100,3 +102,23 @@ def test_an_intent_requires_what_is_usually_filled_or_asked_for(written):
         "Size, such as big or small",
         "Code, in the form ####. The agent asks: Xxx, your code?",
     ]
+
+
+def test_a_slot_with_no_question_is_not_required_for_being_asked_for(written):
+    slots = [slot("a", {"red": 30}, filled=30, asked=90), slot("b", {"big": 95}, filled=95)]
+    assert written(Schema(slots, ["shop"], [{}]))[0]["intents"][0]["required_slots"] == ["b"]
+
+
+@pytest.mark.parametrize(("shares", "expected"), [((0.5, 0.0), True), ((0.0, 0.9), False)])
+def test_an_intent_is_transactional_if_the_agent_often_acts(written, shares, expected):
+    slots = [slot("a", {"red": 90}, transacted=shares[0]), slot("b", {"big": 10}, transacted=shares[1])]
+    assert written(Schema(slots, ["shop"], [{}]))[0]["intents"][0]["is_transactional"] is expected
+
+
+def test_a_dropped_value_leaves_the_name_that_was_suggested_after_it(written):
+    slots = [slot("a", {"dr hart": 60, "dr cole": 30}, suggestion="shop hart")]
+    schema = Schema(slots, ["shop", "vet"], [{}, {}])
+    assert "Shop hart" in json.dumps(written(schema.reviewed({"a": Decision(dropped=["dr cole", "shop"])})))
+    dropped = schema.reviewed({"a": Decision(dropped=["dr hart"])})
+    assert "hart" not in json.dumps(written(dropped)) + slot_name(dropped, slots[0])
+    assert accept_suggestions(dropped).key(slots[0]) == "a"

@@ -5,6 +5,7 @@ import openpyxl
 import pytest
 
 from dsi_pyro import Decision, DSIError
+from dsi_pyro.states.cells import is_count
 from dsi_pyro.states.export import write_slots
 from dsi_pyro.states.review import accept_suggestions, review
 from dsi_pyro.states.sheet import write_xlsx
@@ -189,3 +190,23 @@ def test_a_table_or_a_mapping_does_what_a_sheet_does(schema):
 def test_suggestions_name_only_the_kept_and_unnamed(schema):
     named = accept_suggestions(review(schema, {"d0s1": "day", "d0s2": False}))
     assert [named.key(slot) for slot in named.slots] == ["day", "d0s2", "vet day", "d1s3", "d1s4"]
+
+
+def test_accepting_suggestions_merges_no_slots(schema):
+    named = review(schema, {"d0s2": "Ferry day", "d1s4": "vet day"})
+    assert list(accept_suggestions(named).kept_by_name()) == [
+        "ferry day 2",
+        "Ferry day",
+        "vet day 2",
+        "vet day",
+    ]
+
+
+@pytest.mark.parametrize("cell", ["1200", "1,200", "1 200,00", "1.2E+03", "1,20E+03", "１２００"])
+def test_a_count_may_have_any_format(cell):
+    assert is_count(cell, 1200) and not is_count(cell, 1203)
+
+
+def test_a_suggestion_gives_way_to_an_added_slot(schema):
+    added = review(schema, {"new: vet day": "The day of the visit"})
+    assert accept_suggestions(added).decisions["d1s1"].name == "vet day 2"

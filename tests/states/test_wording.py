@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from dsi_pyro import ReadOut
+from dsi_pyro.states.asked import asking_messages
 from dsi_pyro.states.schema import Slot
 from dsi_pyro.states.usage import Usage
 from dsi_pyro.states.wording import with_wording
@@ -117,6 +118,69 @@ def test_a_name_is_in_the_language_of_the_logs(language, question, message, labe
     assert described(dialogues, language)["a"].suggestion.endswith(label)
 
 
+def answering(question, message, kind="word", values=DECKS, reply=""):
+    asked = [(question, message.format(f"[a:{kind}:{values[i % len(values)]}]"), reply) for i in range(30)]
+    return [[("Hello.", "Hello", ""), turn, ("Goodbye.", "Bye", "")] for turn in asked]
+
+
+@pytest.mark.parametrize(
+    ("question", "is_its_own"),
+    [
+        ("Where would you like to sleep?", True),
+        ("Do you have a deck in mind?", True),
+        ("Is upper all right?", True),
+        ("Would you like to book it?", False),
+        ("Is there anything else I can do?", False),
+        ("Have you sailed with us before?", False),
+    ],
+)
+def test_a_closed_question_about_something_else_is_not_a_slots_question(question, is_its_own):
+    logs = answering(question, "My deck is {}")
+    logs += [[("Hello.", f"My deck is [a:word:{deck}]", "")] for deck in DECKS * 5]
+    slot = described(logs)["a"]
+    assert (slot.suggestion, slot.question) == ("ferry deck", question * is_its_own)
+
+
+def test_proposing_a_next_step_asks_for_no_slot():
+    said = ["Which deck?", "Fine. Shall I book it?", "Anything else?", "Shall I go on? Which deck?", "Fine."]
+    answered = [place for place in range(50) if place % 5 < 4]
+    found = asking_messages(said * 10, {"deck": answered}, load_language("en", True))
+    assert found == {"deck": [place for place in range(50) if place % 5 in (0, 3)]}
+
+
+@pytest.mark.parametrize(
+    ("message", "kind", "values", "name"),
+    [
+        ("I have a {} berth", "number", ["2", "4"], "ferry number of berth"),
+        ("I have a {} pass", "number", ["1596", "7402"], "ferry pass"),
+        ("I sail to {}", "word", ["tarn", "saltby"], "ferry destination"),
+        ("I would like to {}", "word", ["sail"] * 2 + ["row"], "ferry sail"),
+    ],
+)
+def test_a_code_counts_nothing_and_a_verb_is_no_destination(message, kind, values, name):
+    assert described(answering("Hello.", message, kind, values))["a"].suggestion == name
+
+
+def test_a_slot_with_no_other_name_takes_the_noun_that_its_question_is_about():
+    logs = answering("Which captain would you like?", "{}", values=["Ames", "Brill", "Cole"])
+    logs += 10 * answering("Hello.", "Our captain said no. Get {}", values=["Ames", "Brill"])
+    assert described(logs)["a"].suggestion == "ferry captain"
+
+
+@pytest.mark.parametrize(
+    ("reply", "share"),
+    [
+        ("Your berth has been booked.", 1),
+        ("I\u2019ve now cancelled it.", 1),
+        ("It is not booked.", 0),
+        ("Have you booked, or is it all paid? It was paid?", 0),
+        ("It leaves at noon.", 0),
+    ],
+)
+def test_a_slot_is_transacted_where_the_agent_reports_an_action(reply, share):
+    assert described(answering("Which deck?", "{}", reply=reply))["a"].transacted == share
+
+
 def replying(word, message, *replies):
     usual = [
         [("", f"A [a:word:{deck}] berth", reply)]
@@ -132,6 +196,8 @@ def test_a_word_that_the_agent_rewords_is_a_synonym():
     assert described(logs, readout=ReadOut(synonyms=False))["a"].synonyms == {}
     name = described(replying("Top", "A {} berth", "The upper deck is free.", "On which day?"))["a"]
     assert (name.synonyms, name.possible_synonyms) == ({}, {"top": "upper"})
+    asked = [[("Hello.", "Hello", ""), ("what name is it under?", *turn[1:])] for (turn,) in logs]
+    assert (described(asked)["a"].synonyms, described(asked)["a"].possible_synonyms) == ({}, {"top": "upper"})
 
 
 @pytest.mark.parametrize(
