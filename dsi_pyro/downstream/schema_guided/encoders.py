@@ -14,6 +14,7 @@ from dsi_pyro.downstream.common.storage import Parts
 from dsi_pyro.downstream.schema_guided.inputs import Batch, Description, Segment
 
 FUSION_WIDTH, FUSION_HEADS = 256, 8
+NEIGHBOURS = 2
 
 
 class Encoded(NamedTuple):
@@ -57,13 +58,13 @@ class PairEncoder(nn.Module):
 class CrossEncoder(PairEncoder):
     """The description and the passage are one input, so every layer relates them.
 
-    Each token is also told how like it is to the nearest token of each segment, as in DrQA (Chen et al.,
-    2017). Attention is slow to learn that a value or a description's word is in the passage.
+    Each token is also told how like it and its `NEIGHBOURS` on each side are to the nearest token of each
+    other segment. Attention is slow to learn that a value, or a description's word, is in the passage.
     """
 
     def __init__(self, pretrained: Any) -> None:
         super().__init__(pretrained)
-        self.likeness = nn.Linear(len(Segment), self.width, bias=False)
+        self.likeness = nn.Conv1d(len(Segment), self.width, 2 * NEIGHBOURS + 1, padding="same", bias=False)
         nn.init.normal_(self.likeness.weight, std=0.01)
 
     def parts(self) -> Parts:
@@ -80,7 +81,7 @@ class CrossEncoder(PairEncoder):
         )  # closes the gap between them
         packed = order[:, : batch.longest]
         embeddings, own = self.tuned.get_input_embeddings()(ids.gather(1, packed)), segments.gather(1, packed)
-        hidden = self.read(embeddings + self.likeness(_likeness(embeddings, own)), own)
+        hidden = self.read(embeddings + self.likeness(_likeness(embeddings, own).mT).mT, own)
         described = (own == Segment.DESCRIPTION) | (own == Segment.VALUE)
         places = order.argsort(dim=1)[:, batch.description_ids.shape[1] :].clamp(max=batch.longest - 1)
         return Encoded(_mean(hidden, described), hidden.take_along_dim(places[..., None], 1))
@@ -178,6 +179,7 @@ def _likeness(embeddings: Tensor, segments: Tensor) -> Tensor:
     """Return each token's highest squared cosine with a token of each other segment, shape (B, L, S)."""
     unit = functional.normalize(embeddings, dim=2)
     cosines = (unit @ unit.mT).clamp(min=0).square() * (segments[:, :, None] != segments[:, None])
-    cosines = cosines * (segments != Segment.PADDING)[:, None]
+    real = segments != Segment.PADDING
+    cosines = cosines * (real[:, None] & real[:, :, None])
     nearest = cosines.new_zeros(*segments.shape, len(Segment))
     return nearest.scatter_reduce(2, segments[:, None].expand_as(cosines), cosines, "amax")

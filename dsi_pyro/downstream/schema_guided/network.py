@@ -91,25 +91,32 @@ class SchemaNetwork(StoredNetwork):
         super().__init__()
         self.encoder = ARCHITECTURES[architecture](pretrained)
         width = self.encoder.width
-        self.intent, self.request = Head(width, 2, 1), Head(width, 1, 1)
-        self.status = Head(width, 2 * len(Phase), len(Status))
-        self.value, self.span = Head(width, 1, 1), Head(width, 1, 2)
+        self.token_input, self.summary_input = nn.Linear(2 * width, HIDDEN), nn.Linear(width, HIDDEN)
+        self.span = nn.Linear(HIDDEN, 2)
+        self.intent, self.request = Head(width + HIDDEN, 2, 1), Head(width + HIDDEN, 1, 1)
+        self.status = Head(width + HIDDEN, 2 * len(Phase), len(Status))
+        self.value = Head(width + HIDDEN, 1, 1)
 
     @property
     def device(self) -> torch.device:
         """Where its weights are."""
-        return self.span.condition.device
+        return self.span.weight.device
 
     def parts(self) -> Parts:
         """Return the weights by their names in a run."""
-        slots = self.status.parts("status") | self.value.parts("value") | self.span.parts("span")
+        slots = self.status.parts("status") | self.value.parts("value")
+        slots |= {"token_input": self.token_input, "summary_input": self.summary_input, "span": self.span}
         return self.encoder.parts() | self.intent.parts("intent") | self.request.parts("request") | slots
 
     def forward(self, batch: Batch) -> Logits:
         """Return every head's logits."""
         summary, tokens = self.encoder(batch)
         padding = batch.passage_segments[batch.passage_of, :, None] == Segment.PADDING
-        start, end = self.span(tokens)[:, :, 0].masked_fill(padding, -1e4).unbind(2)
+        # The product with the summary, and the strongest token, relate the two texts from the first step on.
+        hidden = self.token_input(torch.cat([tokens, tokens * summary[:, None]], 2))
+        hidden = functional.gelu(hidden + self.summary_input(summary)[:, None])
+        start, end = self.span(hidden).masked_fill(padding, -1e4).unbind(2)
+        summary = torch.cat([summary, hidden.masked_fill(padding, -1e4).amax(1)], 1)
         status = self.status(summary).unflatten(1, (len(Phase), 2))
         request, value = self.request(summary).flatten(), self.value(summary).flatten()
         return Logits(self.intent(summary)[..., 0], request, status, value, start, end)

@@ -30,6 +30,37 @@ def same_weights(one, other):
     return all(map(torch.equal, one.network.parameters(), other.network.parameters()))
 
 
+def openings(dialogues, seed, about_courier):
+    """Return the sample's first turns that set several slots."""
+    firsts = (replace(dialogue, turns=dialogue.turns[:1]) for dialogue in dsi.sample(dialogues, seed))
+    return dsi.Corpus(
+        first
+        for first in firsts
+        if len(state := first.turns[0].state) > 1 and min(state).startswith("courier") == about_courier
+    )
+
+
+def test_an_unseen_slot_is_found_by_its_description(sample_schema, monkeypatch):
+    monkeypatch.setattr(training, "PAIRS_PER_BATCH", 16)
+    tracker = downstream.train_schema(openings(1200, 0, False), sample_schema, steps=100, **SMALL)
+    assert "courier" not in tracker.seen
+    unseen = openings(300, 1, True)
+
+    def share_found(description, *slots):
+        slot = {"name": "x", "description": description}
+        new = tracker.with_schema([{"service_name": "New", "description": "send a parcel", "slots": [slot]}])
+        guesses = [each.turns[0].state.get("New-x", "").lower() for each in new.predict(unseen)]
+        gold = [
+            [v for slot in slots for v in each.turns[0].state.get(f"courier-{slot}", ())] for each in unseen
+        ]
+        hits = [guess in values for guess, values in zip(guesses, gold, strict=True) if values]
+        return sum(hits) / len(hits)
+
+    day, town = "the day of the delivery", "the town it goes to"
+    assert share_found(day, "day") > 0.8 and share_found(town, "from", "to") > 0.6
+    assert share_found(town, "day") < 0.4 and share_found(day, "from", "to") < 0.4
+
+
 @pytest.mark.parametrize("architecture", ["dual", "fusion", "cross"])
 def test_each_encoder_reads_descriptions_ignores_padding_and_is_stored(
     architecture, few, sample_schema, tmp_path
