@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -33,7 +33,7 @@ TEXT = ("text", "utterance", "example", "sentence", "query", "question", "messag
 INTENT = ("intent", "intent_name", "intents", "label", "category", "class")
 
 Names = tuple[str, ...]
-Source = PathLike | pd.DataFrame | Corpus | Mapping[str, Iterable[str]]
+Source: TypeAlias = PathLike | pd.DataFrame | Corpus | Mapping[str, Iterable[str]]
 
 
 def read_intents(*inputs: Source, intent_column: str | None = None, **options: Any) -> Corpus:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -141,8 +141,8 @@ def train_replies(
     `start` is a model from `pretrain`, which isn't changed. Without it, the start is the plain encoder. The
     other arguments are those of `pretrain`.
     """
-    defaults = {"losses": ("ranking", "generation")} | ({"context": start.context} if start else {})
-    chosen = Settings(**defaults | settings)
+    context = start.context if start else Settings.context
+    chosen = replace(Settings(losses=("ranking", "generation"), context=context), **settings)
     sample = _sample(dialogues, max(chosen.steps or 0, REPLY_STEPS) * chosen.batch)
     with seeded(seed):
         backbone = starting_backbone(start, sample, encoder, chosen.layers, chosen.prompt)
