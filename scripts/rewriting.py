@@ -70,6 +70,8 @@ def rewriting(name: str, folder: Path, final: bool, examples: int, **options: An
     for condition, corpus in given.items():
         table = downstream.score_rewrites(gold, rewritten := rewriter.rewrite(corpus))
         print(f"{name} {condition}\n{table.T.round(1).to_string()}", flush=True)
+    free = replace(rewriter, replaceable=None).rewrite(given[""])
+    print(f"{name} if any word may go\n{downstream.score_rewrites(gold, free).T[:1].round(1).to_string()}")
     show_changes(rewritten, examples)
 
 

@@ -4,7 +4,7 @@ import argparse
 import json
 import random
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -88,7 +88,8 @@ def emotions(arguments: argparse.Namespace) -> None:
             for top_p in arguments.top_p:
                 said = {
                     emotion: [
-                        reply.text for (reply,) in control.respond(contexts, emotion, top_p=top_p, seed=i)
+                        reply.text
+                        for (reply,) in control.respond(contexts, emotion, top_p=top_p, seed=5 * seed + i)
                     ]
                     for i, emotion in enumerate(EMOTIONS)
                 }
@@ -98,6 +99,8 @@ def emotions(arguments: argparse.Namespace) -> None:
                 distinct = distinct_bigrams([text for texts in said.values() for text in texts])
                 mean = np.mean(list(recognised.values()))
                 print(f"top_p {top_p}: recognised {mean:.1f} {recognised}, distinct bigrams {distinct:.1f}")
+                repeats = max(max(Counter(texts).values()) for texts in said.values())
+                print(f"    an emotion's commonest reply is {repeats} of {CONTEXTS}")
             for i in range(arguments.examples):
                 print(contexts[i].turns[0].text, *(f"    {e}: {said[e][i]}" for e in EMOTIONS), sep="\n")
             print(f"{time.monotonic() - start:.0f} s", flush=True)

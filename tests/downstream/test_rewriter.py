@@ -8,8 +8,9 @@ import torch
 import dsi_pyro as dsi
 from dsi_pyro import Corpus, Dialogue, Turn, downstream
 from dsi_pyro.core.randomness import seeded
+from dsi_pyro.downstream.common.copying import END
 from dsi_pyro.downstream.rewriter.data import Batch, Source, made_pairs, numbered_rewrites, queries
-from dsi_pyro.downstream.rewriter.placeholders import restore
+from dsi_pyro.downstream.rewriter.placeholders import restore, words_of
 
 QUICK = {"epochs": 9, "width": 32, "dropout": 0.0, "learning_rate": 0.02, "history": 2}
 
@@ -67,6 +68,20 @@ def test_a_turn_that_is_empty_or_too_long_stays_as_it_is(rewriter):
     assert rewriter.rewrite(Corpus([Dialogue("none", (Turn("system", "Hello."),))]))[0].id == "none"
 
 
+def test_a_rewrite_that_loses_the_users_own_words_is_discarded(rewriter, monkeypatch):
+    written = torch.tensor([[*rewriter.vocabulary.encode(["what", "is", "the", "fare", "?"]), END]] * 2)
+    monkeypatch.setattr(rewriter.network.decoder, "generate", lambda *_: written)
+    asked = chat("Zennor", "What is not the fare?")
+    assert last_rewrites(rewriter, asked) == ["What is not the fare?"]
+    assert last_rewrites(replace(rewriter, replaceable=frozenset(["not"])), asked) == ["What is the fare?"]
+
+
+def test_a_name_keeps_its_capital_and_a_common_word_loses_it():
+    turn, history = words_of("Is it far?"), words_of("Zennor has one. Piers are rare.")
+    assert restore(["is", "zennor", "far", "?"], turn, history, {"piers"}) == "Is Zennor far?"
+    assert restore(["is", "(", "piers", ")", "far", "?"], turn, history, {"piers"}) == "Is (piers) far?"
+
+
 def test_the_entity_head_learns_which_values_the_rewrite_has(rewriter):
     source = Source(list(queries(chat("Zennor"), 2))[-1])
     batch = Batch.of([source], rewriter.vocabulary)
@@ -92,16 +107,17 @@ def test_a_hidden_word_has_one_new_number_in_the_source_and_the_rewrite(rewriter
 def test_values_are_numbered_from_the_latest_and_never_come_from_a_later_turn():
     turns = (
         Turn("user", "From Leeds to New York", {"from": ("leeds",), "to": ("new york",)}),
-        Turn("system", "Or York's pier?", spans=((3, 7, "to"),), metadata={"intent": "offer"}),
+        Turn("system", "Or York's pier?", spans=((3, 7, "to"),), metadata={"Intent": "Call 020 7946 0958"}),
         Turn("user", "By Monday"),
         Turn("user", "Monday", {"day": ("monday",)}),
     )
     source = Source(list(queries(Dialogue("d", turns), 6))[1])
     assert " ".join(source.keys) == (
-        "<user> from [from 1] to [to 2] <system> <intent offer> or [to 1] 's pier ? <user> by monday"
+        "<user> from [from 1] to [to 2] <system> <intent call ### #### ####> or [to 1] 's pier ? "
+        "<user> by monday"
     )
     keys = ["to", "[to 2]", "'s", "pier", "by", "monday", "."]
-    assert restore(keys, source.turn, source.history) == "to New York's pier By Monday."
+    assert restore(keys, source.turn, source.history, ()) == "to New York's pier By Monday."
 
 
 def test_pairs_are_made_from_a_repeated_value_alone():
@@ -122,6 +138,7 @@ def test_it_learns_from_unlabelled_logs():
         "A ferry, please.",
         "What is the fare from Zennor?",
     ]
+    assert "there" in rewriter.replaceable and "fare" not in rewriter.replaceable
     with pytest.raises(dsi.DSIError, match="nothing to learn from"):
         downstream.train_rewriter(logs, None)
 

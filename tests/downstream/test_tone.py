@@ -6,7 +6,7 @@ import torch
 import dsi_pyro as dsi
 from dsi_pyro import Corpus, Dialogue, Turn, downstream
 from dsi_pyro.core.randomness import seeded
-from dsi_pyro.downstream.tone.data import balanced, labels_of
+from dsi_pyro.downstream.tone.data import balanced, labels_of, tones_of
 from dsi_pyro.downstream.tone.language_model import load_language_model
 from dsi_pyro.downstream.tone.network import Modulation
 from dsi_pyro.downstream.tone.settings import FOR_LANGUAGE_MODEL
@@ -56,7 +56,7 @@ def test_what_it_cannot_do_is_refused(control):
         control.respond(chats(1), "warm", [[downstream.Reply()]] * 2)
     with pytest.raises(dsi.DSIError, match=r"no reply to a user turn has a 'team'.* have 'Mood'"):
         downstream.train_tone(chats(), "team")
-    with pytest.raises(dsi.DSIError, match="of its 2 labels 0 are"):
+    with pytest.raises(dsi.DSIError, match="and it has 0"):
         downstream.train_tone(chats(2), "mood")
 
 
@@ -91,13 +91,20 @@ def test_a_replys_loss_does_not_depend_on_its_batch(speaker):
     torch.testing.assert_close(examples.loss(examples.turns), apart, rtol=1e-4, atol=1e-3)
 
 
-def test_a_label_is_the_replys_or_else_the_dialogues():
-    turns = (
-        Turn("user", "a", metadata={"team": "x"}),
-        Turn("system", "b", metadata={"Team ": " Night  Shift"}),
-    )
-    dialogue = Dialogue("d", (*turns, turns[0], Turn("system", "c"), turns[0]), {"team": 2})
-    assert labels_of(Corpus([dialogue]), "team") == ["night shift", "2", None]
+def test_a_label_is_a_replys_own_or_a_whole_dialogues(tmp_path):
+    rows = ["1,user,a,,Night", "1,agent,b,,Night", "1,user,c,,Night", "1,agent,d, Very  Angry,Night"]
+    rows += ["2,user,a,angry,2", "2,agent,b,,2", "2,user,c,,2"]
+    (tmp_path / "logs.csv").write_text("\n".join(["chat,speaker,text,Mood,team", *rows]))
+    corpus = dsi.read(tmp_path / "logs.csv")
+    assert labels_of(corpus, "mood") == [None, "very angry", None, None]
+    assert labels_of(corpus, "Team") == ["night", "night", "2", None]
+    with pytest.raises(dsi.DSIError, match="only other turns have it"):
+        labels_of(corpus[1:], "mood")
+
+
+def test_an_identifier_cannot_be_a_tone():
+    with pytest.raises(dsi.DSIError, match=r"'xxx@xxxxxxx\.xxx' is an identifier"):
+        tones_of(chats(3), ["ann@example.com"] * 3 + ["bob@example.com"] * 3, "agent")
 
 
 def test_a_sample_has_each_tone_equally_and_repeats_only_the_rare_ones():

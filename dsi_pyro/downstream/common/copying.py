@@ -21,7 +21,7 @@ PAD, UNKNOWN, START, END = range(len(SPECIAL))
 IMPOSSIBLE = -1e9
 """The logarithm of zero. It is finite, so that no gradient is NaN."""
 
-TRAIL_MARKS = 6
+MATCH_FEATURES = 6
 
 RecurrentState = Tensor | tuple[Tensor, Tensor]
 
@@ -105,7 +105,7 @@ class CopyingDecoder(nn.Module):
 
     Attention is not fed back into the recurrence, so teacher forcing takes one recurrent call. The written
     tokens tell instead how far a copy has come, even through words that have no vector. The recurrence reads
-    the memory where they end (Gu et al., 2016), and attention learns a bias for each of `_trail`'s marks.
+    the memory where they end (Gu et al., 2016), and attention learns a bias for each of `_match_features`.
 
     Parameters
     ----------
@@ -141,7 +141,7 @@ class CopyingDecoder(nn.Module):
         self.start = nn.Linear(summary_width or memory_width, width)
         self.recurrence = cell(embedded + memory_width, width, batch_first=True)
         self.query = nn.Linear(width, memory_width, bias=False)
-        self.trail = nn.Linear(width, TRAIL_MARKS)
+        self.match_bias = nn.Linear(width, MATCH_FEATURES)
         self.join = nn.Linear(width + memory_width, width)
         self.output = nn.Linear(width, embedded)
         self.bias = nn.Parameter(torch.zeros(size))
@@ -222,13 +222,15 @@ class CopyingDecoder(nn.Module):
         """Step after each token of one sequence (B, 1, T), or after the `last` of K beams (B, K, T)."""
         padding = (memory.tokens == PAD)[:, None]
         holds = (written[..., None] == memory.tokens[:, None, None]) & ~padding[:, None] & self.copying
-        ends, marks = _trail(holds, last)
+        ends, features = _match_features(holds, last)
         previous = written[..., -1] if last else written[:, 0]
         inputs = self.dropout(torch.cat([embed(self.embedding, previous), ends @ memory.states], 2))
         hidden, state = self.recurrence(inputs.flatten(0, 1)[:, None] if last else inputs, state)
         hidden = hidden.reshape(*previous.shape, -1)
 
-        affinity = self.query(hidden) @ memory.states.mT + (self.trail(hidden)[:, :, None] @ marks)[:, :, 0]
+        affinity = (
+            self.query(hidden) @ memory.states.mT + (self.match_bias(hidden)[:, :, None] @ features)[:, :, 0]
+        )
         attention = affinity.masked_fill(padding, IMPOSSIBLE).log_softmax(2)
         states = self.join(self.dropout(torch.cat([hidden, attention.exp() @ memory.states], 2))).tanh()
         logits = functional.linear(self.output(self.dropout(states)), self.embedding.weight, self.bias)
@@ -245,7 +247,7 @@ class CopyingDecoder(nn.Module):
         return generated.scatter_add(2, positions, steps.copied.exp()).log().clamp(min=IMPOSSIBLE)
 
 
-def _trail(holds: Tensor, last: bool) -> tuple[Tensor, Tensor]:
+def _match_features(holds: Tensor, last: bool) -> tuple[Tensor, Tensor]:
     """Find the written tokens in the memory, after each of N steps: all T of one sequence, or K beams' last.
 
     Parameters
@@ -258,10 +260,11 @@ def _trail(holds: Tensor, last: bool) -> tuple[Tensor, Tensor]:
     -------
     ends : Tensor, shape (B, N, S)
         Equal weights on the positions where the longest match with the last three tokens ends.
-    marks : Tensor, shape (B, N, `TRAIL_MARKS`, S)
+    features : Tensor, shape (B, N, `MATCH_FEATURES`, S)
         Whether a position follows the last one, two or three tokens, or any written pair; whether its token
         has been written; and whether it ends a written pair.
     """
+    # Each padding shifts a match on by one, in the written tokens and in the memory.
     two = holds & functional.pad(holds, (1, -1, 1, -1))
     three = holds & functional.pad(two, (1, -1, 1, -1))
     matches = torch.stack([x[:, :, -1] if last else x[:, 0] for x in (holds, two, three)], 2)
@@ -269,5 +272,5 @@ def _trail(holds: Tensor, last: bool) -> tuple[Tensor, Tensor]:
     following = functional.pad(torch.cat([matches, used_pair[:, :, None]], 2), (1, -1))
     lengths = matches.sum(2)
     ends = (lengths == lengths.amax(2, keepdim=True).clamp(min=1)).float()
-    marks = torch.cat([following, torch.stack([used, used_pair], 2)], 2)
-    return ends / ends.sum(2, keepdim=True).clamp(min=1), marks.float()
+    features = torch.cat([following, torch.stack([used, used_pair], 2)], 2)
+    return ends / ends.sum(2, keepdim=True).clamp(min=1), features.float()

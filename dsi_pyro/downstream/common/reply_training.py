@@ -20,6 +20,9 @@ MIN_BATCHES = 40
 """A small corpus gets small batches, so that an epoch has about this many steps."""
 MIN_BATCH = 8
 
+Weight = Annotated[float, Field(ge=0), must_be("a number of 0 or more")]
+"""The weight of one loss among several."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Spec):

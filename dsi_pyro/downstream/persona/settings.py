@@ -1,13 +1,9 @@
 """BoB's size, the weights of its losses, and how long it is trained."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
-from pydantic import Field
-
-from dsi_pyro.core.settings import Flag, Natural, Positive, Share, Spec, must_be
-
-Weight = Annotated[float, Field(ge=0), must_be("a number of 0 or more")]
+from dsi_pyro.core.settings import Flag, Natural, Positive, Share, Spec
+from dsi_pyro.downstream.common.reply_training import Weight
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,9 +13,11 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Turn
+from dsi_pyro.corpus.options import fold
 from dsi_pyro.downstream.acts.data import StateSource, with_states
 from dsi_pyro.downstream.common.copying import END, START, Vocabulary, padded
 from dsi_pyro.downstream.common.metadata import text_under
+from dsi_pyro.downstream.common.pieces import masked
 from dsi_pyro.downstream.rewriter.placeholders import (
     Value,
     Word,
@@ -90,6 +92,11 @@ class Source:
         """Return a text's words, with this query's placeholders."""
         return with_placeholders(words_of(text), self.placeholders)
 
+    def removed_in(self, rewrite: Iterable[str]) -> set[str]:
+        """Return the turn's words and placeholders that a rewrite has fewer of. Marks don't count."""
+        lost = Counter(word.key for word in self.turn) - Counter(rewrite)
+        return {key for key in lost if any(map(str.isalnum, key))}
+
     def features(self) -> list[tuple[int, int, int]]:
         """Describe each of `numbers`: how many messages ago it was, its form, and whether it recurs.
 
@@ -105,7 +112,7 @@ class Source:
         ]
 
 
-class Pair(NamedTuple):
+class RewritePair(NamedTuple):
     """A query and its rewrite."""
 
     query: Query
@@ -135,23 +142,23 @@ def has_rewrites(dialogue: Dialogue) -> bool:
     return any(text_under(REWRITE, turn, dialogue) for turn in dialogue.user_turns)
 
 
-def labelled_pairs(dialogue: Dialogue, history: int) -> Iterator[Pair]:
-    """Pair each rewrite with its turn, with that turn's variants, and with itself."""
+def labelled_pairs(dialogue: Dialogue, history: int) -> Iterator[RewritePair]:
+    """RewritePair each rewrite with its turn, with that turn's variants, and with itself."""
     for query in queries(dialogue, history):
         if rewrite := text_under(REWRITE, query.turn, dialogue):
             variants = (text_under(key, query.turn, dialogue) for key in VARIANTS)
             for text in dict.fromkeys(filter(None, [query.turn.text, *variants, rewrite])):
-                yield Pair(query.saying(text), rewrite)
+                yield RewritePair(query.saying(text), rewrite)
 
 
-def made_pairs(dialogue: Dialogue, history: int, generator: random.Random) -> Iterator[Pair]:
+def made_pairs(dialogue: Dialogue, history: int, generator: random.Random) -> Iterator[RewritePair]:
     """Make pairs with no labels: where a turn repeats a value, drop that value or put a pronoun for it.
 
     Each turn is also paired with itself.
     """
     for query in queries(dialogue, history):
         words, text = words_of(query.turn.text), query.turn.text
-        yield Pair(query, text)
+        yield RewritePair(query, text)
         earlier = {
             value for turn in query.history for _, value in mentions(words_of(turn.text), query.values)
         }
@@ -161,13 +168,13 @@ def made_pairs(dialogue: Dialogue, history: int, generator: random.Random) -> It
                 continue
             if before and before[-1].key in ARTICLES:
                 before.pop()
-            yield Pair(
+            yield RewritePair(
                 query.saying(text_of([*before, *words_of(f" {generator.choice(PRONOUNS)}"), *after])), text
             )
             if before and before[-1].key in PREPOSITIONS:
                 before.pop()
             if any(word.key.isalnum() for word in (*before, *after)):
-                yield Pair(query.saying(text_of([*before, *after])), text)
+                yield RewritePair(query.saying(text_of([*before, *after])), text)
 
 
 def vocabulary_of(dialogues: Iterable[Iterable[tuple[Source, str]]]) -> Vocabulary:
@@ -178,6 +185,15 @@ def vocabulary_of(dialogues: Iterable[Iterable[tuple[Source, str]]]) -> Vocabula
     ]
     counts = Counter(key for keys in used for key in keys)
     return Vocabulary(sorted(widely_used(used), key=lambda key: (-counts[key], key))[:MAX_VOCABULARY])
+
+
+def replaceable_words(dialogues: Iterable[Iterable[tuple[Source, str]]]) -> frozenset[str]:
+    """Return the words that the rewrites of enough dialogues remove from their turns, such as pronouns."""
+    removed = (
+        (key for source, text in own for key in source.removed_in(word.key for word in source.read(text)))
+        for own in dialogues
+    )
+    return frozenset(key for key in widely_used(removed) if not is_placeholder(key))
 
 
 class Batch(NamedTuple):
@@ -221,7 +237,8 @@ def _public_keys(source: Source, rewrite: str) -> set[str]:
 
 
 def _prefix(turn: Turn) -> list[Word]:
-    labels = [f"<{key} {label}>" for key in PREFIXES if isinstance(label := turn.metadata.get(key), str)]
+    given = {fold(key): label for key, label in turn.metadata.items() if isinstance(label, str)}
+    labels = [f"<{key} {masked(fold(given[key]))}>" for key in PREFIXES if key in given]
     return [Word(key, "") for key in (f"<{turn.speaker}>", *labels)]
 
 

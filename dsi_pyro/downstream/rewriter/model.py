@@ -38,6 +38,9 @@ class QueryRewriter:
     network : RewriterNetwork
     vocabulary : Vocabulary
         The words that it can write without copying them.
+    replaceable : frozenset of str, or None
+        The words that a rewrite may remove. One that loses any other of the user's is discarded. With None,
+        it may remove any.
     states : Fit, "gold" or None
         Where its placeholders' values come from.
     settings : RewriterSettings
@@ -47,6 +50,7 @@ class QueryRewriter:
 
     network: RewriterNetwork
     vocabulary: Vocabulary
+    replaceable: frozenset[str] | None
     states: StateSource
     settings: RewriterSettings
     learned: frozenset[str]
@@ -64,6 +68,7 @@ class QueryRewriter:
         fit = self.states if isinstance(self.states, Fit) else None
         data = {
             "vocabulary": self.vocabulary.words,
+            "replaceable": None if self.replaceable is None else sorted(self.replaceable),
             "states": "fit" if fit else self.states,
             "settings": asdict(self.settings),
             "learned": sorted(self.learned),
@@ -87,7 +92,7 @@ class QueryRewriter:
         texts, sources = [query.turn.text for query in asked], list(map(Source, asked))
         readable = [i for i, source in enumerate(sources) if 0 < len(source.turn) <= MAX_WORDS]
         readable.sort(key=lambda i: len(sources[i].turn))
-        device = self.network.words.weight.device
+        device, common = self.network.words.weight.device, set(self.vocabulary.words)
         for start in range(0, len(readable), CHUNK_TURNS):
             chunk = [sources[i] for i in readable[start : start + CHUNK_TURNS]]
             encoded = self.network.encode(Batch(*(x.to(device) for x in Batch.of(chunk, self.vocabulary))))
@@ -96,8 +101,9 @@ class QueryRewriter:
             )
             for i, source, numbers in zip(readable[start:], chunk, written.tolist(), strict=False):
                 keys = self.vocabulary.decode(numbers, self.vocabulary.extension(source.keys))
-                if END in numbers and _is_a_change(keys, source):
-                    texts[i] = restore(keys, source.turn, source.history)
+                keeps = self.replaceable is None or source.removed_in(keys) <= self.replaceable
+                if END in numbers and keeps and _is_a_change(keys, source):
+                    texts[i] = restore(keys, source.turn, source.history, common)
         return texts
 
 
@@ -117,7 +123,8 @@ def from_run(
     network = restore_network(run, lambda: RewriterNetwork(len(vocabulary), settings), device)
     fit = run.nested.get("states")
     states = load_run(fit, classes=classes, encoder=encoder, device=device) if fit else data["states"]
-    return QueryRewriter(network, vocabulary, states, settings, frozenset(data["learned"]))
+    replaceable = None if data["replaceable"] is None else frozenset(data["replaceable"])
+    return QueryRewriter(network, vocabulary, replaceable, states, settings, frozenset(data["learned"]))
 
 
 def _is_a_change(keys: list[str], source: Source) -> bool:

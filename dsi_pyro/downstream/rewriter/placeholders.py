@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import NamedTuple
@@ -99,8 +99,13 @@ def text_of(words: Iterable[Word]) -> str:
     return "".join(word.space + word.typed for word in words).strip()
 
 
-def restore(keys: Sequence[str], turn: Sequence[Word], history: Sequence[Word]) -> str:
-    """Spell a rewrite. What it keeps of the turn is as typed there, and the rest as in the history."""
+def restore(
+    keys: Sequence[str], turn: Sequence[Word], history: Sequence[Word], common: Container[str]
+) -> str:
+    """Spell a rewrite. What it keeps of the turn is as typed there, and the rest as in the history.
+
+    One of the `common` words loses the capital that it had only for opening an earlier sentence.
+    """
     latest = {word.key: word.typed for word in (*history, *turn)}
     words = [
         Word(key, latest[key] if is_placeholder(key) else key, "" if _NO_SPACE_BEFORE.match(key) else " ")
@@ -110,14 +115,18 @@ def restore(keys: Sequence[str], turn: Sequence[Word], history: Sequence[Word]) 
         matcher = SequenceMatcher(None, [word.key for word in source], keys, autojunk=False)
         for theirs, ours, size in matcher.get_matching_blocks()[:-1]:
             first, *rest = source[theirs : theirs + size]
-            # The capital that opened an earlier sentence is no part of the word.
             opened = source is history and (theirs == 0 or source[theirs - 1].key[-1] in ".?!>")
-            lowered = opened and not (rest and rest[0].typed.istitle()) and not is_placeholder(first.key)
+            lowered = (
+                opened
+                and first.key in common
+                and first.key.isalpha()
+                and not (rest and rest[0].typed.istitle())
+            )
             words[ours : ours + size] = [
                 words[ours] if lowered else first._replace(space=words[ours].space),
                 *rest,
             ]
-    return text_of(words)
+    return text_of(words).replace("( ", "(")
 
 
 def _value(text: str) -> Value:

@@ -30,7 +30,8 @@ def score_rewrites(gold: Corpus, rewritten: Corpus) -> pd.DataFrame:
     -------
     DataFrame
         The columns ``rewritten`` and ``unchanged``, in per cent. Exact match and BLEU ignore case and
-        punctuation. Entity F1 is over the values, of the gold states and spans, that a rewrite adds.
+        punctuation. Entity F1 is over the values, of the gold states and spans, that a rewrite adds. A
+        score that has nothing to count is NaN.
     """
     require_rewrites(gold)
     if [(d.id, len(d.user_turns)) for d in gold] != [(d.id, len(d.user_turns)) for d in rewritten]:
@@ -60,7 +61,7 @@ def _scores(turns: list[tuple[Query, str, str]]) -> list[float]:
         terms[3] += pair_terms(len(ours & theirs), len(ours), len(theirs))[-1]
     references = [_plain(wanted) for _, wanted, _ in turns]
     bleu = BLEU(tokenize="none").corpus_score([_plain(written) for *_, written in turns], [references])
-    return [*100 * ratio(terms[None]), bleu.score]
+    return [*np.where(terms[:, 1], 100 * ratio(terms[None]), np.nan), bleu.score]
 
 
 def _plain(text: str) -> str:

@@ -1,12 +1,9 @@
 """The query rewriter's settings."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
-from pydantic import Field
-
-from dsi_pyro.core.settings import Flag, Natural, Share, must_be
-from dsi_pyro.downstream.common.reply_training import Settings
+from dsi_pyro.core.settings import Flag, Natural, Share
+from dsi_pyro.downstream.common.reply_training import Settings, Weight
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +25,7 @@ class RewriterSettings(Settings):
 
     history: Natural
     word_dropout: Share
-    entity_weight: Annotated[float, Field(ge=0), must_be("a number of 0 or more")]
+    entity_weight: Weight
     copying: Flag
     beams: Natural
 

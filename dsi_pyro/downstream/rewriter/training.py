@@ -23,12 +23,13 @@ from dsi_pyro.downstream.common.reply_training import train_on_turns
 from dsi_pyro.downstream.rewriter.data import (
     MAX_WORDS,
     Batch,
-    Pair,
+    RewritePair,
     Source,
     has_rewrites,
     labelled_pairs,
     made_pairs,
     numbered_rewrites,
+    replaceable_words,
     vocabulary_of,
     with_values,
 )
@@ -37,8 +38,10 @@ from dsi_pyro.downstream.rewriter.network import RewriterNetwork
 from dsi_pyro.downstream.rewriter.placeholders import words_of
 from dsi_pyro.downstream.rewriter.settings import DEFAULTS
 
-MAX_UNLABELLED_TURNS = 3_000
-"""Pairs are made from a sample of this size, so a large log neither takes hours nor drowns the labels."""
+MAX_LABELLED_TURNS, MAX_UNLABELLED_TURNS = 20_000, 3_000
+"""It learns from samples of at most these sizes, so that a large log fits in memory and drowns no labels."""
+MAX_PAIRS_SEEN = 200_000
+"""Unless the epochs are given, a large corpus gets only as many as add up to this."""
 
 _log = logging.getLogger("dsi_pyro")
 
@@ -75,12 +78,15 @@ def train_rewriter(
         If no rewrite differs from its turn, and no user repeats a known value.
     """
     chosen, place = replace(DEFAULTS, **settings), choose_device(device)
-    labelled = Corpus(filter(has_rewrites, corpus))
+    labelled = Corpus(filter(has_rewrites, corpus)).sample(MAX_LABELLED_TURNS)
     unlabelled = Corpus(d for d in corpus if not has_rewrites(d)).sample(MAX_UNLABELLED_TURNS)
     generator = random.Random(seed)
     given = [_short(labelled_pairs(d, chosen.history)) for d in with_values(labelled, states)]
     made = [_short(made_pairs(d, chosen.history, generator)) for d in with_values(unlabelled, states)]
     _require_changes(given, made)
+    count = sum(map(len, (*given, *made)))
+    if "epochs" not in settings:
+        chosen = replace(chosen, epochs=min(chosen.epochs, max(1, MAX_PAIRS_SEEN // count)))
 
     # Half of the time a pair has no placeholders, so the rewriter also serves dialogues that have no states.
     examples = [
@@ -88,10 +94,8 @@ def train_rewriter(
         for own in (*given, *made)
     ]
     vocabulary, flat = vocabulary_of(examples), [example for own in examples for example in own]
-    sources, targets = (
-        Batch.of([source for source, _ in flat], vocabulary),
-        numbered_rewrites(flat, vocabulary),
-    )
+    sources = Batch.of([source for source, _ in flat], vocabulary)
+    targets = numbered_rewrites(flat, vocabulary)
     lengths, target_lengths = (sources.tokens != PAD).sum(1), (targets != PAD).sum(1)
     with seeded(seed):
         network = RewriterNetwork(len(vocabulary), chosen).to(place)
@@ -106,7 +110,7 @@ def train_rewriter(
         train_on_turns(
             network,
             loss,
-            torch.arange(len(flat) // 2),
+            torch.arange(count),
             chosen,
             inputs=[*sources, targets],
             lengths=lengths[1::2],
@@ -114,15 +118,16 @@ def train_rewriter(
             checkpoints=checkpoints,
             progress=progress,
         )
-    return QueryRewriter(network, vocabulary, states, chosen, signatures([*labelled, *unlabelled]))
+    learned = signatures([*labelled, *unlabelled])
+    return QueryRewriter(network, vocabulary, replaceable_words(examples), states, chosen, learned)
 
 
-def _short(pairs: Iterable[Pair]) -> list[Pair]:
+def _short(pairs: Iterable[RewritePair]) -> list[RewritePair]:
     """Leave out the pairs whose turn or rewrite is longer than the network reads."""
     return [p for p in pairs if max(len(words_of(p.query.turn.text)), len(words_of(p.rewrite))) <= MAX_WORDS]
 
 
-def _require_changes(given: list[list[Pair]], made: list[list[Pair]]) -> None:
+def _require_changes(given: list[list[RewritePair]], made: list[list[RewritePair]]) -> None:
     changes = [
         sum(p.query.turn.text.strip() != p.rewrite.strip() for own in x for p in own) for x in (given, made)
     ]

@@ -14,7 +14,9 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.corpus.options import fold
 from dsi_pyro.corpus.report import listing
+from dsi_pyro.downstream.common.identifiers import identifier_spans
 from dsi_pyro.downstream.common.metadata import text_under
+from dsi_pyro.downstream.common.pieces import masked
 from dsi_pyro.downstream.common.replies import by_dialogue
 from dsi_pyro.text.private import MIN_DIALOGUES, widely_used
 
@@ -27,17 +29,16 @@ def labels_of(corpus: Corpus, key: str) -> list[str | None]:
     """Return the label of the reply to each user turn: its first turn's that has one, or its dialogue's."""
     labels: list[str | None] = []
     for dialogue in corpus:
+        # A table also gives a dialogue the value that only some of its rows have, which isn't the others'.
+        marked = any(text_under(key, turn, dialogue) for turn in dialogue.turns)
         for reply in dialogue.reply_turns():
-            found = (text_under(key, each, dialogue) for each in (*reply, dialogue))
+            found = (text_under(key, owner, dialogue) for owner in (reply if marked else [dialogue]))
             labels.append(next(map(fold, filter(None, found)), None) if reply else None)
     if not any(labels):
-        keys = {
-            name for d in corpus for turn in d.turns if turn.speaker == "system" for name in turn.metadata
-        }
-        known = listing(sorted(keys.union(*(d.metadata for d in corpus))), 30) or "no other key or column"
-        raise DSIError(
-            f"no reply to a user turn has a {key!r:.60}: the agent's turns and their dialogues have {known}"
-        )
+        keys = {name for d in corpus for owner in (d, *d.turns) for name in owner.metadata}
+        where = "only other turns have it" if fold(key) in map(fold, keys) else None
+        where = where or f"the dialogues have {listing(sorted(keys), 30) or 'no other key or column'}"
+        raise DSIError(f"no reply to a user turn has a {key!r:.60}: {where}")
     return labels
 
 
@@ -47,8 +48,13 @@ def tones_of(corpus: Corpus, labels: Sequence[str | None], key: str) -> list[str
     tones = sorted(widely_used(filter(None, own) for own in by_dialogue(corpus, labels)))
     if not 2 <= len(tones) <= MAX_TONES:
         raise DSIError(
-            f"{key!r:.60} can't be a tone: that takes 2 to {MAX_TONES} labels, each on replies in at least "
-            f"{MIN_DIALOGUES} dialogues, and of its {len(every):,} labels {len(tones):,} are"
+            f"{key!r:.60} can't be a tone: that takes 2 to {MAX_TONES} labels that {MIN_DIALOGUES} or more "
+            f"dialogues have, and it has {len(tones):,}"
+        )
+    if private := [tone for tone in tones if identifier_spans(tone)]:
+        raise DSIError(
+            f"{key!r:.60} can't be a tone: a run would store its labels, and {masked(private[0])!r:.60} is "
+            "an identifier. Give them other names"
         )
     if rare := len(every) - len(tones):
         _log.warning("Left out the labels that fewer than %d dialogues have: %d.", MIN_DIALOGUES, rare)

@@ -13,12 +13,12 @@ from transformers import GPT2LMHeadModel
 
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.downstream.common.decoding import generate
-from dsi_pyro.downstream.common.identifiers import identifier_spans, masked_tokens
+from dsi_pyro.downstream.common.identifiers import masked_tokens
+from dsi_pyro.downstream.common.pieces import masked, to_pieces
 from dsi_pyro.downstream.common.replies import Reply, by_dialogue, tokenize
 from dsi_pyro.downstream.common.reply_training import Examples
 from dsi_pyro.downstream.tone.network import Sites
 from dsi_pyro.text.pretrained import load_pretrained
-from dsi_pyro.text.private import with_shapes
 
 NAME, LAYERS = "distilbert/distilgpt2", 6
 MAX_CONTEXT, MAX_REPLY = 40, 48
@@ -50,7 +50,7 @@ class LanguageModel:
     def examples(self, corpus: Corpus) -> Examples:
         """Return the replies to a corpus's user turns, with shapes for their identifiers."""
         prompts, said = self._prompts(corpus), [text for dialogue in corpus for text in dialogue.replies()]
-        replies = self._encode(with_shapes(text, identifier_spans(text)) for text in said)
+        replies = self._encode(map(masked, said))
         targets = [[*reply, self._newline][:MAX_REPLY] for reply in replies]
         rows = [torch.tensor(prompt + target) for prompt, target in zip(prompts, targets, strict=True)]
         lengths, counts = (torch.tensor([len(each) for each in x]) for x in (rows, targets))
@@ -88,7 +88,7 @@ class LanguageModel:
     def _encode(self, texts: Iterable[str]) -> list[list[int]]:
         """Return each text's tokens, as one line. Half an emoji, which the tokenizer refuses, is a ``?``."""
         lines = [" ".join(text.split()).encode(errors="replace").decode() for text in texts]
-        return [encoding.ids for encoding in self._tokenizer.backend_tokenizer.encode_batch(lines)]
+        return to_pieces(self._tokenizer, lines)
 
 
 @lru_cache(maxsize=1)

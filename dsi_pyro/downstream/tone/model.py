@@ -67,6 +67,8 @@ class ToneControl:
     ) -> list[list[Reply]]:
         """Return, for each dialogue, a reply in this tone to each user turn.
 
+        All controls share one DistilGPT2, and steer it during a call, so use them from one thread at a time.
+
         Parameters
         ----------
         corpus : Corpus

@@ -18,8 +18,8 @@ class ToneSettings(Settings):
     epoch_replies : int
         The most replies in an epoch.
     label_enters : {"every norm", "last norm", "prefix", "nowhere"}
-        The first is Mod-LN, and the others are its baselines. They train as many weights, since a
-        normalisation that the label doesn't enter is modulated by a constant.
+        The first is Mod-LN, and the others are its baselines. A normalisation that the label doesn't enter
+        is modulated by a constant, so each adapts the frozen network with at least as many weights.
     """
 
     epoch_replies: Natural
