@@ -6,7 +6,7 @@ import dsi_pyro as dsi
 from dsi_pyro import downstream
 from dsi_pyro.corpus.script import DOMAINS
 
-WORDS = {"from": "place it starts from", "to": "place it is going to"}
+WORDS = {"from": "town of origin", "to": "town of arrival"}
 
 
 def described(domain):
@@ -15,7 +15,7 @@ def described(domain):
     slots = [
         {
             "name": name,
-            "description": WORDS.get(name, name),
+            "description": f"the {WORDS.get(name, name)} of the {domain}",
             "possible_values": slot.values * (name == "speed"),
         }
         for name, slot in [*own.slots.items(), own.offer]

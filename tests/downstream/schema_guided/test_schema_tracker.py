@@ -56,7 +56,7 @@ def test_an_unseen_slot_is_found_by_its_description(sample_schema, monkeypatch):
         hits = [guess in values for guess, values in zip(guesses, gold, strict=True) if values]
         return sum(hits) / len(hits)
 
-    day, town = "the day of the delivery", "the town it goes to"
+    day, town = "the day of the delivery", "the town of the delivery"
     assert share_found(day, "day") > 0.8 and share_found(town, "from", "to") > 0.6
     assert share_found(town, "day") < 0.4 and share_found(day, "from", "to") < 0.4
 
