@@ -80,3 +80,15 @@ def test_a_stopped_label_curve_carries_on_within_a_point(cli, steps, state_fit):
     cli(command, status=130)
     assert "Carrying on from step 1" in cli(command).stderr
     assert sorted(contents("curve")) == ["label-curve.csv", "label-curve.png"]
+
+
+@pytest.mark.parametrize("command", ["train-rewriter", "train-tone --label team"])
+def test_a_training_on_labels_in_metadata_carries_on_too(cli, steps, command):
+    turns = dsi.Turn("user", "Is it far?", metadata={"rewrite": "Is Leeds far?"}), dsi.Turn("system", "No.")
+    dsi.write((dsi.Dialogue(str(i), turns, {"team": i % 2}) for i in range(6)), "few.jsonl")
+    line = f"{command} few.jsonl --epochs 3 --out"
+    cli(f"{line} unbroken")
+    steps.stop_at = 2
+    cli(f"{line} run", status=130)
+    cli(f"{line} run")
+    assert min(steps.taken) == 2 and contents("run") == contents("unbroken")

@@ -61,7 +61,7 @@ def few_steps(monkeypatch):
     monkeypatch.setattr(downstream, "train_intents", partial(downstream.train_intents, epochs=1, layers=1))
     monkeypatch.setattr(downstream, "train_persona", partial(downstream.train_persona, steps=1, layers=1))
     monkeypatch.setattr(downstream, "train_schema", partial(downstream.train_schema, steps=1))
-    for name in "train_acts", "train_responses", "compare_states":
+    for name in "train_acts", "train_responses", "train_rewriter", "train_tone", "compare_states":
         monkeypatch.setattr(downstream, name, partial(getattr(downstream, name), epochs=1, width=32))
 
 
