@@ -78,7 +78,7 @@ def train_rewriter(
         If no rewrite differs from its turn, and no user repeats a known value.
     """
     chosen, place = replace(DEFAULTS, **settings), choose_device(device)
-    labelled = Corpus(filter(has_rewrites, corpus)).sample(MAX_LABELLED_TURNS)
+    labelled = Corpus(d for d in corpus if has_rewrites(d)).sample(MAX_LABELLED_TURNS)
     unlabelled = Corpus(d for d in corpus if not has_rewrites(d)).sample(MAX_UNLABELLED_TURNS)
     generator = random.Random(seed)
     given = [_short(labelled_pairs(d, chosen.history)) for d in with_values(labelled, states)]

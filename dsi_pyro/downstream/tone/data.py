@@ -6,6 +6,7 @@ import logging
 import math
 import statistics
 from collections.abc import Sequence
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -35,7 +36,7 @@ def labels_of(corpus: Corpus, key: str) -> list[str | None]:
             found = (text_under(key, owner, dialogue) for owner in (reply if marked else [dialogue]))
             labels.append(next(map(fold, filter(None, found)), None) if reply else None)
     if not any(labels):
-        keys = {name for d in corpus for owner in (d, *d.turns) for name in owner.metadata}
+        keys = {name for d in corpus for name in chain(d.metadata, *(turn.metadata for turn in d.turns))}
         where = "only other turns have it" if fold(key) in map(fold, keys) else None
         where = where or f"the dialogues have {listing(sorted(keys), 30) or 'no other key or column'}"
         raise DSIError(f"no reply to a user turn has a {key!r:.60}: {where}")
