@@ -1,10 +1,12 @@
-"""The commands that train the knowledge model and list the questions that it can't answer."""
+"""The commands that train the knowledge model, talk to it, and list the questions that it can't answer."""
 
+import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dsi_pyro.commands.console import say
+from dsi_pyro.commands.console import plain, say
 from dsi_pyro.commands.options import (
     Inputs,
     MovedEncoder,
@@ -26,6 +28,8 @@ from dsi_pyro.runs.run import Run
 
 if TYPE_CHECKING:
     from dsi_pyro.states.predictions import DialoguePrediction
+
+KnowledgeRun = Annotated[str, typer.Argument(metavar="RUN", help="The folder that train-knowledge wrote.")]
 
 
 @reads_dialogues
@@ -76,7 +80,7 @@ def train_knowledge(
 
 @reads_dialogues
 def unanswered(
-    run: Annotated[str, typer.Argument(metavar="RUN", help="The folder that train-knowledge wrote.")],
+    run: KnowledgeRun,
     inputs: Inputs,
     *,
     out: Annotated[str, typer.Option(metavar="FILE.csv", help="Or .xlsx.")],
@@ -97,6 +101,43 @@ def unanswered(
     rows = [list(table), *table.astype(object).where(table.notna(), "").to_numpy().tolist()]
     (write_csv if out.lower().endswith(".csv") else write_xlsx)(rows, out)
     say(f"Wrote {len(table):,} questions to {out}, as they were typed, with nothing masked.")
+
+
+def chat(
+    run: KnowledgeRun,
+    *,
+    details: Annotated[bool, typer.Option("--details", help="Show each turn's state and document.")] = False,
+    encoder: MovedEncoder = None,
+    device: OnDevice = None,
+) -> None:
+    """Talk to a knowledge model. An empty line starts a new conversation, and Ctrl-D ends."""
+    from dsi_pyro import downstream
+
+    model = downstream.load_knowledge_model(run, encoder=encoder, device=device)
+    say("An empty line starts a new conversation, and Ctrl-D ends.")
+    conversation = model.chat()
+    for line in _typed_lines():
+        if not line.strip():
+            conversation = model.chat()
+            continue
+        answer = conversation.say(line)
+        print(f"bot: {plain(answer.text or '(No document answers that.)')}")
+        if details:
+            state = ", ".join(f"{slot} = {value}" for slot, value in answer.state.items())
+            drawn_on = f"; document: {answer.document.id}" if answer.document else ""
+            print("    ", plain(f"state: {state or '(empty)'}{drawn_on}"))
+
+
+def _typed_lines() -> Iterator[str]:
+    """Prompt for lines until the input ends. Piped ones are echoed, so that the output is a transcript."""
+    while True:
+        print("you: ", end="", flush=True)
+        line = sys.stdin.readline()
+        if not (line and sys.stdin.isatty()):
+            print(plain(line))
+        if not line:
+            return
+        yield line
 
 
 def _predict(
@@ -121,4 +162,4 @@ def _respond(
     return Responses([[answer.to_json() for answer in own] for own in answers], scores)
 
 
-SYSTEM = System(KNOWLEDGE_MODEL, [train_knowledge, unanswered], predict=_predict, respond=_respond)
+SYSTEM = System(KNOWLEDGE_MODEL, [train_knowledge, unanswered, chat], predict=_predict, respond=_respond)
