@@ -19,8 +19,9 @@ from dsi_pyro.commands.options import (
     require_ending,
 )
 from dsi_pyro.commands.outputs import reserve_file, reserve_run
-from dsi_pyro.commands.system import Responses, System
+from dsi_pyro.commands.system import Responses, Scores, System
 from dsi_pyro.commands.training import NewRun, checkpoints_for, given
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import Corpus, read
 from dsi_pyro.downstream.knowledge.run_format import KNOWLEDGE_MODEL
 from dsi_pyro.runs.kinds import load_run
@@ -61,6 +62,8 @@ def train_knowledge(
     reading: Reading,
 ) -> None:
     """Train a model that replies from an FAQ and from tables of entities."""
+    if states == "none":
+        raise DSIError("the look-ups need states: give --states RUN or gold, or leave it out")
     fitted = None if states == "gold" else states
     reserve_run(out, KNOWLEDGE_MODEL, overwrite, [*inputs, documents, database, fitted])
     from dsi_pyro import downstream
@@ -94,12 +97,11 @@ def unanswered(
     require_ending(out, ".csv", ".xlsx")
     corpus = read(*inputs, **reading)
     from dsi_pyro import downstream
-    from dsi_pyro.states.sheet import write_csv, write_xlsx
+    from dsi_pyro.states.sheet import write_table
 
     model = downstream.load_knowledge_model(run, encoder=encoder, device=device)
     table = downstream.unanswered_questions(model, corpus)
-    rows = [list(table), *table.astype(object).where(table.notna(), "").to_numpy().tolist()]
-    (write_csv if out.lower().endswith(".csv") else write_xlsx)(rows, out)
+    write_table(table.astype(object).fillna(""), out, "questions")
     say(f"Wrote {len(table):,} questions to {out}, as they were typed, with nothing masked.")
 
 
@@ -147,6 +149,17 @@ def _predict(
     return load_run(run, encoder=encoder, device=device).predict(corpus)
 
 
+def _evaluate(
+    run: Run, scored: Corpus, naming: Corpus | None, *, encoder: str | None, device: str | None, **_: bool
+) -> Scores:
+    from dsi_pyro.corpus.seen import require_unseen
+    from dsi_pyro.evaluation import score
+
+    model = load_run(run, encoder=encoder, device=device)
+    require_unseen(model.learned, scored)
+    return score(scored, model.predict(scored), (naming, model.predict(naming)) if naming else None)
+
+
 def _respond(
     run: Run, corpus: Corpus, *, encoder: str | None, device: str | None, score: bool = False
 ) -> Responses:
@@ -162,4 +175,4 @@ def _respond(
     return Responses([[answer.to_json() for answer in own] for own in answers], scores)
 
 
-SYSTEM = System(KNOWLEDGE_MODEL, [train_knowledge, unanswered, chat], predict=_predict, respond=_respond)
+SYSTEM = System(KNOWLEDGE_MODEL, [train_knowledge, unanswered, chat], _predict, _evaluate, _respond)

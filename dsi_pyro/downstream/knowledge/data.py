@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
@@ -12,20 +12,22 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
+from dsi_pyro.corpus.dialogue import Corpus, Dialogue
 from dsi_pyro.downstream.common.copying import END, PAD, Vocabulary
-from dsi_pyro.downstream.common.identifiers import identifier_spans
+from dsi_pyro.downstream.common.pieces import masked
 from dsi_pyro.downstream.knowledge.documents import Document
 from dsi_pyro.downstream.knowledge.entities import Entity
 from dsi_pyro.downstream.knowledge.knowledge_base import BUCKETS, KnowledgeBase, is_placeholder
 from dsi_pyro.downstream.knowledge.network import Batch, Settings
 from dsi_pyro.downstream.knowledge.state import Context, marker, state_words, unmarked
-from dsi_pyro.downstream.knowledge.words import has_digit
+from dsi_pyro.downstream.knowledge.words import has_digit, words_of
 from dsi_pyro.states.predictions import Update
-from dsi_pyro.text.private import widely_used
+from dsi_pyro.text.private import MIN_DIALOGUES, widely_used
 
 MAX_WORDS = 2_500
 STATE_WORDS, REPLY_WORDS = 48, 64
+REHEARSED_SHARE, OPENING_SHARE = 0.05, 0.25
+"""A short FAQ is rehearsed up to the first share of the logs' turns. The second share opens a dialogue."""
 VALUE = "[value]"
 """Stands for a number or a rare word that neither the dialogue nor a look-up gave, such as a reference."""
 
@@ -78,24 +80,25 @@ def logged_turns(
     return turns
 
 
-def rehearsed_turns(turns: Iterable[LoggedTurn], base: KnowledgeBase, seed: int) -> list[LoggedTurn]:
-    """Ask each of the FAQ's own questions once, so that a document is learned though no log has it.
+def rehearsed_turns(turns: Sequence[LoggedTurn], base: KnowledgeBase, seed: int) -> list[LoggedTurn]:
+    """Ask the FAQ's own questions, so that a document is learned though no log has it.
 
-    It is asked at a logged turn that is about its entity or its domain, or else after the entity's bare name.
+    Each is asked at a logged turn that is about its entity or its domain, or else as a dialogue's opening.
     """
     places: defaultdict[Entity | str, list[Context]] = defaultdict(list)
-    for turn in turns:
-        context = turn.context
-        if context.mentions and (latest := list(context.mentions)[-1]) and context.mentions[latest] != "user":
-            places[latest].append(context)
+    for context in (turn.context for turn in turns):
+        if context.mentions and "user" not in context.mentions.values():
+            places[list(context.mentions)[-1]].append(context)
         places[list(context.state or [""])[-1].partition("-")[0].lower()].append(context)
-    rng, rehearsed = random.Random(seed), []
-    for document in base.index.documents:
-        entity = base.index.entity_of(document)
-        bare = Context(exchange=Exchange(entity.name if entity else "", ""))
-        place = rng.choice(places[entity or document.domain] or [bare])
+    documents, rng, rehearsed = base.index.documents, random.Random(seed), []
+    for document in [*documents] * max(1, round(REHEARSED_SHARE * len(turns) / len(documents))):
+        entity, question = base.index.entity_of(document), document.question
+        own = places[entity or document.domain]
+        place = rng.choice(own) if own and rng.random() > OPENING_SHARE else Context()
+        if not place.mentions and entity and not any(base.entities.find(words_of(question))):
+            question = rng.choice([f"{entity.name}: {question}", f"{question.rstrip('?')} {entity.name}?"])
         mentions = {other: speaker for other, speaker in place.mentions.items() if speaker != "user"}
-        asked = place.exchange._replace(user=document.question)
+        asked = place.exchange._replace(user=question)
         context = replace(place, mentions=mentions).hearing(asked, base.entities)
         rehearsed.append(LoggedTurn(context, {}, document, document.answer))
     return rehearsed
@@ -105,29 +108,38 @@ def example_of(turn: LoggedTurn, base: KnowledgeBase, settings: Settings) -> Exa
     """Put a turn into words. The look-ups are those of its true state."""
     query = base.index.query_for(turn.document) if turn.document else None
     after = turn.context.updated(dict(sorted(turn.update.items())))
+    reply = base.delexicalized(turn.reply, after, query is not None)[:REPLY_WORDS]
+    results = base.results(after, turn.document if settings.read_document else None)
+    context = turn.context.words()
+    if (shown := masked(turn.reply)) != turn.reply:  # an identifier may be copied, but is never learned
+        private = set(words_of(turn.reply)).difference(words_of(shown), context, results)
+        reply = [VALUE if word in private else word for word in reply]
     return Example(
-        turn.context.words(),
+        context,
         state_words(turn.context, turn.update, query, with_topic=settings.decoders == 1)[:STATE_WORDS],
         list(query.topic) if query and settings.decoders == 2 else None,
-        base.results(after, turn.document if settings.read_document else None),
-        base.delexicalized(turn.reply, after, query is not None)[:REPLY_WORDS] if turn.reply else None,
+        results,
+        reply or None,
     )
 
 
-def vocabulary_of(dialogues: Sequence[Sequence[Example]], documents: Sequence[Example]) -> Vocabulary:
-    """List the markers and placeholders, the topics' words, and the commonest words that aren't private."""
-    said = [[word for example in own for part in example for word in part or ()] for own in dialogues]
-    counts = Counter(chain.from_iterable(said))
-    public = Counter(word for example in documents for word in chain(example.state, example.topic or ()))
-    allowed = widely_used(said) | public.keys()
-    counts.update({word: 3 * count for word, count in public.items()})
-    special = [word for word in counts if len(word) > 1 and word[0] in "<["]
-    common = [
-        word
-        for word, _ in counts.most_common()
-        if word in allowed and (len(word) == 1 or word[0] not in "<[") and not identifier_spans(word)
-    ]
-    special = [word for word in special if unmarked(word)[0] != "entity"]
+def public_words(corpus: Corpus) -> frozenset[str]:
+    """Return the words that enough dialogues have outside identifiers, in their messages or their states."""
+
+    def texts(dialogue: Dialogue) -> set[str]:
+        values = (said[0] for turn in dialogue.user_turns for said in (turn.state or {}).values())
+        return {*values, *(turn.text for turn in dialogue.turns)}
+
+    return widely_used(words_of(" ".join(map(masked, texts(dialogue)))) for dialogue in corpus)
+
+
+def vocabulary_of(examples: Iterable[Example], public: Collection[str], base: KnowledgeBase) -> Vocabulary:
+    """List the markers and placeholders, and the commonest of the public words and the topics' words."""
+    counts = Counter(word for example in examples for part in example for word in part or ())
+    topics = Counter(chain.from_iterable(base.index.topics.values()))
+    counts.update({word: MIN_DIALOGUES * count for word, count in topics.items()})
+    special = [w for w in counts if len(w) > 1 and w[0] in "<[" and unmarked(w)[0] != "entity"]
+    common = [word for word, _ in counts.most_common() if word in public or word in topics]
     return Vocabulary([VALUE, *(marker("rows", bucket) for bucket in BUCKETS), *special, *common[:MAX_WORDS]])
 
 
@@ -162,8 +174,13 @@ def _numbered(example: Example, vocabulary: Vocabulary, listed: set[str]) -> Ite
         word if word in given or is_placeholder(word) or (word in listed and not has_digit(word)) else VALUE
         for word in example.reply
     ]
-    yield vocabulary.encode(example.context, extension)
-    yield [*vocabulary.encode(example.state, extension), END]
-    yield [] if example.topic is None else [*vocabulary.encode(example.topic, extension), END]
+    if reply:  # a number may be written in several parts
+        reply = [
+            word for word, before in zip(reply, ["", *reply], strict=False) if not word == before == VALUE
+        ]
+    copyable = vocabulary.extension(example.context)  # the state is written before the look-ups
+    yield vocabulary.encode(example.context, copyable)
+    yield [*vocabulary.encode(example.state, copyable), END]
+    yield [] if example.topic is None else [*vocabulary.encode(example.topic, copyable), END]
     yield vocabulary.encode(example.results, extension)
     yield [] if reply is None else [*vocabulary.encode(reply, extension), END]

@@ -19,8 +19,8 @@ _COLUMNS = {
     "id": ("id", "faq id", "faq_id", "doc id", "doc_id"),
     "question": ("question", "questions", "q", "title"),
     "answer": ("answer", "answers", "a", "body"),
-    "domain": ("domain", "category"),
-    "entity": ("entity", "name"),
+    "domain": ("domain",),
+    "entity": ("entity",),
 }
 
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 
 from dsi_pyro.downstream.knowledge.documents import Document
 from dsi_pyro.downstream.knowledge.entities import Entities, Entity
-from dsi_pyro.downstream.knowledge.retrieval import Index
-from dsi_pyro.downstream.knowledge.state import MESSAGE_WORDS, Context, marker
+from dsi_pyro.downstream.knowledge.retrieval import Index, Match
+from dsi_pyro.downstream.knowledge.state import MESSAGE_WORDS, Context, Query, marker
 from dsi_pyro.downstream.knowledge.tables import NAME, Database, Links, Tables, entities_of
 from dsi_pyro.downstream.knowledge.words import Phrases, Words, key_of, words_of
 from dsi_pyro.states.equality import is_constant
@@ -50,6 +50,14 @@ class KnowledgeBase:
         """Return the table that the state constrained last, and how many of its rows meet the state."""
         domains = self.database.constrained(context.state)
         return (domains[-1], len(self.database.rows(domains[-1], context.state))) if domains else None
+
+    def nearest(self, query: Query, context: Context) -> Match | None:
+        """Return a query's best document. If it names no entity, the state may leave only one."""
+        if not query.entity and query.domain in self.database.constrained(context.state):
+            rows = self.database.tables[query.domain]
+            names = {rows[number].get(NAME, "") for number in self.database.rows(query.domain, context.state)}
+            query = query._replace(entity=names.pop()) if len(names) == 1 else query
+        return self.index.best(query, context.exchange.user)
 
     def results(self, context: Context, document: Document | None) -> list[str]:
         """Return what the look-ups tell the reply decoder: the bucket of the count, and any answer."""

@@ -8,8 +8,8 @@ from functools import cache
 import numpy as np
 
 from dsi_pyro.core.errors import DSIError
-from dsi_pyro.corpus.content import cell_text
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
+from dsi_pyro.downstream.common.metadata import text_under
 from dsi_pyro.downstream.knowledge.documents import Document
 from dsi_pyro.downstream.knowledge.entities import Entity
 from dsi_pyro.downstream.knowledge.retrieval import Array, Index
@@ -31,7 +31,7 @@ def given_labels(corpus: Corpus, index: Index) -> Labels | None:
 
     def named(dialogue: Dialogue) -> Iterator[Document | None]:
         for turns in dialogue.reply_turns():
-            ids = [label for turn in turns if (label := cell_text(turn.metadata.get(LABEL)).strip())]
+            ids = [label for turn in turns if (label := text_under(LABEL, turn, dialogue))]
             if ids and ids[0] not in by_id:
                 raise DSIError(f"dialogue {dialogue.id!r:.80}: no document has the id {ids[0]!r:.60}")
             yield by_id[ids[0]] if ids else None

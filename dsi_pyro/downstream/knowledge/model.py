@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
@@ -11,10 +10,10 @@ import torch
 from torch import Tensor
 
 from dsi_pyro.core.devices import Device, choose_device
-from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.dialogue import Corpus, Exchange
 from dsi_pyro.downstream.common.copying import END, CopyingDecoder, Vocabulary, padded
+from dsi_pyro.downstream.common.encoders import recorded_encoder
 from dsi_pyro.downstream.common.storage import restore_network, stored_data, system_run
 from dsi_pyro.downstream.knowledge.data import REPLY_WORDS, STATE_WORDS
 from dsi_pyro.downstream.knowledge.documents import TOPIC_WORDS, Document, topics_of
@@ -23,9 +22,8 @@ from dsi_pyro.downstream.knowledge.network import KnowledgeNetwork, Read, Settin
 from dsi_pyro.downstream.knowledge.retrieval import ANSWERED, Match
 from dsi_pyro.downstream.knowledge.run_format import KNOWLEDGE_MODEL
 from dsi_pyro.downstream.knowledge.state import Context, Query, parse_state
-from dsi_pyro.downstream.knowledge.tables import Tables
+from dsi_pyro.downstream.knowledge.tables import Tables, tidy_tables
 from dsi_pyro.downstream.knowledge.words import capitalized, joined, usual_forms
-from dsi_pyro.features.settings import FeatureSettings, require_encoder_folder
 from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.store import read_run, write_run
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction, Update
@@ -41,7 +39,8 @@ class Answer(NamedTuple):
     Attributes
     ----------
     text : str or None
-        The reply, with its facts filled in. None if the turn needs a document and none answers it.
+        The reply, with the facts that the look-ups have. Any other stays a placeholder, such as ``[value]``.
+        None if the turn needs a document and none answers it.
     words : tuple of str
         The reply as the network wrote it, with placeholders.
     update, state : dict
@@ -124,7 +123,10 @@ class KnowledgeModel:
         index, old = self.base.index, self.base.database
         documents = index.documents if documents is None else documents
         topics = topics_of(documents, load_language(self.language).is_content)
-        tables, short_names = old.tables if database is None else database, self.base.entities.short_names
+        tables, short_names = (
+            old.tables if database is None else tidy_tables(database),
+            self.base.entities.short_names,
+        )
         return replace(
             self, base=KnowledgeBase(documents, topics, tables, old.links, short_names, index.encoder)
         )
@@ -185,8 +187,8 @@ class KnowledgeModel:
         for i, context in enumerate(contexts):
             update, query = parse_state(states[i], self._forms_in(context))
             query = query._replace(topic=tuple(topics[i])) if query and topics else query
-            nearest = base.index.best(query, context.exchange.user) if query and replying else None
             after.append(context.updated(update))
+            nearest = base.nearest(query, after[i]) if query and replying else None
             answers.append(Answer(None, (), update, dict(after[i].state), query, nearest))
         if not replying:
             return answers
@@ -236,15 +238,8 @@ def load_knowledge_model(
 def from_run(run: Run, *, encoder: PathLike | None = None, device: Device = None) -> KnowledgeModel:
     """Build the knowledge model that a run holds."""
     data = stored_data(run)
-    recorded = data["encoder"]
-    if encoder is None:
-        require_encoder_folder(recorded["name"])
-    name = FeatureSettings(encoder=os.fspath(encoder or recorded["name"])).encoder
-    frozen = load_encoder(str(name), recorded["layers"], choose_device(device))
-    if frozen.fingerprint != recorded["fingerprint"]:
-        raise DSIError(
-            f"the encoder {name!r} has other weights than those that {run.source} was trained with"
-        )
+    layers, place = data["encoder"]["layers"], choose_device(device)
+    _, frozen = recorded_encoder(run, encoder, lambda name: load_encoder(name, layers, place))
     settings, vocabulary = Settings(**data["settings"]), Vocabulary(data["vocabulary"])
     network = restore_network(run, lambda: KnowledgeNetwork(len(vocabulary), settings), device)
     documents = [Document(*(each[field] for field in Document._fields)) for each in data["documents"]]

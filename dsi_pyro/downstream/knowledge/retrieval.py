@@ -70,14 +70,14 @@ class Index:
         return Query(document.domain, entity.name if entity else "", self.topics[document])
 
     def candidates(self, query: Query) -> list[Match]:
-        """Return the documents of the query's domain with their entity matches, without those that are 0.
+        """Return the documents of the query's domain, or of none, whose entity match is above 0.
 
         Only the nearest entity matches at all: a like name's answer would be a wrong one.
         """
         entity, match = self.entities.nearest(query.entity) if query.entity else (None, 0.0)
         found = [Match(document, match) for document in self.about[entity]] if entity else []
         found += [Match(document, GENERAL if query.entity else 1.0) for document in self.about[None]]
-        return [each for each in found if each.document.domain == query.domain]
+        return [each for each in found if each.document.domain in (query.domain, "")]
 
     def topic_matches(self, query: Query, question: str, documents: Sequence[Document]) -> Array:
         """Return the three measures of `WEIGHTS` for each of N documents, shape (N, 3)."""

@@ -13,6 +13,7 @@ from typing import Any
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
+from dsi_pyro.corpus.content import cell_text
 from dsi_pyro.downstream.knowledge.entities import Entity
 from dsi_pyro.downstream.knowledge.sheets import heading, read_sheets
 from dsi_pyro.downstream.knowledge.words import has_digit, key_of
@@ -55,7 +56,19 @@ def read_tables(path: PathLike, encoding: str = "utf-8") -> dict[str, list[dict[
             _log.warning("Left out %s, which has no rows of text or numbers.", sheet.place)
     if not tables:
         raise DSIError(f"{path} has no tables: it needs a .csv, .xlsx or .json file with a header and rows")
-    return tables
+    return tidy_tables(tables)
+
+
+def tidy_tables(tables: Mapping[str, Sequence[Mapping[str, Any]]]) -> dict[str, list[dict[str, str]]]:
+    """Return tables with lower-case names and cells of text. ``Hotel name`` may stand for `NAME`."""
+    tidy = {}
+    for domain, rows in tables.items():
+        columns = {column: heading(column) for row in rows for column in row}
+        names = [column for column, name in columns.items() if re.search(rf"(^|[ _-]){NAME}$|^entity$", name)]
+        if len(names) == 1:
+            columns[names[0]] = NAME
+        tidy[heading(domain)] = [{columns[c]: cell_text(cell) for c, cell in row.items()} for row in rows]
+    return tidy
 
 
 def entities_of(tables: Tables) -> list[Entity]:

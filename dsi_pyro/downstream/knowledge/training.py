@@ -7,7 +7,6 @@ import math
 import os
 from collections.abc import Sequence
 from functools import partial
-from itertools import chain
 from typing import Any, Literal
 
 import torch
@@ -29,7 +28,7 @@ from dsi_pyro.downstream.knowledge.labelling import given_labels, matched_labels
 from dsi_pyro.downstream.knowledge.model import KnowledgeModel
 from dsi_pyro.downstream.knowledge.network import KnowledgeNetwork, Settings
 from dsi_pyro.downstream.knowledge.retrieval import unit_vectors
-from dsi_pyro.downstream.knowledge.tables import Tables, link_slots, read_tables
+from dsi_pyro.downstream.knowledge.tables import Tables, link_slots, read_tables, tidy_tables
 from dsi_pyro.downstream.knowledge.words import usual_forms, words_of
 from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.fitting.fit import Fit
@@ -75,7 +74,7 @@ def train_knowledge(
     database : mapping or path-like, optional
         Each domain's rows, or a file or folder for `read_tables`.
     states : Fit or "gold", optional
-        By default the dialogues' own, and if they have none, those of a new fit with the default settings.
+        By default the dialogues' own, and one without any is left out. If none has any, those of a new fit.
     language : str, optional
         It picks the stop words and the default encoder. By default the fit's, or else English.
     encoder : str or path-like, optional
@@ -93,7 +92,7 @@ def train_knowledge(
     chosen, place = Settings(**settings), choose_device(device)
     if isinstance(documents, str | os.PathLike):
         documents = read_documents(documents)
-    tables = read_tables(database) if isinstance(database, str | os.PathLike) else database or {}
+    tables = read_tables(database) if isinstance(database, str | os.PathLike) else tidy_tables(database or {})
     if not documents:
         raise DSIError("there are no documents to answer from")
     if not any(reply for dialogue in corpus for reply in dialogue.replies()):
@@ -108,21 +107,14 @@ def train_knowledge(
     corpus = with_states(corpus, states or "gold")
     base = _knowledge_base(corpus, documents, tables, language, frozen)
 
-    if (labels := given_labels(corpus, base.index)) is None:
-        labels = matched_labels(corpus, base.index)
-        found = [document for own in labels for document in own if document]
-        _log.info(
-            "Matched %d replies to %d of the %d documents.", len(found), len(set(found)), len(documents)
-        )
-    logged = [data.logged_turns(dialogue, own, base) for dialogue, own in zip(corpus, labels, strict=True)]
-    rehearsed = data.rehearsed_turns(chain(*logged), base, seed) if chosen.rehearse else []
-    *examples, from_faq = ([data.example_of(t, base, chosen) for t in own] for own in (*logged, rehearsed))
-    vocabulary = data.vocabulary_of(examples, from_faq)
-    rows = data.Rows(chain(*examples, from_faq), vocabulary)
-    asking = torch.tensor([turn.document is not None for turn in chain(*logged, rehearsed)])
-    texts = chain((turn.reply for turn in chain(*logged)), (document.answer for document in documents))
-    forms = usual_forms(texts)
-    del logged, examples
+    turns = _turns(corpus, base)
+    replies = [*(turn.reply for turn in turns), *(document.answer for document in documents)]
+    turns += data.rehearsed_turns(turns, base, seed) if chosen.rehearse else []
+    examples = [data.example_of(turn, base, chosen) for turn in turns]
+    vocabulary = data.vocabulary_of(examples, data.public_words(corpus), base)
+    rows, forms = data.Rows(examples, vocabulary), usual_forms(replies)
+    asking = torch.tensor([turn.document is not None for turn in turns])
+    del turns, examples
 
     with seeded(seed):
         network = KnowledgeNetwork(len(vocabulary), chosen)
@@ -145,6 +137,17 @@ def _knowledge_base(
     short_names = Entities(named_in(documents, tables), {}).short_names_in(messages)
     topics = topics_of(documents, load_language(language).is_content)
     return KnowledgeBase(documents, topics, tables, links, short_names, encoder)
+
+
+def _turns(corpus: Corpus, base: KnowledgeBase) -> list[data.LoggedTurn]:
+    if (labels := given_labels(corpus, base.index)) is None:
+        labels = matched_labels(corpus, base.index)
+        if found := [document for own in labels for document in own if document]:
+            counts = len(found), len(set(found)), len(base.index.documents)
+            _log.info("Matched %d replies to %d of the %d documents.", *counts)
+        else:
+            _log.warning("No reply matches a document, so the FAQ is learned from its own questions alone.")
+    return [turn for pair in zip(corpus, labels, strict=True) for turn in data.logged_turns(*pair, base)]
 
 
 @torch.no_grad()

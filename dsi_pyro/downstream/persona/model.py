@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -19,6 +18,7 @@ from dsi_pyro.core.settings import Share, check
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.downstream.acts.data import StateSource
 from dsi_pyro.downstream.common.decoding import seeded_sampling
+from dsi_pyro.downstream.common.encoders import recorded_encoder
 from dsi_pyro.downstream.common.replies import by_dialogue
 from dsi_pyro.downstream.common.storage import restore_network, stored_data, system_run
 from dsi_pyro.downstream.persona.data import REPLY_PIECES, Encoded, Reader
@@ -26,7 +26,6 @@ from dsi_pyro.downstream.persona.facts import Example, examples_of
 from dsi_pyro.downstream.persona.network import BoB, Stage
 from dsi_pyro.downstream.persona.run_format import PERSONA_GENERATOR
 from dsi_pyro.downstream.persona.settings import PersonaSettings
-from dsi_pyro.features.settings import FeatureSettings, require_encoder_folder
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.runs.kinds import load_run
 from dsi_pyro.runs.run import Run
@@ -245,15 +244,8 @@ def from_run(
 ) -> PersonaGenerator:
     """Build the generator that a run holds. The options are those of `load_persona_generator`."""
     data = stored_data(run)
-    recorded, settings = data["encoder"], PersonaSettings(**data["settings"])
-    if encoder is None:
-        require_encoder_folder(recorded["name"])
-    name = str(FeatureSettings(encoder=os.fspath(encoder or recorded["name"])).encoder)
-    pretrained = load_pretrained(name, 2 * settings.layers)
-    if pretrained.fingerprint != recorded["fingerprint"]:
-        raise DSIError(
-            f"the encoder {name!r} has other weights than those that {run.source} was trained with"
-        )
+    settings = PersonaSettings(**data["settings"])
+    name, pretrained = recorded_encoder(run, encoder, lambda name: load_pretrained(name, 2 * settings.layers))
     counts = dict.fromkeys(data["vocabulary"], 1)
     fit = run.nested.get("states")
     return PersonaGenerator(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -16,6 +15,7 @@ from dsi_pyro.corpus.dialogue import Corpus, Dialogue
 from dsi_pyro.corpus.options import fold
 from dsi_pyro.corpus.report import listing
 from dsi_pyro.corpus.seen import require_unseen
+from dsi_pyro.downstream.common.encoders import recorded_encoder
 from dsi_pyro.downstream.common.storage import restore_network, stored_data, system_run
 from dsi_pyro.downstream.schema_guided.inputs import Reader
 from dsi_pyro.downstream.schema_guided.labels import labelled
@@ -32,7 +32,6 @@ from dsi_pyro.downstream.schema_guided.scores import SchemaScores, score_frames
 from dsi_pyro.downstream.schema_guided.tracking import Tracking
 from dsi_pyro.evaluation import Evaluation, score
 from dsi_pyro.evaluation.alignment import require_gold
-from dsi_pyro.features.settings import FeatureSettings, require_encoder_folder
 from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.store import read_run, write_run
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
@@ -168,14 +167,7 @@ def from_run(run: Run, *, encoder: PathLike | None = None, device: Device = None
     """Build the tracker that a run holds."""
     place, data = choose_device(device), stored_data(run)
     recorded = data["encoder"]
-    if encoder is None:
-        require_encoder_folder(recorded["name"])
-    name = str(FeatureSettings(encoder=os.fspath(encoder or recorded["name"])).encoder)
-    pretrained = load_pretrained(name, recorded["layers"])
-    if pretrained.fingerprint != recorded["fingerprint"]:
-        raise DSIError(
-            f"the encoder {name!r} has other weights than those that {run.source} was trained with"
-        )
+    name, pretrained = recorded_encoder(run, encoder, lambda name: load_pretrained(name, recorded["layers"]))
     return SchemaTracker(
         restore_network(run, lambda: SchemaNetwork(data["architecture"], pretrained.network), place),
         Reader(pretrained.tokenizer),

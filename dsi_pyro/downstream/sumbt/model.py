@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,6 +18,7 @@ from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Exchange
 from dsi_pyro.corpus.report import listing
 from dsi_pyro.corpus.seen import require_unseen
+from dsi_pyro.downstream.common.encoders import recorded_encoder
 from dsi_pyro.downstream.common.identifiers import identifier_spans
 from dsi_pyro.downstream.common.storage import (
     restore_network,
@@ -33,7 +33,6 @@ from dsi_pyro.downstream.sumbt.run_format import TRACKER
 from dsi_pyro.downstream.sumbt.token_space import TokenSpace, text_of
 from dsi_pyro.evaluation import Evaluation, score
 from dsi_pyro.evaluation.alignment import require_gold
-from dsi_pyro.features.settings import FeatureSettings, require_encoder_folder
 from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.store import read_run, write_run
 from dsi_pyro.runs.tensors import to_tensors
@@ -267,15 +266,10 @@ def load_tracker(path: PathLike, *, encoder: PathLike | None = None, device: Dev
 
 def from_run(run: Run, *, encoder: PathLike | None = None, device: Device = None) -> BeliefTracker:
     """Build the tracker that a run holds. The options are those of `load_tracker`."""
-    place, path = choose_device(device), run.source
+    place = choose_device(device)
     data = stored_data(run)
     recorded = data["encoder"]
-    if encoder is None:
-        require_encoder_folder(recorded["name"])
-    name = FeatureSettings(encoder=os.fspath(encoder or recorded["name"])).encoder
-    frozen = load_encoder(str(name), recorded["layers"], place)
-    if frozen.fingerprint != recorded["fingerprint"]:
-        raise DSIError(f"the encoder {name!r} has other weights than those that {path} was trained with")
+    _, frozen = recorded_encoder(run, encoder, lambda name: load_encoder(name, recorded["layers"], place))
     whitening = to_tensors(run.tensors["whitening"])
     space = TokenSpace(frozen, whitening["mean"].to(place), whitening["axes"].to(place))
     network = restore_network(run, lambda: SUMBT(space.axes.shape[1]), place)

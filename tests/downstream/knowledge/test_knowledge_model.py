@@ -1,0 +1,105 @@
+from dataclasses import replace
+from itertools import chain
+
+import pytest
+import torch
+
+import dsi_pyro as dsi
+from dsi_pyro import downstream
+from dsi_pyro.core.randomness import seeded
+from dsi_pyro.downstream.common.copying import END, padded
+from dsi_pyro.downstream.knowledge import network
+from dsi_pyro.downstream.knowledge.labelling import given_labels, matched_labels
+
+SMALL = {"width": 48, "embedding": 32, "batch": 24, "learning_rate": 0.02, "dropout": 0.0}
+NEW = downstream.knowledge_sample(15, seed=1).corpus
+
+
+@pytest.fixture(scope="module")
+def sample():
+    return downstream.knowledge_sample(120)
+
+
+@pytest.fixture(scope="module")
+def model(sample):
+    return downstream.train_knowledge(*sample, steps=220, decoders=1, **SMALL)
+
+
+def test_it_finds_the_document_of_the_entity_under_discussion(model):
+    scores = downstream.score_knowledge(model, NEW, model.respond(NEW))
+    # Four entities answer each question, so without the dialogue a quarter would be right.
+    assert scores["detection F1"] > 90 and scores["right document first"] > 80
+    assert scores["BLEU, with a document"] > 40
+
+
+def test_it_answers_for_entities_that_training_never_had(model, sample):
+    def renamed(text):
+        for row in chain(*sample.tables.values()):
+            text = text.replace(row["name"], row["name"][::-1].title())
+        return text
+
+    documents = [d._replace(answer=renamed(d.answer), entity=renamed(d.entity)) for d in sample.documents]
+    tables = {t: [row | {"name": renamed(row["name"])} for row in rows] for t, rows in sample.tables.items()}
+    corpus = dsi.Corpus(replace(d, turns=[replace(t, text=renamed(t.text)) for t in d.turns]) for d in NEW)
+    moved = model.with_knowledge(documents, tables)
+    answers = moved.respond(corpus)
+    assert downstream.score_knowledge(moved, corpus, answers)["right document first"] > 80
+    named = [a.document.entity in a.text for a in chain(*answers) if a.document and a.document.entity]
+    assert sum(named) > 0.8 * len(named) > 10
+
+
+def test_an_answer_depends_on_no_label_and_no_later_turn(model):
+    whole = NEW[0]
+    cut = dsi.Dialogue("cut", tuple(dsi.Turn(turn.speaker, turn.text) for turn in whole.turns[:9]))
+    full, short = ([a.to_json() for a in own] for own in model.respond(dsi.Corpus([whole, cut])))
+    assert full[:5] == short and len(full) > 5
+
+
+def test_questions_with_no_document_are_listed_and_get_no_reply(model, sample):
+    reduced = model.with_knowledge([d for d in sample.documents if "cancel" not in d.question])
+    table = downstream.unanswered_questions(reduced, NEW)
+    asked = [turn.text for dialogue in NEW for turn in dialogue.user_turns]
+    for word in ("student", "cancel"):
+        assert table.question.str.contains(word).sum() == sum(word in text for text in asked) > 0
+    assert table.question.str.contains("student|cancel").mean() > 0.6
+    assert table.dialogues.is_monotonic_decreasing and table.group.iloc[0] == 1
+    assert not any(a.text for a in chain(*reduced.respond(NEW)) if a.query and not a.document)
+
+
+def test_matching_replies_recovers_their_documents(model):
+    index = model.base.index
+    pairs = list(zip(chain(*matched_labels(NEW, index)), chain(*given_labels(NEW, index)), strict=True))
+    assert sum(a != b for a, b in pairs) <= 0.1 * sum(b is not None for _, b in pairs)
+
+
+def test_a_saved_model_answers_alike(model, tmp_path):
+    model.save(tmp_path / "run")
+    assert downstream.load_knowledge_model(tmp_path / "run").respond(NEW[:2]) == model.respond(NEW[:2])
+
+
+def test_a_run_has_no_identifier_and_no_rare_word(sample, tmp_path):
+    said = "My card is 4111 1111 1111 1111, and I am Zebedee{}"
+    turns = [
+        [dsi.Turn("user", said.format(i), {}), dsi.Turn("system", "Call 07700 900461")] for i in range(6)
+    ]
+    corpus = dsi.Corpus(dsi.Dialogue(str(i), tuple(own)) for i, own in enumerate(turns))
+    trained = downstream.train_knowledge(corpus, sample.documents[:2], steps=1, **SMALL)
+    assert {"card", "call"} <= set(trained.vocabulary.words)
+    assert not [word for word in trained.vocabulary.words if word in ("1111", "900461") or "zebedee" in word]
+
+
+@pytest.mark.parametrize("joint", [True, False])
+def test_the_replys_loss_trains_tracking_only_if_joint_and_groups_change_nothing(joint, monkeypatch):
+    with seeded(0):
+        net = network.KnowledgeNetwork(20, network.Settings(width=8, embedding=8, joint=joint)).eval()
+        rows = [
+            [[*torch.randint(4, 20, (int(n),)).tolist(), END] for n in torch.randint(9, (7,))]
+            for _ in range(5)
+        ]
+    batch = network.Batch(*map(padded, rows))
+    whole = net(batch)
+    monkeypatch.setattr(network, "CPU_GROUP", 3)
+    torch.testing.assert_close(net(batch), whole)
+    whole[1].backward()
+    for weight in (net.state_decoder.recurrence.weight_hh_l0, net.encoder.leftward.weight_hh_l0):
+        assert (weight.grad is not None and bool(weight.grad.any())) == joint

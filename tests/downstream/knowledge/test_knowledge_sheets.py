@@ -1,0 +1,60 @@
+import json
+
+import pandas as pd
+import pytest
+
+from dsi_pyro import DSIError
+from dsi_pyro.downstream import Document, read_documents, read_tables
+
+FAQ = [
+    Document("1", "Are pets allowed?", "Yes, on a lead.", "hotel", "Élan House"),
+    Document("2", "Can I cancel?", "Until noon."),
+]
+ROWS = [{"name": "Élan House", "stars": "4"}, {"name": "The Mill", "stars": ""}]
+
+
+def saved(table, path):
+    if path.suffix == ".xlsx":
+        table.to_excel(path, index=False, startrow=2)
+    elif path.suffix == ".csv":
+        path.write_text("Our sheet\n\n" + table.to_csv(index=False, sep=";") + ";\n", "utf-8-sig")
+    else:
+        table.to_json(path, orient="records", lines=path.suffix == ".jsonl")
+    return path
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx", "json", "jsonl"])
+def test_every_format_gives_the_same_faq_and_table(tmp_path, ending):
+    faq = pd.DataFrame(FAQ).drop(columns="id").rename(columns=str.title).replace("hotel", "Hotel ")
+    assert read_documents(saved(faq, tmp_path / f"faq.{ending}")) == FAQ
+    (folder := tmp_path / "db").mkdir()
+    table = pd.DataFrame({"Hotel name": ["Élan House", "The Mill"], "Stars": [4, None]}, dtype=object)
+    saved(table, folder / f"Hotel_db.{ending}")
+    assert read_tables(folder) == {"hotel": ROWS}
+
+
+def test_one_file_can_hold_several_tables(tmp_path):
+    with pd.ExcelWriter(tmp_path / "all.xlsx") as book:
+        for name in ("Hotel", "Inn"):
+            pd.DataFrame(ROWS).to_excel(book, sheet_name=name, index=False)
+    (tmp_path / "all.json").write_text(json.dumps({"hotel": ROWS, "inn": ROWS}))
+    for name in ("all.xlsx", "all.json"):
+        assert read_tables(tmp_path / name) == {"hotel": ROWS, "inn": ROWS}
+    with pytest.raises(DSIError, match="second table called 'hotel'"):
+        read_tables(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("question,reply\nWhy?,So.\n", "needs the columns 'question' and 'answer'"),
+        ("question,answer\nWhy?,\n", "row 2 has no answer"),
+        ("question,answer\nWhy?,Well, so.\n", "row 2 has more cells"),
+        ("id,question,answer\n7,Why?,So.\n7,How?,Thus.\n", "row 3 has the id '7'"),
+        ("question,answer\n", "has no documents"),
+    ],
+)
+def test_a_faulty_faq_is_refused_with_its_place(tmp_path, text, message):
+    (tmp_path / "faq.csv").write_text(text)
+    with pytest.raises(DSIError, match=message):
+        read_documents(tmp_path / "faq.csv")

@@ -1,0 +1,105 @@
+from collections import Counter
+
+import pytest
+
+from dsi_pyro.corpus.dialogue import Exchange
+from dsi_pyro.downstream import Document
+from dsi_pyro.downstream.knowledge.documents import topics_of
+from dsi_pyro.downstream.knowledge.entities import Entities, Entity
+from dsi_pyro.downstream.knowledge.knowledge_base import KnowledgeBase
+from dsi_pyro.downstream.knowledge.state import Context, Query, parse_state, state_words
+from dsi_pyro.downstream.knowledge.tables import link_slots
+from dsi_pyro.downstream.knowledge.words import words_of
+
+TABLES = {
+    "hotel": [
+        {"name": "Acorn Guest House", "area": "north", "phone": "01223 353888"},
+        {"name": "The Lensfield", "area": "south", "phone": "01223 355017"},
+        {"name": "Avalon Guest House", "area": "north", "phone": "01223 353071"},
+    ],
+    "bus": [{"leaves": time, "to": to} for time, to in [("8:00", "Ely"), ("9:30", "Ely"), ("9:10", "Diss")]],
+}
+LINKS = {"hotel-area": [("hotel", "area")], "bus-leaves": [("bus", "leaves")], "bus-to": [("bus", "to")]}
+PETS = Document(
+    "1", "Are pets allowed?", "Pets are allowed at Acorn Guest House.", "hotel", "ACORN GUESTHOUSE"
+)
+ACORN = Entity("hotel", "Acorn Guest House")
+
+
+@pytest.fixture(scope="module")
+def base():
+    return KnowledgeBase([PETS], [("pets",)], TABLES, LINKS, {}, encoder=None)
+
+
+def heard(base, agent, user, state=()):
+    return Context(dict(state)).hearing(Exchange(agent, user), base.entities)
+
+
+def test_slots_find_their_columns_by_name_or_by_values():
+    values = {
+        "Hotel-Area": Counter(["east"]),
+        "slot 7": Counter({"the lensfield": 9, "the ritz": 1}),
+        "taxi-to": Counter(["ely"]),
+        "leaves": Counter(["7:00"]),
+    }
+    assert link_slots(TABLES, values) == {
+        "Hotel-Area": [("hotel", "area")],
+        "slot 7": [("hotel", "name")],
+        "leaves": [("bus", "leaves")],
+    }
+
+
+def test_a_state_selects_rows_and_a_time_only_orders_them(base):
+    assert base.database.rows("hotel", {"hotel-area": "the North"}) == (0, 2)
+    assert base.database.rows("hotel", {"hotel-area": "dontcare"}) == (0, 1, 2)
+    assert base.database.rows("bus", {"bus-to": "ely", "bus-leaves": "09:00"}) == (1, 0)
+    counts = [base.results(Context({"hotel-area": area}), None)[1] for area in ("west", "south", "north")]
+    assert counts == ["<rows 0>", "<rows 1>", "<rows 2 or 3>"]
+
+
+def test_names_are_found_through_spacing_typos_and_the_short_forms_of_the_logs(base):
+    logs = [["acorn guest house", "the acorn"], ["the house"], ["avalon guest house"], *[["avalon"]] * 3]
+    short = base.entities.short_names_in([list(map(words_of, dialogue)) for dialogue in logs])
+    entities = Entities(base.entities.named.values(), short)
+    found = entities.find(words_of("Acorn, the lensfeild, an Avalon house or Avalon Guesthouse?"))
+    assert [entity.name for _, _, entity in found] == [row["name"] for row in TABLES["hotel"]]
+
+
+def test_only_the_named_entitys_documents_are_candidates(base):
+    def found(domain, entity):
+        return [match.document for match in base.index.candidates(Query(domain, entity, ()))]
+
+    assert found("hotel", "acorn gest house") == [PETS]
+    assert found("hotel", "Avalon Guest House") == found("hotel", "") == found("bus", ACORN.name) == []
+
+
+def test_a_topic_tells_a_document_from_its_entitys_others():
+    rows = [("Is parking offered?", "Parking is offered."), ("Is a sauna offered?", "No sauna is offered.")]
+    documents = [Document("", f"Mill: {question}", answer, "hotel", "Mill") for question, answer in rows]
+    assert topics_of(documents, lambda word: len(word) > 2) == [("parking", "offered"), ("sauna", "offered")]
+
+
+def test_an_extended_state_is_read_as_it_was_written(base):
+    context = heard(base, "Try the Acorn Guest House.", "<slot hotel-area> Can my dog come?")
+    assert not any(word.startswith("<slot") for word in context.words())
+    update = {"hotel-area": None, "hotel-name": "acorn guest house", "bus-leaves": "9:30"}
+    query = Query("hotel", ACORN.name, ("pets", "allowed"))
+    words = state_words(context, update, query, with_topic=True)
+    assert words.count("<entity Acorn Guest House>") == 2
+    assert parse_state(words, {}) == (update, query)
+
+
+def test_a_reply_is_learned_with_placeholders_and_filled_from_the_row_under_discussion(base):
+    north = {"hotel-area": "north"}
+    reply = "I have 2 in the north. Avalon Guest House has 01223353071."
+    words = base.delexicalized(reply, heard(base, "", "", north), from_document=False)
+    assert " ".join(words) == "i have [count] in the north . [hotel-name] has [hotel-phone] ."
+
+    def told(*context):
+        return base.filled(["[hotel-name]", "[hotel-phone]", "[value]"], heard(base, *context), None)
+
+    assert told("", "", north) == [ACORN.name, "01223 353888", "[value]"]
+    assert told("Avalon Guest House?", "Its number?", north)[:2] == ["Avalon Guest House", "01223 353071"]
+    assert told("The Lensfield?", "No, in the north", north)[0] == ACORN.name
+    assert told("", "And the Lensfield?", north)[0] == "The Lensfield"
+    assert told("", "", {"hotel-area": "west"})[0] == "[hotel-name]"
