@@ -16,6 +16,7 @@ import pandas as pd
 import dsi_pyro as dsi
 from dsi_pyro.core.devices import choose_device
 from dsi_pyro.evaluation import score
+from dsi_pyro.evaluation.gold_review import only_labelled_slots
 from dsi_pyro.evaluation.tagger import TurnVectors, train_tagger
 from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.states.predictions import DialoguePrediction
@@ -43,7 +44,7 @@ WAYS: dict[str, Callable[[dsi.Fit, dsi.Corpus, int, int], list[DialoguePredictio
 def taught_f1(fitted: dsi.Features, labelled: dsi.Corpus, scored: dsi.Features, seed: int) -> float:
     """Fit with the labels, and return the strict turn F1 of the slots that they name."""
     fit = corpora.whole_fit(fitted, labelled=labelled, seed=seed, progress=False)
-    named = corpora.only_labelled_slots(fit)
+    named = only_labelled_slots(fit, labelled)
     return score(scored.corpus, named.predict(scored)).summary()["strict"]["turn_f1"]
 
 

@@ -85,9 +85,3 @@ def whole_fit(*arguments: Any, **options: Any) -> dsi.Fit:
     if fit.history.interrupted:
         raise KeyboardInterrupt
     return fit
-
-
-def only_labelled_slots(fit: dsi.Fit) -> dsi.Fit:
-    """Drop the slots of a fit with labels that those don't name."""
-    names = {slot for dialogue in fit.labelled for turn in dialogue.user_turns for slot in turn.state or ()}
-    return fit.reviewed({slot.id: False for slot in fit.schema.slots if fit.schema.key(slot) not in names})

@@ -14,6 +14,7 @@ import pandas as pd
 
 import dsi_pyro as dsi
 from dsi_pyro.evaluation import score
+from dsi_pyro.evaluation.gold_review import only_labelled_slots
 
 KINDS = ("both", "labels alone", "text alone")
 METRICS = ["turn_f1", "joint_accuracy"]
@@ -28,7 +29,7 @@ def measure(kind: str, task: corpora.Task, labelled: dsi.Corpus, seed: int) -> l
         scores = score(task.scored, fit.predict(task.scored), (labelled, fit.predict(labelled)))
     else:
         fit = corpora.whole_fit(features, labelled=labelled, seed=seed, progress=False)
-        scores = score(task.scored, corpora.only_labelled_slots(fit).predict(task.scored))
+        scores = score(task.scored, only_labelled_slots(fit, labelled).predict(task.scored))
     return [scores.summary()["strict"][metric] for metric in METRICS]
 
 

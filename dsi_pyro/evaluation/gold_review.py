@@ -42,3 +42,9 @@ def name_from_gold(fit: Fit, gold: Corpus) -> Fit:
     for slot, name in names.items():
         decisions[slot] = Decision(name.slot, True, name.constant, priority=name.precision)
     return fit.reviewed(decisions)
+
+
+def only_labelled_slots(fit: Fit, labelled: Corpus) -> Fit:
+    """Return a fit that was given these labels, with the slots that they don't name dropped."""
+    names = {slot for dialogue in labelled for turn in dialogue.user_turns for slot in turn.state or ()}
+    return fit.reviewed({slot.id: False for slot in fit.schema.slots if fit.schema.key(slot) not in names})

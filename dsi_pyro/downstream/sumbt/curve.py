@@ -29,6 +29,7 @@ from dsi_pyro.downstream.sumbt.token_space import TokenSpace
 from dsi_pyro.downstream.sumbt.training import default_steps, learn, untrained
 from dsi_pyro.evaluation import name_slots, score
 from dsi_pyro.evaluation.alignment import require_gold
+from dsi_pyro.evaluation.gold_review import only_labelled_slots
 from dsi_pyro.evaluation.naming import apply_names
 from dsi_pyro.evaluation.tagger import TurnVectors, train_tagger
 from dsi_pyro.features.dataset import Features
@@ -279,8 +280,7 @@ class _Experiment:
         fit = procedure.fit(
             self.state_features, spec, labelled=gold, seed=seed, readout=readout, progress=self.progress
         )
-        names = {slot for dialogue in gold for turn in dialogue.user_turns for slot in turn.state or ()}
-        return fit.reviewed({s.id: False for s in fit.schema.slots if fit.schema.key(s) not in names})
+        return only_labelled_slots(fit, gold)
 
     def _named_states(self, gold: Corpus) -> list[Labelled]:
         """Return every training dialogue's induced states, under the names that `gold` gives the slots."""

@@ -30,7 +30,7 @@ class Grouper:
         The strength of each seed that has a mention's value.
     anchor : Tensor, shape (M,)
         The group, from 0, that a mention is held in, or `BACKGROUND`. No two of these are merged.
-        Several votes would renumber them.
+        Several tries would renumber them.
     votes : Tensor, shape (M, N + 1), optional
         What each is labelled as.
     """
@@ -41,12 +41,15 @@ class Grouper:
     anchor: Tensor
     votes: Tensor | None = None
 
-    def groups(self, slot: Tensor, by_value: bool, votes: int) -> Tensor:
-        """Return each mention's group or `BACKGROUND`, given its slot so far. Both have shape (M,)."""
+    def groups(self, slot: Tensor, by_value: bool, count: int) -> Tensor:
+        """Return each mention's group or `BACKGROUND`, given its slot so far. Both have shape (M,).
+
+        So many random tries are made, and vote.
+        """
         cell, is_family = self._cells(slot, by_value)
         family = (cell + 1) * is_family
-        tries = [self.merged(self._pieces(slot, cell, by_value), family) for _ in range(votes)]
-        if votes == 1:
+        tries = [self.merged(self._pieces(slot, cell, by_value), family) for _ in range(count)]
+        if count == 1:
             return tries[0]
         return self.merged(majority(torch.stack(tries, 1), self.spec.search.least))
 
