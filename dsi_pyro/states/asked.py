@@ -65,7 +65,7 @@ def asking_messages(
 
 def _questions(messages: Sequence[str], grammar: Grammar) -> list[str]:
     """Return each message's questions. Where none has a question mark, any last sentence may be one."""
-    texts = [" ".join(filterfalse(grammar.proposes, asking_sentences(text))) for text in messages]
+    texts = [" ".join(filterfalse(grammar.asks_no_detail, asking_sentences(text))) for text in messages]
     marked = [bool(question_spans(text)) for text in messages]
     counts, least = Counter(texts), max(MIN_DIALOGUES, PROMPT_SHARE * len(messages)) * any(marked)
     return [

@@ -89,9 +89,10 @@ class Grammar:
         """Return its word for a kind of value."""
         return self.general.get(english, english)
 
-    def proposes(self, sentence: str) -> bool:
-        """Tell whether a sentence asks for no detail, as "Shall I go ahead?" and "Anything else?" don't."""
-        return bool(self.proposing.search(sentence) and not self.open_question.search(sentence))
+    def asks_no_detail(self, sentence: str) -> bool:
+        """Tell whether a sentence only proposes a step or reports one, as "Shall I go ahead?" does."""
+        is_a_step = self.proposing.search(sentence) or self.done.search(sentence)
+        return bool(is_a_step and not self.open_question.search(sentence))
 
 
 _ENGLISH = Grammar(
@@ -108,7 +109,7 @@ _ENGLISH = Grammar(
     ),
     proposing=pattern(
         "(?:would you like|do you (?:want|wish|need)) (?:me )?to(?!.* (?:or|certain|particular|specific) )",
-        "(?:shall|should) i|(?:can|may) i (?:help|assist|do)",
+        "(?:shall|should) i|(?:can|may) i (?:help|assist|do|book|reserve|go ahead|proceed)",
         "(?:anything|something|what) (?:else|more)|(?:that|this) (?:be )?all|more (?:information|help)",
         "(?:how|what) about|sounds?|confirm(?! your)|is (?:that|this|it) (?:all )?(?:correct|right|ok|okay)",
     ),

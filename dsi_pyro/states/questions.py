@@ -102,7 +102,7 @@ class _Questions:
         self._words, self._askings = _words(self.texts, language), np.bincount(self._question)
         self._opens = asked.index.isin(turns.drop_duplicates("dialogue").index)
         grammar = grammar_of(language)
-        self._proposes = np.array([grammar.proposes(text) for text in self.texts], dtype=bool)
+        self._asks_no_detail = np.array([grammar.asks_no_detail(text) for text in self.texts], dtype=bool)
         self._asks = np.array(
             [bool(question_spans(text) or grammar.asking.search(text)) for text in self.texts]
         )
@@ -121,7 +121,7 @@ class _Questions:
             # The best of many sentences is lucky, so one counts by the low end of its rate.
             prompted = betaincinv(1 + answered, 1 + self._askings - answered, 0.05)
             is_own = np.where(self._asks, chance >= LEAST_ANSWERED, prompted >= LEAST_PROMPTED)
-            is_own &= ~self._proposes
+            is_own &= ~self._asks_no_detail
             alone = np.bincount(self._question, share) / answered.clip(1e-9)
             scores[str(slot)] = np.sqrt(typical) * chance**2 * np.log1p(answered) * alone * is_own
             lifts[str(slot)] = chance - answered.sum() / len(self._turn)

@@ -141,8 +141,8 @@ def test_a_closed_question_about_something_else_is_not_a_slots_question(question
     assert (slot.suggestion, slot.question) == ("ferry deck", question * is_its_own)
 
 
-def test_proposing_a_next_step_asks_for_no_slot():
-    said = ["Which deck?", "Fine. Shall I book it?", "Anything else?", "Shall I go on? Which deck?", "Fine."]
+def test_proposing_or_reporting_a_step_asks_for_no_slot():
+    said = ["Which deck?", "Fine. Shall I book it?", "It is booked.", "Shall I go on? Which deck?", "Fine."]
     answered = [place for place in range(50) if place % 5 < 4]
     found = asking_messages(said * 10, {"deck": answered}, load_language("en", True))
     assert found == {"deck": [place for place in range(50) if place % 5 in (0, 3)]}
