@@ -19,7 +19,6 @@ from dsi_pyro.states.predictions import DialoguePrediction
 from dsi_pyro.states.schema import Schema
 from dsi_pyro.states.sgd import write_sgd
 from dsi_pyro.states.sheet import csv_bytes, sheet_rows, value_rows, write_csv, write_tabs
-from dsi_pyro.states.stream import Stream
 from dsi_pyro.states.table import STATE_COLUMNS, StateTable, detailed_json, detailed_table, plain_table
 
 if TYPE_CHECKING:
@@ -127,6 +126,8 @@ def _parts(predictions: Predictions, render: Render, folder: Path) -> Iterator[b
 
     Workers that can see `folder`, whose name is random, leave their parts there, and so spare the scheduler.
     """
+    from dsi_pyro.states.stream import Stream  # it imports torch, which the commands on slots do without
+
     if not isinstance(predictions, Stream) or predictions.started:
         yield from map(render, batched(predictions, DIALOGUES_PER_PART))
     elif predictions.scheduler is None:
