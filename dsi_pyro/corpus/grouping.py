@@ -46,23 +46,21 @@ class Conversations:
         self._held, self._stored = held, stored
         self._places = list(range(len(stored or ())))
 
-    @property
-    def on_disk(self) -> bool:
-        """Whether they are on disk. Work on them may then be done in other processes."""
-        return self._stored is not None
-
     def each(self, work: Callable[..., Result], *beside: Blocks[Any]) -> Iterator[Result]:
         """Yield `work` of each block, and of the blocks `beside` it. What it changes may be lost."""
-        return forked(
-            lambda number: work(self._block(number), *(blocks[number] for blocks in beside)), self._numbers()
-        )
+
+        @without_collection()
+        def on_block(number: int) -> Result:
+            return work(self._block(number), *(blocks[number] for blocks in beside))
+
+        return forked(on_block, self._numbers())
 
     def prune(self, work: Callable[[Block], Result]) -> list[Result]:
         """Return `work` of each block. It may drop messages, and they stay dropped."""
 
         def pruned(block: Block) -> tuple[Result, list[list[bytes]] | None]:
             before, result = _size(block), work(block)
-            changed = self.on_disk and _size(block) != before
+            changed = self._stored and _size(block) != before
             return result, [[Piece.of(talk).pickled] for talk in block] if changed else None
 
         results = []
@@ -80,10 +78,7 @@ class Conversations:
         return range(len(self._places) or 1)
 
     def _block(self, number: int) -> Block:
-        if not self._stored:
-            return self._held
-        with without_collection():
-            return list(map(joined, self._stored[self._places[number]]))
+        return list(map(_joined, self._stored[self._places[number]])) if self._stored else self._held
 
 
 class Filing:
@@ -131,7 +126,7 @@ class Filing:
         self._run, self._run_size = [], 0
 
 
-def joined(pieces: list[bytes]) -> Conversation:
+def _joined(pieces: list[bytes]) -> Conversation:
     """Return the conversation whose pickled pieces these are. The last metadata that was given holds."""
     messages, metadata = list[Message](), NO_METADATA
     for piece in pieces:

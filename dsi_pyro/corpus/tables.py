@@ -7,6 +7,7 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
+from dsi_pyro.core.allocation import without_collection
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.forking import batched, with_results
 from dsi_pyro.corpus import message_table
@@ -50,6 +51,7 @@ def read_table(table: Table, options: ReadOptions, report: ReadReport) -> Messag
     rows, inner_rows = iter(table.rows), Blocks[InnerRows]()
     add = partial(_add_rows, header, columns, table.delimiter)
 
+    @without_collection()
     def apart(chunk: Rows) -> tuple[Part, InnerRows] | None:
         own = MessageTable(table.place, table.name, options, ReadReport())
         with suppress(DSIError):  # With the earlier rows known, another may be the first to fail.

@@ -69,13 +69,13 @@ def _parquet_table(file: IO[bytes], source: Source) -> tuple[Table, bool]:
     from pyarrow.parquet import ParquetFile
     from pyarrow.types import is_nested
 
-    parquet = ParquetFile(file)
+    parquet = ParquetFile(file, pre_buffer=False, buffer_size=2**16)  # or it holds whole row groups
     groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
     limits.check_unpacked(sum(group.total_byte_size for group in groups), source.size_limit, str(source))
 
     def rows() -> Iterator[tuple[Any, ...]]:
         unpacked = 0  # The declared size counts a repeated value once.
-        for batch in parquet.iter_batches(batch_size=512):
+        for batch in parquet.iter_batches(batch_size=512, use_threads=False):
             limits.check_unpacked(unpacked := unpacked + batch.nbytes, source.size_limit, str(source))
             columns = (column.to_pylist(maps_as_pydicts="lossy") for column in batch.columns)
             yield from zip(*columns, strict=True)
