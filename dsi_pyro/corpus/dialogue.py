@@ -175,10 +175,14 @@ class Corpus(Sequence[Dialogue]):
         The number of user turns in each dialogue.
     """
 
-    def __init__(self, dialogues: Iterable[Dialogue | Pickled], report: ReadReport | None = None) -> None:
+    def __init__(self, dialogues: Iterable[Dialogue], report: ReadReport | None = None) -> None:
         self.report, self.lengths = report, array("q")
         self._held: list[Dialogue] = []
-        self._spool, messages = Spool(), 0
+        self._spool = Spool()
+        self._fill(dialogues)
+
+    def _fill(self, dialogues: Iterable[Dialogue | Pickled]) -> None:
+        messages = 0
         for each in dialogues:
             turns, user_turns, has_metadata = each[1:4] if isinstance(each, Pickled) else _counts(each)
             messages += turns * (1 + has_metadata)
@@ -231,3 +235,10 @@ class Corpus(Sequence[Dialogue]):
 
     def __repr__(self) -> str:
         return f"Corpus({len(self):,} dialogues, {sum(self.lengths):,} user turns)"
+
+
+def corpus_of(dialogues: Iterable[Dialogue | Pickled], report: ReadReport) -> Corpus:
+    """Return the corpus of dialogues that may be pickled."""
+    corpus = Corpus((), report)
+    corpus._fill(dialogues)
+    return corpus

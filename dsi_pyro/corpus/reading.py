@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.checks import checked, for_parent
-from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Pickled
+from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Pickled, corpus_of
 from dsi_pyro.corpus.grouping import Block
 from dsi_pyro.corpus.message_table import MessageTable
 from dsi_pyro.corpus.options import FORMATS, ReadOptions
@@ -66,7 +66,7 @@ def read(*inputs: "str | os.PathLike[str] | pd.DataFrame | Corpus", **options: A
     corpus = None
     # What was read is let go at the end of the block. Until then there may be no memory for a message.
     with contextlib.suppress(MemoryError):
-        corpus = Corpus(_all_dialogues(inputs, ReadOptions(**options), report), report)
+        corpus = corpus_of(_all_dialogues(inputs, ReadOptions(**options), report), report)
     if corpus is None:
         raise DSIError(f"out of memory while reading {names}: split it into a folder of smaller files")
     report.user_turns = sum(corpus.lengths)

@@ -91,6 +91,7 @@ def state_writer(
             unfinished.open("wb") as file,
             ParquetWriter(file, schema) as out,
         ):
+            parts: Iterator[bytes]
             if table:
                 parts = (_arrow_rows(schema, rows) for rows in batched(table.rows, ROWS_PER_GROUP))
             else:
