@@ -140,7 +140,6 @@ class BoB(StoredNetwork):
         super().__init__()
         require_bert(bert)
         self.encoder: Any = deepcopy(bert).requires_grad_(True)
-        self.encoder.use_kernels = False  # or `train()` on a GPU would fetch compiled code from the hub
         layers, half = self.encoder.encoder.layer, bert.config.num_hidden_layers // 2
         self.reviser = nn.ModuleList(map(RevisingLayer, layers[half:]))
         self.encoder.encoder.layer, self.encoder.config.num_hidden_layers = layers[:half], half
