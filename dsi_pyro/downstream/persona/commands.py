@@ -24,6 +24,8 @@ from dsi_pyro.downstream.persona.run_format import PERSONA_GENERATOR
 from dsi_pyro.runs.kinds import load_run
 from dsi_pyro.runs.run import Run
 
+FALSE_ALARMS = 0.05
+
 Facts = Annotated[
     str | None, typer.Option(metavar="FILE", help="Facts for every dialogue, in place of its persona.")
 ]
@@ -68,7 +70,10 @@ def train_persona(
             corpus, pairs, encoder=encoder, seed=seed, device=device, checkpoints=checkpoints, **options
         )
         generator.save(out, overwrite)
-    say(f"Saved {out}. Use it with: dsi-pyro respond INPUT --responses {out} --out replies.jsonl")
+    again = " --facts FILE" if facts else ""
+    say(f"Saved {out}. Use it with: dsi-pyro respond INPUT --responses {out}{again} --out replies.jsonl")
+    if (least := 1 / (1 + len(generator.usual_conflicts))) > FALSE_ALARMS:
+        say(f"So few replies were held out that check-replies needs --false-alarms above {least:.3f}.")
 
 
 @reads_dialogues
@@ -80,7 +85,7 @@ def check_replies(
     facts: Facts = None,
     false_alarms: Annotated[
         float, typer.Option(metavar="SHARE", help="Flag this share of replies like those of training.")
-    ] = 0.05,
+    ] = FALSE_ALARMS,
     device: OnDevice = None,
     overwrite: Overwrite = False,
     encoder: MovedEncoder = None,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -14,17 +13,13 @@ from numpy.typing import NDArray
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
-from dsi_pyro.downstream.common.identifiers import identifier_spans
-from dsi_pyro.downstream.common.pieces import padded, to_pieces, to_text
+from dsi_pyro.downstream.common.pieces import padded, to_pieces
 from dsi_pyro.downstream.persona.facts import Example
 from dsi_pyro.downstream.persona.network import Source
 from dsi_pyro.text.encoder import load_encoder
-from dsi_pyro.text.private import with_shapes
 
 FACT_PIECES, QUERY_PIECES, REPLY_PIECES = 128, 48, 56
 """The most pieces that the network reads of each."""
-
-_NAME = re.compile(r"(?<=[\w,] )[A-Z]\w+(?: [A-Z]\w+)*")
 
 
 class Encoded(NamedTuple):
@@ -70,6 +65,9 @@ class Reader:
 
     def encode(self, examples: Sequence[Example], choose_by_reply: bool = False) -> list[Encoded]:
         """Tokenize examples. Of too many facts, those most like the query stay, or like it or the reply."""
+        examples = [
+            e._replace(facts=(e.facts,) if isinstance(e.facts, str) else tuple(e.facts)) for e in examples
+        ]
         texts = list(dict.fromkeys(text for e in examples for text in (*e.facts, e.query, e.reply)))
         pieces = dict(zip(texts, to_pieces(self.tokenizer, texts), strict=True))
         crowded = {e for e in examples if sum(len(pieces[fact]) for fact in e.facts) > FACT_PIECES}
@@ -99,19 +97,10 @@ class Reader:
         pieces, real = padded((example.reply[: 1 + REPLY_PIECES] for example in batch), self.device)
         return pieces, real[:, 1:]
 
-    def text(self, pieces: Sequence[int], example: Example) -> str:
-        """Join a written reply. An identifier becomes its shape, unless the facts or the query have it."""
-        given = [example.query, *example.facts]
-        text, known = _with_capitals(to_text(self.tokenizer, pieces), given), _squeezed(" ".join(given))
-        made_up = [span for span in identifier_spans(text) if _squeezed(text[slice(*span)]) not in known]
-        return with_shapes(text, made_up)
-
-    def word_at(self, text: str, place: int) -> str:
-        """Return the word that has a text's piece at this place, or nothing if that is the text's end."""
-        encoding = self.tokenizer(text, add_special_tokens=False, split_special_tokens=True, verbose=False)
-        if place == len(words := encoding.word_ids()):
-            return ""
-        return text[slice(*encoding.word_to_chars(words[place]))]
+    def nearest_facts(self, examples: Sequence[Example]) -> list[str]:
+        """Return the fact of each example that is most like its reply."""
+        vectors = self._vectors(text for example in examples for text in (*example.facts, example.reply))
+        return [max(e.facts, key=lambda fact: vectors[fact] @ vectors[e.reply]) for e in examples]
 
     def _vectors(self, texts: Iterable[str]) -> dict[str, NDArray[np.float32]]:
         if not (distinct := list(dict.fromkeys(texts))):
@@ -127,15 +116,3 @@ def _most_relevant(facts: dict[str, list[int]], relevance: NDArray[np.float32]) 
     lengths = np.array([len(pieces) for pieces in facts.values()])
     kept = set(ranked[lengths[ranked].cumsum() <= FACT_PIECES].tolist())
     return {fact: pieces for place, (fact, pieces) in enumerate(facts.items()) if place in kept}
-
-
-def _with_capitals(text: str, given: Iterable[str]) -> str:
-    """Give capitals, which the pieces lack, to each sentence, to "I" and to the names in the given texts."""
-    names = {name.lower(): name for name in ["I", *(name for own in given for name in _NAME.findall(own))]}
-    longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    text = re.sub(rf"\b(?:{longest_first})\b", lambda found: names[found[0]], text)
-    return re.sub(r"(?:^|(?<=[.!?] ))\w", lambda found: found[0].upper(), text)
-
-
-def _squeezed(text: str) -> str:
-    return "".join(filter(str.isalnum, text.lower()))

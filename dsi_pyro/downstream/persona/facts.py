@@ -24,7 +24,7 @@ _BULLET = re.compile(r"^([-*•–]|\d{1,3}[.)])\s+")
 
 
 class Example(NamedTuple):
-    """The facts at a user turn, its text, and the logged reply, which is empty if there is none."""
+    """The facts at a user turn, the user's message, and the logged reply, which is empty if there is none."""
 
     facts: tuple[str, ...]
     query: str
@@ -57,8 +57,8 @@ def examples_of(
     examples = []
     for dialogue in corpus if states == "gold" else with_states(corpus, states, cache):
         stated = _persona(dialogue) if shared is None else shared
-        turns = zip(_state_facts(dialogue), dialogue.user_turns, dialogue.replies(), strict=True)
-        examples.append([Example((*stated, *held), turn.text, reply) for held, turn, reply in turns])
+        turns = zip(_state_facts(dialogue), _queries(dialogue), dialogue.replies(), strict=True)
+        examples.append([Example((*stated, *held), query, reply) for held, query, reply in turns])
     if not any(example.facts for own in examples for example in own):
         lacking = "" if states is None else ", and no state has a value"
         raise DSIError(
@@ -103,6 +103,15 @@ def state_sentence(slot: str, values: Sequence[str]) -> str:
 def _persona(dialogue: Dialogue) -> tuple[str, ...]:
     found = [given for key, given in dialogue.metadata.items() if fold(key) == "persona" and given]
     return as_facts(found[0], f"the persona of dialogue {dialogue.id!r:.80}") if found else ()
+
+
+def _queries(dialogue: Dialogue) -> Iterator[str]:
+    """Yield, at each user turn, all that the user has said since the agent last spoke."""
+    said: list[str] = []
+    for turn in dialogue.turns:
+        said = [*said, turn.text] if turn.speaker == "user" else []
+        if said:
+            yield " ".join(said)
 
 
 def _state_facts(dialogue: Dialogue) -> Iterator[list[str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -16,6 +17,7 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
 from dsi_pyro.core.settings import Share, check
 from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.corpus.seen import find_seen
 from dsi_pyro.downstream.acts.data import StateSource
 from dsi_pyro.downstream.common.decoding import seeded_sampling
 from dsi_pyro.downstream.common.encoders import recorded_encoder
@@ -26,6 +28,7 @@ from dsi_pyro.downstream.persona.facts import Example, examples_of
 from dsi_pyro.downstream.persona.network import BoB, Stage
 from dsi_pyro.downstream.persona.run_format import PERSONA_GENERATOR
 from dsi_pyro.downstream.persona.settings import PersonaSettings
+from dsi_pyro.downstream.persona.spelling import spelled, words_of
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.runs.kinds import load_run
 from dsi_pyro.runs.run import Run
@@ -33,6 +36,8 @@ from dsi_pyro.runs.store import read_run, write_run
 from dsi_pyro.text.pretrained import load_pretrained
 
 CPU_BATCH, GPU_BATCH = 32, 256
+
+_log = logging.getLogger("dsi_pyro")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -114,7 +119,10 @@ class PersonaGenerator:
             for rows, batch in self._batches(encoded):
                 pieces = self.network.write(reader.source(batch), stage, start, end, REPLY_PIECES, top_p)
                 written.update(zip(rows, pieces, strict=True))
-        return [reader.text(written[row], example) for row, example in enumerate(examples)]
+        return [
+            spelled(reader.tokenizer, written[row], [*encoded[row].facts, example.query])
+            for row, example in enumerate(examples)
+        ]
 
     def check(
         self,
@@ -138,8 +146,8 @@ class PersonaGenerator:
         -------
         DataFrame
             A row for each reply: ``dialogue``, ``turn`` (the user turn that it answers, from 0), ``reply``,
-            the columns of `score`, ``p_value`` and ``flagged``. The p-value is the share of held-out
-            training replies with as much conflict, counting this one among them.
+            the columns of `score`, the ``fact`` most like the reply, ``p_value`` and ``flagged``. The p-value
+            is the share of held-out training replies with as much conflict, counting this one among them.
         """
         check(Share, false_alarms=false_alarms)
         usual = np.array(self.usual_conflicts)
@@ -156,9 +164,14 @@ class PersonaGenerator:
         ]
         if not found:
             raise DSIError("there is nothing to check: the agent replies to no user turn that has facts")
+        if seen := find_seen(self.learned, corpus):
+            _log.warning(
+                "Dialogues that it was trained on: %d. It may miss contradictions that it learned.",
+                len(seen),
+            )
         ids, turns, examples = zip(*found, strict=True)
         table = pd.DataFrame({"dialogue": ids, "turn": turns, "reply": [e.reply for e in examples]})
-        table = table.join(self.score(examples))
+        table = table.join(self.score(examples)).assign(fact=self.reader.nearest_facts(examples))
         p_values = (1 + len(usual) - usual.searchsorted(table.conflict)) / (1 + len(usual))
         return table.assign(p_value=p_values, flagged=p_values <= false_alarms)
 
@@ -170,7 +183,7 @@ class PersonaGenerator:
         DataFrame
             ``pieces`` counts the reply's word pieces and its end, and ``log_likelihood`` is their mean log
             probability. ``conflict`` is the most that the facts lower any one piece's log probability, in
-            nats, and ``word`` is the word that has that piece.
+            nats, and ``word`` is the word that has that piece, or is empty for the reply's end.
         """
         check(Stage, stage=stage)
         encoded = self.reader.encode(examples, choose_by_reply=True)
@@ -179,7 +192,8 @@ class PersonaGenerator:
         rows = []
         for example, with_facts, without in zip(examples, given, alone, strict=True):
             conflict, place = (without - with_facts).max(0)
-            word = self.reader.word_at(example.reply, int(place))
+            words = words_of(self.reader.tokenizer, example.reply)
+            word = example.reply[words[place].start : words[place].end] if place < len(words) else ""
             rows.append((len(with_facts), float(with_facts.mean()), float(conflict), word))
         return pd.DataFrame(rows, columns=["pieces", "log_likelihood", "conflict", "word"])
 

@@ -28,6 +28,8 @@ class PersonaSettings(Spec):
         The weight of the contradicting hypotheses' unlikelihood.
     fact_dropout : float
         The share of examples that are learned without their facts. A conflict is measured against those.
+    pair_queries : float
+        The share of inference pairs that get a random user's message, and so look like dialogue.
     """
 
     steps: Natural | None = None
@@ -38,3 +40,4 @@ class PersonaSettings(Spec):
     entailment: Weight = 0.5
     unlikelihood: Weight = 0.5
     fact_dropout: Share = 0.15
+    pair_queries: Share = 0.7

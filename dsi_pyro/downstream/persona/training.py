@@ -27,6 +27,8 @@ from dsi_pyro.downstream.persona.model import PersonaGenerator
 from dsi_pyro.downstream.persona.network import BoB
 from dsi_pyro.downstream.persona.settings import PersonaSettings
 from dsi_pyro.features.settings import FeatureSettings
+from dsi_pyro.text.languages import load_language
+from dsi_pyro.text.languages.identification import check_language
 from dsi_pyro.text.pretrained import load_pretrained
 from dsi_pyro.text.private import MIN_DIALOGUES
 from dsi_pyro.training import Schedule, epoch_of, train
@@ -72,10 +74,13 @@ def train_persona(
     Raises
     ------
     DSIError
-        If there are no facts, too few replies, or no pairs of one of the two labels.
+        If there are no facts, too few replies or no pairs of one of the two labels, or if MiniLM can't read
+        the language.
     """
     chosen, place = PersonaSettings(**settings), choose_device(device)
     entailed, contradicting = _hypotheses(list(pairs))
+    if encoder is None:
+        _require_english(corpus)
     learned, held_out = _divided(corpus, examples_of(corpus, facts, states))
     name = str(FeatureSettings("en", encoder=encoder).encoder)
     pretrained = load_pretrained(name, 2 * chosen.layers)
@@ -126,6 +131,7 @@ def _learn(
 
         holds = [row < len(entailed) for row in rows]
         examples = [sometimes_without_facts(pairs[r]) if r < len(entailed) else pairs[r] for r in rows]
+        examples = [_with_query(example, replies, settings.pair_queries) for example in examples]
         pieces, real = reader.replies(examples)
         log_probs = network.second_only(reader.source(examples), pieces)
         of_pairs = torch.where(
@@ -150,6 +156,12 @@ def _learn(
     )
 
 
+def _with_query(pair: Encoded, replies: Sequence[Encoded], chance: float) -> Encoded:
+    """Perhaps give a pair a random user's message, so that the lack of one doesn't tell it from a reply."""
+    query = replies[int(torch.randint(len(replies), ()))].query
+    return pair._replace(query=query) if torch.rand(()) < chance else pair
+
+
 def _optimizer(network: BoB, rate: float) -> torch.optim.Optimizer:
     new = set(network.outputs.parameters())
     trained = [weight for weight in network.parameters() if weight.requires_grad]
@@ -158,6 +170,15 @@ def _optimizer(network: BoB, rate: float) -> torch.optim.Optimizer:
         {"params": [weight for weight in trained if weight in new], "lr": NEW_LAYERS_RATE * rate},
     ]
     return torch.optim.AdamW(groups, rate, (0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True)
+
+
+def _require_english(corpus: Corpus) -> None:
+    try:
+        check_language(corpus, load_language("en"))
+    except DSIError:
+        raise DSIError(
+            "the users' text is not English: give a BERT and pairs of its language (--encoder, --nli)"
+        ) from None
 
 
 def _hypotheses(pairs: Sequence[Pair]) -> tuple[list[Example], list[Example]]:

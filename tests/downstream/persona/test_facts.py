@@ -55,6 +55,7 @@ def test_a_turn_has_the_persona_and_the_state_so_far():
     first, second, third = examples_of(corpus, states="gold")[0]
     assert first == Example((*persona, cork), "To Cork.", "When?")
     assert second == Example((*persona, cork), "Hm.", "")
+    assert third.query == "Hm. Any day, but Hull."
     assert third.facts == (*persona, "The ferry to port is Hull.", "Any ferry day will do.")
     assert examples_of(corpus)[0][0].facts == persona
     assert examples_of(corpus, FACTS, "gold")[0][0].facts == (*FACTS, cork)
@@ -76,3 +77,4 @@ def test_of_too_many_facts_the_relevant_ones_are_read(generator):
         (encoded,) = reader.encode([example], choose_by_reply=by_reply)
         assert ("Dogs are welcome." in encoded.facts) == expected
         assert sum(map(len, encoded.facts.values())) <= FACT_PIECES
+    assert reader.nearest_facts([told]) == ["Dogs are welcome."]

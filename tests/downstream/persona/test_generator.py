@@ -7,6 +7,8 @@ import dsi_pyro as dsi
 from dsi_pyro import downstream
 from dsi_pyro.corpus.dialogue import Dialogue, Turn
 from dsi_pyro.downstream import Example, Pair
+from dsi_pyro.downstream.common.pieces import to_pieces
+from dsi_pyro.downstream.persona.spelling import spelled
 
 FACTS = ("My car is green.", "I live in Tokyo.")
 
@@ -61,16 +63,10 @@ def test_a_run_keeps_the_fit_that_gives_its_states(train, state_fit, tmp_path):
     assert len(downstream.load_persona_generator(tmp_path / "run").check(raw, false_alarms=0.5)) > 3
 
 
-def test_identifiers_and_rare_words_are_neither_learned_nor_made_up(train):
+def test_identifiers_and_rare_words_are_not_learned(train):
     trained = train(chats(*["Call 020 7946 0958."] * 8, "Ask Priscilla."))
-    tokenizer = trained.reader.tokenizer
-    pieces = tokenizer.convert_ids_to_tokens(trained.vocabulary)
+    pieces = trained.reader.tokenizer.convert_ids_to_tokens(trained.vocabulary)
     assert "call" in pieces and "priscilla" not in pieces and not any(map(str.isdigit, "".join(pieces)))
-    written = tokenizer("call 020 7946 0958", add_special_tokens=False).input_ids
-    assert trained.reader.text(written, Example(FACTS, "Who?")) == "Call ### #### ####"
-    assert (
-        trained.reader.text(written, Example(("We are on 020 7946 0958.",), "Who?")) == "Call 020 7946 0958"
-    )
 
 
 def test_what_training_lacks_is_named(train, people, pairs):
@@ -80,3 +76,41 @@ def test_what_training_lacks_is_named(train, people, pairs):
         train(people[:3])
     with pytest.raises(dsi.DSIError, match="unlikelihood must be a number of 0 or more"):
         train(unlikelihood=-1.0)
+    with pytest.raises(dsi.DSIError, match="not English"):
+        downstream.train_persona(
+            chats(*["好的。"] * 5, query="你好，我想订一家北京的酒店，请问有推荐的吗？"), pairs
+        )
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (
+            "write to help@my-shop.co.uk for $12.50 off. i do",
+            "Write to help@my-shop.co.uk for $12.50 off. I do",
+        ),
+        ("yes, the shop in zurich is on it", "Yes, the shop in Zürich is on it"),
+        ("try all on me or jose", "Try All On Me or José"),
+        ("call 020 7946 0958 or 020 7946 0111", "Call 020 7946 0958 or ### #### ####"),
+        ("", ""),
+    ],
+)
+def test_a_copy_is_spelled_as_typed_and_no_identifier_is_made_up(generator, written, expected):
+    sources = [
+        "Mail help@my-shop.co.uk for $12.50 off.",
+        "The shop is by Zürich, at 020 7946 0958.",
+        "Play All On Me for José",
+    ]
+    tokenizer = generator.reader.tokenizer
+    assert spelled(tokenizer, to_pieces(tokenizer, [written])[0], sources) == expected
+
+
+def test_facts_may_be_one_text_or_a_list(generator):
+    asked = [Example(facts, "Where do you live?") for facts in (FACTS[1:], list(FACTS[1:]), FACTS[1])]
+    assert len(set(generator.write(asked))) == 1
+
+
+def test_checking_the_training_dialogues_is_warned_of(train, caplog):
+    corpus = dsi.sample(5)
+    train(corpus, states="gold").check(corpus, false_alarms=0.5)
+    assert "Dialogues that it was trained on: 5." in caplog.text
