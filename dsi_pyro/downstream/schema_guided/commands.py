@@ -87,7 +87,7 @@ def train_schema(
         tracker = downstream.train_schema(
             corpus,
             services,
-            architecture=architecture,
+            architecture=architecture and architecture.lower(),
             states_from=fit,
             start=start,
             nli=nli,
@@ -99,9 +99,7 @@ def train_schema(
             **({} if start else placement),
         )
         tracker.save(out, overwrite)
-    say(
-        f"Saved {out}, a {tracker.architecture} encoder that has learned from {len(tracker.seen):,} services."
-    )
+    say(f"Saved {out}. Use it with: dsi-pyro predict {out} INPUT --schema FILE.json --out states.jsonl")
 
 
 def convert_sgd(

@@ -76,9 +76,8 @@ class CrossEncoder(PairEncoder):
         left, right = batch.description_of, batch.passage_of
         ids = torch.cat([batch.description_ids[left], batch.passage_ids[right]], 1)
         segments = torch.cat([batch.description_segments[left], batch.passage_segments[right]], 1)
-        order = (
-            (segments == Segment.PADDING).long().argsort(dim=1, stable=True)
-        )  # closes the gap between them
+        # Moving the padding to the end closes the gap between the two texts.
+        order = (segments == Segment.PADDING).long().argsort(dim=1, stable=True)
         packed = order[:, : batch.longest]
         embeddings, own = self.tuned.get_input_embeddings()(ids.gather(1, packed)), segments.gather(1, packed)
         hidden = self.read(embeddings + self.likeness(_likeness(embeddings, own).mT).mT, own)

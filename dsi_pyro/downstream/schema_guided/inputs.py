@@ -132,7 +132,7 @@ class Transcript:
                 self.ends += [offset, *(offset + 1 + end for _, end in spans)]
             offset += 1 + len(message)
             if segment == Segment.USER:
-                self.passages.append(self._pieces(*edges[-2:], len(rows)))
+                self.passages.append(self._pieces(edges[-2], edges[-1], len(rows)))
         self.columns = np.array(rows, dtype=np.int32).reshape(-1, 4)
 
     def _pieces(self, system: int, user: int, end: int) -> list[Passage]:

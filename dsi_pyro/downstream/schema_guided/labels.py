@@ -144,7 +144,7 @@ def _turn_labels(dialogue: Dialogue, services: Services) -> Iterator[TurnLabels 
     overall = Counter(service for key in keys for service in owners.get(key, ()))
     given: GoldState = {}  # the last state, under the labels' own keys
     state: dict[str, tuple[str, ...]] = {}
-    service = None
+    service: str | None = None
     for number, (turn, acts) in enumerate(_with_acts_before(dialogue)):
         if turn.state is None:
             yield None
@@ -156,7 +156,7 @@ def _turn_labels(dialogue: Dialogue, services: Services) -> Iterator[TurnLabels 
         intents = _intents(turn, services, _place(dialogue, number))
         new = [key for key, said in turn.state.items() if set(said).isdisjoint(given.get(key, ()))]
         if intents:
-            service = next((name for name in reversed(intents) if name != service), service)
+            service = next((name for name in list(intents)[::-1] if name != service), service)
         elif votes := Counter(name for key in new for name in owners[key]):
             service = max((n, name == service, overall[name], name) for name, n in votes.items())[-1]
         # A name that several services share means the slot of the present one, if that has it.

@@ -14,6 +14,7 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike, real_path
 from dsi_pyro.corpus.dialogue import Dialogue
 from dsi_pyro.corpus.options import fold
+from dsi_pyro.corpus.report import listing
 
 DONTCARE, NO_INTENT = "dontcare", "NONE"
 
@@ -101,7 +102,7 @@ def read_schema(source: SchemaLike) -> Services:
     """
     place, records = (str(source), _load(source)) if isinstance(source, str | os.PathLike) else ("", source)
     place = place or "the schema"
-    records = [records] if isinstance(records, Mapping) else records
+    records = records.get("services", [records]) if isinstance(records, Mapping) else records
     if not isinstance(records, list | tuple) or not records:
         raise DSIError(f"{place} must hold a list of services, and at least one")
     services = tuple(
@@ -155,6 +156,8 @@ def _service(record: Any, kind: str, number: int) -> Service:
         slots.append(Slot(f"{name}-{slot}", *described, slot in taken or slot not in returned))
     if not slots:
         raise DSIError(f'{place} has no "slots"')
+    if unknown := sorted((taken | returned) - {slot.name for slot in slots}):
+        raise DSIError(f"{place} has an intent that lists {listing(unknown)}, but no such slot")
     _require_distinct((intent.name for intent in intents), f"{place} has two intents")
     if intents:
         return Service(name, str(record.get("description") or ""), tuple(slots), tuple(intents))

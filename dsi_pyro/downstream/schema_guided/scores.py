@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from dsi_pyro.downstream.schema_guided.labels import Labelled, TurnLabels
 from dsi_pyro.downstream.schema_guided.schema import NO_INTENT, Service
+from dsi_pyro.evaluation.ratios import Array, interval, ratio
 from dsi_pyro.states.equality import matches
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
 
 METRICS = ("joint_accuracy", "empty_state", "categorical", "free", "intent_accuracy", "request_f1")
+
+Terms = dict[int, Array]
+"""For each dialogue, the numerator and denominator of each metric, shape (metrics, 2)."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -26,8 +31,9 @@ class SchemaScores:
     table : DataFrame
         Percentages for the ``seen`` services, the ``unseen`` ones and ``all``, over their ``frames``: the
         services that each labelled turn concerns. ``joint_accuracy`` needs all of a service's slots right,
-        and ``empty_state`` is what predicting nothing gets. ``categorical`` and ``free`` are the shares of
-        gold values that are right. A score that the labels don't allow is missing.
+        ``low`` and ``high`` are its 95% interval over resampled dialogues, and ``empty_state`` is what
+        predicting nothing gets. ``categorical`` and ``free`` are the shares of gold values that are right.
+        A score that the labels don't allow is missing.
     by_service : DataFrame
         The same for each service.
     """
@@ -54,18 +60,20 @@ def score_frames(
     gold: Iterable[Labelled], predicted: Iterable[DialoguePrediction], seen: Collection[str]
 ) -> SchemaScores:
     """Score dialogues' predictions, given the names of the services that the tracker has learned from."""
-    groups: dict[str, Counter[Any]] = {"seen": Counter(), "unseen": Counter(), "all": Counter()}
-    services = defaultdict[str, Counter[Any]](Counter)
-    for dialogue, prediction in zip(gold, predicted, strict=True):
+    groups = defaultdict[str, Terms](dict)
+    services = defaultdict[str, Terms](dict)
+    for number, (dialogue, prediction) in enumerate(zip(gold, predicted, strict=True)):
         for labels, guess in zip(dialogue.turns, prediction.turns, strict=True):
             for service in dialogue.services:
                 if labels and service.name in labels.concerned:
                     own = groups["seen" if service.name in seen else "unseen"]
+                    marks = np.zeros((len(METRICS), 2))
                     for metric, right, count in _marks(service, labels, guess):
-                        for totals in (own, groups["all"], services[service.name]):
-                            totals[metric, "right"] += right
-                            totals[metric, "count"] += count
-    return SchemaScores(_table(groups), _table(dict(sorted(services.items()))))
+                        marks[METRICS.index(metric)] += right, count
+                    for terms in (own, groups["all"], services[service.name]):
+                        terms[number] = terms.get(number, 0) + marks
+    ordered = {name: groups[name] for name in ("seen", "unseen", "all") if name in groups}
+    return SchemaScores(_table(ordered), _table(dict(sorted(services.items()))))
 
 
 def _marks(service: Service, gold: TurnLabels, guess: TurnPrediction) -> Iterator[tuple[str, int, int]]:
@@ -84,11 +92,12 @@ def _marks(service: Service, gold: TurnLabels, guess: TurnPrediction) -> Iterato
         yield "request_f1", 2 * len(asked & heard), len(asked) + len(heard)
 
 
-def _table(groups: dict[str, Counter[Any]]) -> pd.DataFrame:
-    rows = {
-        name: {"frames": totals["joint_accuracy", "count"]}
-        | {m: 100 * totals[m, "right"] / (totals[m, "count"] or float("nan")) for m in METRICS}
-        for name, totals in groups.items()
-        if totals
-    }
-    return pd.DataFrame.from_dict(rows, orient="index")
+def _table(groups: Mapping[str, Terms]) -> pd.DataFrame:
+    rows = {}
+    for name, by_dialogue in groups.items():
+        terms = np.stack(list(by_dialogue.values()))
+        counts = terms[..., 1].sum(0)
+        joint, *others = np.where(counts > 0, 100 * ratio(terms), np.nan)
+        rows[name] = int(counts[0]), joint, *100 * interval(terms, 0.95, 1000, 0)[:, 0], *others
+    columns = ["frames", METRICS[0], "low", "high", *METRICS[1:]]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=columns)

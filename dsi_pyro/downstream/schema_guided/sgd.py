@@ -42,9 +42,8 @@ def _dialogues(source: Source) -> Iterator[Dialogue]:
     for _, value in json_values(source):
         for number, record in enumerate(value if isinstance(value, list) else [value], 1):
             try:
-                id_ = "/".join(
-                    filter(None, [source.split, record["dialogue_id"]])
-                )  # each split starts afresh
+                # SGD starts its ids afresh in each split.
+                id_ = "/".join(filter(None, [source.split, record["dialogue_id"]]))
                 yield Dialogue(id_, tuple(_turns(record)), {"services": record["services"]})
             except (AttributeError, KeyError, TypeError, ValueError) as error:
                 raise DSIError(f"{source}, dialogue {number} is not in SGD's form ({error!r:.80})") from None

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from itertools import count
 from typing import Any
+from zlib import crc32
 
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.downstream.intents.data import words_of
 from dsi_pyro.downstream.schema_guided.schema import Intent, SchemaLike, Service, Services, Slot, read_schema
 
 STYLES = ("identifier", "name", "name question", "original", "question")
@@ -27,13 +27,13 @@ def restyled(schema: SchemaLike, style: str) -> Services:
     """
     if style not in STYLES:
         raise DSIError(f"unknown style {style!r}: choose one of {', '.join(STYLES)}")
-    numbers = count(1)
 
-    def describe(_: Service, part: Slot | Intent) -> str:
+    def describe(service: Service, part: Slot | Intent) -> str:
         is_slot = isinstance(part, Slot)
-        if style == "identifier":
-            return f"{'slot' if is_slot else 'intent'} {next(numbers)}"
-        text = _words(part.name) if style.startswith("name") else part.description
+        if style == "identifier":  # from the key, so that a slot has one number in every schema
+            number = crc32(ascii([service.name, part.name]).encode()) % 10**6
+            return f"{'slot' if is_slot else 'intent'} {number}"
+        text = words_of(part.name) if style.startswith("name") else part.description
         if not style.endswith("question"):
             return text
         return f"{'What is the value of' if is_slot else 'Does the user want to'} {text.rstrip('.?')}?"
@@ -71,8 +71,3 @@ def _described(schema: Services, describe: Callable[[Service, Slot | Intent], st
         )
         for service in schema
     )
-
-
-def _words(name: str) -> str:
-    """Return ``FindBus`` or ``find_bus`` as ``find bus``."""
-    return re.sub(r"[-_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower()

@@ -12,7 +12,7 @@ from dsi_pyro.corpus.dialogue import Exchange
 from dsi_pyro.downstream.schema_guided.data import passage_for, phase_of
 from dsi_pyro.downstream.schema_guided.inputs import Pair, Passage, Reader
 from dsi_pyro.downstream.schema_guided.network import Phase, SchemaNetwork, Status, best_spans
-from dsi_pyro.downstream.schema_guided.schema import DONTCARE, NO_INTENT, Services, Slot
+from dsi_pyro.downstream.schema_guided.schema import DONTCARE, NO_INTENT, Intent, Services, Slot
 from dsi_pyro.states.predictions import TurnPrediction, Update
 from dsi_pyro.text.encoder import CPU_TOKENS, GPU_TOKENS
 
@@ -68,7 +68,8 @@ class Tracking:
     def _steps(self, passages: list[list[Passage]], services: Services) -> Iterator[Step]:
         """Follow the best intent, or none if it is below one half. The service is that of the last one."""
         intents = [intent for service in services for intent in service.intents]
-        active, present = None, None
+        active: Intent | None = None
+        present: str | None = None
         for turn, pieces in enumerate(passages):
             for piece in pieces:
                 logits = {

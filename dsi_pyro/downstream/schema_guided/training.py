@@ -117,7 +117,7 @@ def train_schema(
     place, services = choose_device(device), _schema_to_learn(schema, states_from, start)
     inferences = None if nli is None else inference_pairs.read_pairs(nli)
     if states_from is None:
-        chosen = Corpus(filter(Dialogue.has_states, dialogues)).sample(MOST_TURNS)
+        chosen = Corpus(each for each in dialogues if each.has_states()).sample(MOST_TURNS)
     else:
         chosen = with_induced_states(states_from, dialogues.sample(MOST_TURNS), services)
     labels = _checked_labels(chosen, services, induced=states_from is not None)

@@ -86,6 +86,7 @@ def test_a_schema_is_read_however_it_was_saved(schema, tmp_path):
         (lambda s: s[0]["intents"][1].pop("name"), "service 'Inn', intent 2 needs a \"name\""),
         (lambda s: s[0]["slots"].append(s[0]["slots"][0]), "two slots called 'Inn-inn_name'"),
         (lambda s: s[1].pop("slots"), "service 'Cab' has no \"slots\""),
+        (lambda s: s[0]["intents"][0].update(required_slots=["dya"]), "lists 'dya', but no such slot"),
         (lambda s: s.clear(), "at least one"),
     ],
 )
@@ -128,7 +129,6 @@ def test_a_bare_name_means_the_slot_of_the_present_service(schema):
 
 def test_styles_change_only_the_descriptions(schema):
     expected = {
-        "identifier": ("slot 1", "intent 6"),
         "name": ("inn name", "find inn"),
         "name question": ("What is the value of inn name?", "Does the user want to find inn?"),
         "question": ("What is the value of Name of the inn?", "Does the user want to Look for an inn?"),
@@ -137,6 +137,9 @@ def test_styles_change_only_the_descriptions(schema):
         inn = downstream.restyled(schema, style)[0]
         assert (inn.slots[0].description, inn.intents[0].description) == descriptions
         assert [slot.key for slot in inn.slots] == [slot.key for slot in schema[0].slots]
+    whole, part = (downstream.restyled(each, "identifier") for each in (schema, schema[1:]))
+    numbers = {slot.description.removeprefix("slot ") for service in whole for slot in service.slots}
+    assert whole[1:] == part and len(numbers) == 6 and all(map(str.isdigit, numbers))
     other = {
         "service": "Cab",
         "slots": {"day": {"description": "When"}},
@@ -184,6 +187,6 @@ def test_each_service_of_a_turn_is_scored_alone(schema):
         TurnPrediction({}, wrong | {"Cab-day": "Friday"}),
     ]
     scores = score_frames([labelled(STAY, schema)], [DialoguePrediction("stay", guesses)], {"Inn"}).summary()
-    assert list(scores["seen"].values()) == [3, 33.3, 0, 66.7, 100, 66.7, 66.7]
-    assert list(scores["unseen"].values()) == [1, 100, 0, None, 100, 100, None]
+    assert list(scores["seen"].values()) == [3, 33.3, 33.3, 33.3, 0, 66.7, 100, 66.7, 66.7]
+    assert list(scores["unseen"].values()) == [1, 100, 100, 100, 0, None, 100, 100, None]
     assert scores["all"]["joint_accuracy"] == 50
