@@ -47,7 +47,7 @@ def require_intents(corpus: Corpus) -> None:
     if not any(intent for _, intent in labelled_turns(corpus)):
         raise DSIError(
             'no text has an intent: give a sheet with the columns "text" and "intent", or user turns with an '
-            '"intent". If the column has another name, give --intent-column (intent_column=)'
+            '"intent"'
         )
 
 

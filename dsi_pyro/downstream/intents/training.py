@@ -109,6 +109,9 @@ def train_intents(
         threshold, held_out = -1.0, None
         if chosen.reject:
             cosines, truth = _cross_validated(learn, messages, labels, len(texts))
+            if chosen.reject * (len(truth) + 1) < 1:
+                share = f"1 in {len(truth) + 1}"
+                _log.warning("With so few examples, about %s texts with a known intent will get none.", share)
             threshold = conformal_threshold(cosines.amax(1), chosen.reject)
             held_out = HeldOut(int((cosines.argmax(1) == truth).sum()), len(truth))
         network = learn(torch.arange(len(labels)))

@@ -18,6 +18,7 @@ from dsi_pyro.commands.options import (
 from dsi_pyro.commands.outputs import reserve_file, reserve_run
 from dsi_pyro.commands.system import Responses, System
 from dsi_pyro.commands.training import NewRun, checkpoints_for, given
+from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import Corpus, read
 from dsi_pyro.downstream.space.run_format import SPACE
 from dsi_pyro.runs.kinds import load_run
@@ -110,6 +111,8 @@ def rank_replies(
     candidates = read_texts(
         replies, {"reply": ["replies", "response", "answer", "text"]}, reading["encoding"]
     )
+    if not candidates:
+        raise DSIError(f"{replies} has no replies")
     table = downstream.load_space(run, device=device).rank(corpus, candidates, top)
     write_table(table.round(4), out, "replies")
     say(f"Wrote {out}. It has the user turns as they were typed, with nothing masked.")

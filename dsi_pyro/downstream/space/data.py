@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 LONGEST = 64
 """The pieces of a message that are read. A longer one keeps its first and its last half of these."""
+EARLIER_MESSAGES = 64
 
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+|\S")
 
@@ -78,7 +79,7 @@ def examples_of(tokenizer: Any, corpus: Iterable[Dialogue], public: Collection[s
         for place, message in enumerate(messages):
             if not message.by_system:
                 reply = next((after for after in messages[place + 1 : place + 2] if after.by_system), None)
-                examples.append(Example(messages[max(0, place - LONGEST) : place + 1], reply))
+                examples.append(Example(messages[max(0, place - EARLIER_MESSAGES) : place + 1], reply))
     return examples
 
 
@@ -151,7 +152,7 @@ def _has_labels(dialogue: Dialogue) -> bool:
 
 def _labelled(dialogue: Dialogue, prediction: DialoguePrediction, topics: Mapping[str, int]) -> Dialogue:
     def name(slot: str) -> str:
-        return f"{topics.get(slot, '')}-{slot}"
+        return slot if "-" in slot else f"{topics.get(slot, '')}-{slot}"
 
     turns, guesses = [], iter(prediction.turns)
     for turn in dialogue.turns:

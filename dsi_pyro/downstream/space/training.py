@@ -228,7 +228,10 @@ def _epoch(lengths: Tensor, size: int) -> list[Tensor]:
 
 def _sample(dialogues: Corpus, turns: int) -> Corpus:
     """Bound the memory. Twice the turns that training gets through are kept, for more varied batches."""
-    return dialogues.sample(2 * turns)
+    if len(sample := dialogues.sample(2 * turns)) < len(dialogues):
+        counts = (f"{n:,}" for n in (len(sample), len(dialogues)))
+        _log.info("Training draws on %s of the %s dialogues. With more --steps it reads more.", *counts)
+    return sample
 
 
 def _usable(examples: list[Example], settings: Settings) -> list[Example]:
