@@ -12,6 +12,7 @@ from pathlib import Path
 from random import Random
 
 import corpora
+import pandas as pd
 import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -51,7 +52,7 @@ def read(name: str, split: str) -> dsi.Corpus:
     split = ("test" if given.final else "dev") if split == "held-out" else split
     folder = given.folder if name == "multiwoz" else given.folder / "further"
     corpus = dsi.read(folder / name / f"{split}.jsonl.gz")
-    return corpus if name.startswith("intents") or not given.dialogues else corpus[: given.dialogues]
+    return corpus[: given.dialogues] if name == "multiwoz" and split != "train" else corpus
 
 
 def text_only(corpus: dsi.Corpus) -> dsi.Corpus:
@@ -67,7 +68,7 @@ def pretraining_text(variant: str) -> dsi.Corpus:
     if variant.endswith("trees"):
         sgd = text_only(sgd)
     if variant == "induced-trees":
-        sgd = with_induced_labels(sgd, corpora.whole_fit(sgd, progress=False))
+        sgd = with_induced_labels(sgd, corpora.whole_fit(text_only(whole[0][::3]), progress=False))
     return dsi.Corpus([*sgd, *(dialogue for corpus in others for dialogue in text_only(corpus))])
 
 
@@ -100,7 +101,11 @@ def replies(run: Path | None) -> Figures:
     if run:
         yield from reply_figures(downstream.load_space(run))
         return
-    scored, training, model = read("multiwoz", "held-out"), read("multiwoz", "train")[::4], frozen()
+    scored, training, model = (
+        read("multiwoz", "held-out"),
+        read("multiwoz", "train")[::8][: given.dialogues],
+        frozen(),
+    )
     yield "frozen encoder, ranked first", model.ranking_score(scored)
     true, asked = scores.true_replies(scored), [turn.text for d in scored for turn in d.user_turns]
     texts, words = list(true.values()), TfidfVectorizer(min_df=2).fit([*asked, *true.values()])
@@ -129,8 +134,19 @@ def intents(run: Path | None) -> Figures:
     for seed in range(given.seeds):
         for name in given.intents:
             classifier = downstream.train_intents(ten_shots(name), start=start, seed=seed, reject=0)
-            summary = classifier.evaluate(read(f"intents/{name}", "held-out")).summary()
-            yield f"{name}, seed {seed}", summary["nearest_right"]
+            result = classifier.evaluate(read(f"intents/{name}", "held-out"))
+            yield f"{name}, seed {seed}", result.summary()["nearest_right"]
+            if name == "clinc150":
+                others = classifier.evaluate(read("intents/clinc150-oos", "held-out")).texts
+                yield (
+                    f"{name}, seed {seed}, area under the ROC curve",
+                    area(pd.concat([result.texts, others])),
+                )
+
+
+def area(texts: pd.DataFrame) -> float:
+    """Return how often a text with a known intent has a higher similarity than one with none, in per cent."""
+    return 100 * roc_auc_score(texts.gold.notna(), texts.similarity)
 
 
 def frozen_intents(run: Path | None) -> Figures:
@@ -147,17 +163,16 @@ def frozen_intents(run: Path | None) -> Figures:
 
 
 def none(run: Path | None) -> Figures:
-    """Score the threshold on CLINC150 and its queries with no intent, and with only five intents known."""
+    """Score the threshold on CLINC150 and its queries with no intent, when only some intents are known."""
     start = downstream.load_space(run) if run else None
     examples = ten_shots("clinc150")
     scored = dsi.Corpus([*read("intents/clinc150", "held-out"), *read("intents/clinc150-oos", "held-out")])
     names = sorted({intent for _, intent in labelled_turns(examples)})
     for seed in range(given.seeds):
-        for known in (names, Random(seed).sample(names, 5)):
+        for known in (Random(seed).sample(names, count) for count in given.known):
             own = dsi.Corpus(d for d in examples if d.turns[0].metadata["intent"] in known)
             result = downstream.train_intents(own, start=start, seed=seed).evaluate(scored)
-            area = 100 * roc_auc_score(result.texts.gold.notna(), result.texts.similarity)
-            for name, figure in (result.summary() | {"area under the ROC curve": area}).items():
+            for name, figure in (result.summary() | {"area under the ROC curve": area(result.texts)}).items():
                 yield f"{len(known)} intents, seed {seed}, {name}", figure
 
 
@@ -201,24 +216,25 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=["plain", "full"])
     parser.add_argument("--measure", nargs="+", choices=MEASURES, default=["replies", "intents"])
     parser.add_argument("--intents", nargs="+", choices=INTENTS, default=INTENTS)
+    parser.add_argument("--known", nargs="+", type=int, default=[150, 10], help="intents, for none")
     parser.add_argument("--field", nargs="+", choices=corpora.FIELD, default=corpora.FIELD[:5])
     parser.add_argument("--seeds", type=int, default=3, help="of each fine-tuning")
     parser.add_argument("--final", action="store_true", help="score the test splits, and not dev")
     parser.add_argument("--steps", type=int, help="to run shorter")
     parser.add_argument("--layers", type=int, help="to run shorter")
-    parser.add_argument("--dialogues", type=int, help="to run shorter")
+    parser.add_argument("--dialogues", type=int, help="of MultiWOZ to score, to run shorter")
     parsed = parser.parse_args()
     parsed.short = {name: x for name in ("steps", "layers") if (x := getattr(parsed, name))}
     return parsed
 
 
 if __name__ == "__main__":
-    given, began = arguments(), time.monotonic()
+    given = arguments()
     try:
         for variant in given.variants:
             for measure in given.measure:
                 for what, figure in MEASURES[measure](pretrained(variant)):
-                    seconds = time.monotonic() - began
-                    print(f"[{seconds:4.0f} s] {variant}, {measure}, {what}: {figure:.2f}", flush=True)
+                    seconds = time.process_time()
+                    print(f"[{seconds:4.0f} CPU s] {variant}, {measure}, {what}: {figure:.2f}", flush=True)
     except dsi.DSIError as error:
         raise SystemExit(f"Error: {error}") from None
