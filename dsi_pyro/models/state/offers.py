@@ -88,7 +88,7 @@ def _grouped(mover: Mover, topic: Tensor, echoed: Tensor, known: int) -> Tensor:
         slots, anchor = torch.cat([torch.tensor([BACKGROUND]), echoed[span]]).unique(return_inverse=True)
         found = Description(mirrored, span, mover.background, mover.sizes)
         grouper = Grouper(mover.spec, found, torch.zeros(len(span), 0), anchor[1:] - 1)
-        group = grouper.groups(torch.full_like(span, BACKGROUND), by_value=True, votes=1)
+        group = grouper.groups(torch.full_like(span, BACKGROUND), by_value=True, count=1)
         new = max(known, int(label.max()) + 1) + torch.arange(int(group.max()) + 2 - len(slots))
         label[span] = torch.cat([slots, new])[group + 1]
     return label
