@@ -22,7 +22,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "induced": {},
     "unlabelled": {},
 }
-TRACKING_DIALOGUES = 1000
+TRACKING = ("tracking", "tracking-adapted")
 
 
 def with_offers(corpus: dsi.Corpus, folder: Path) -> dsi.Corpus:
@@ -75,22 +75,29 @@ def rewriting(name: str, folder: Path, final: bool, examples: int, **options: An
     show_changes(rewritten, examples)
 
 
-def tracking(folder: Path, final: bool, examples: int, **options: Any) -> None:
-    """Score a fit on MultiWOZ as typed, and as rewritten from text and that fit's states alone."""
+def tracking(name: str, folder: Path, final: bool, examples: int, dialogues: int, **options: Any) -> None:
+    """Score a fit on MultiWOZ as typed, and as rewritten from the text and that fit's states alone.
+
+    The rewriter is GECOR's, or one that is adapted by pairs made from the fitted dialogues too.
+    """
     task = corpora.load(folder, "multiwoz", final)
     unlabelled = {"state": None, "spans": None, "acts": None}
-    logs = without(task.fitted[-TRACKING_DIALOGUES:], **unlabelled)
-    fit, naming = corpora.whole_fit(logs, seed=options["seed"]), task.naming[:TRACKING_DIALOGUES]
+    logs, naming, scored = without(task.fitted[-dialogues:], **unlabelled), task.naming, task.scored
+    naming, scored = naming[:dialogues], scored[:dialogues]
+    fit = corpora.whole_fit(logs, seed=options["seed"])
     name_on = (naming, fit.predict(naming))
 
     def report(label: str, corpus: dsi.Corpus) -> None:
-        scores = score(task.scored, fit.predict(corpus), name_on, one_to_one=True)
+        scores = score(scored, fit.predict(corpus), name_on, one_to_one=True)
         print(f"{label}: {scores.summary()['strict']}", flush=True)
 
-    report("as typed", task.scored)
+    report("as typed", scored)
     labelled = dsi.read(folder / "further/rewrites/train.jsonl.gz")
-    rewriter = downstream.train_rewriter(dsi.Corpus([*labelled, *logs]), fit, **options)
-    rewritten = rewriter.rewrite(without(task.scored, **unlabelled))
+    if name == "tracking":
+        rewriter = replace(downstream.train_rewriter(with_offers(labelled, folder), **options), states=fit)
+    else:
+        rewriter = downstream.train_rewriter(dsi.Corpus([*labelled, *logs]), fit, **options)
+    rewritten = rewriter.rewrite(without(scored, **unlabelled))
     show_changes(rewritten, examples)
     said = (
         replace(d, turns=tuple(replace(t, text=t.metadata.get("rewrite", t.text)) for t in d.turns))
@@ -101,21 +108,25 @@ def tracking(folder: Path, final: bool, examples: int, **options: Any) -> None:
 
 def main() -> None:
     """Run the chosen measurements, and print each as it ends."""
-    names = [*ABLATIONS, "tracking"]
+    names = [*ABLATIONS, *TRACKING]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the folder that holds multiwoz and further/rewrites")
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--final", action="store_true", help="score on test, not on dev")
     parser.add_argument("--examples", type=int, default=0, help="how many changed turns to print")
+    parser.add_argument("--dialogues", type=int, default=1000, help="of MultiWOZ, to fit, name and score")
     parser.add_argument("--settings", type=json.loads, default={}, help='such as {"epochs": 5}')
     arguments = parser.parse_args()
     for name in arguments.only:
         for seed in arguments.seeds:
-            start, shared = time.monotonic(), (arguments.folder, arguments.final, arguments.examples)
+            start, shared = time.process_time(), (arguments.folder, arguments.final, arguments.examples)
             options = {"seed": seed, **arguments.settings}
-            tracking(*shared, **options) if name == "tracking" else rewriting(name, *shared, **options)
-            print(f"{name}, {options}: {time.monotonic() - start:.0f} s\n", flush=True)
+            if name in TRACKING:
+                tracking(name, *shared, arguments.dialogues, **options)
+            else:
+                rewriting(name, *shared, **options)
+            print(f"{name}, {options}: {time.process_time() - start:.0f} CPU s\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -26,8 +26,6 @@ from dsi_pyro.downstream.tone.model import TOP_P
 
 EMOTIONS = ("neutral", "happiness", "surprise", "sadness", "anger")
 ENTRIES = ("every norm", "prefix", "last norm", "nowhere")
-CONTEXTS, SCORED_REPLIES = 200, 100
-"""The contexts in which each emotion is requested, and the real replies of each that give the perplexity."""
 
 Judge = Callable[[Sequence[str]], np.ndarray]
 
@@ -67,7 +65,7 @@ def distinct_bigrams(texts: Sequence[str]) -> float:
 
 def emotions(arguments: argparse.Namespace) -> None:
     """Train each way for the label to enter, and judge the replies."""
-    folder = arguments.folder / "further/emotions"
+    folder, count = arguments.folder / "further/emotions", arguments.contexts
     dialogues = dsi.read(folder / "train.jsonl.gz")
     held_out = list(exchanges(dsi.read(folder / f"{'test' if arguments.final else 'dev'}.jsonl.gz")))
     random.Random(0).shuffle(held_out)
@@ -75,14 +73,14 @@ def emotions(arguments: argparse.Namespace) -> None:
     print(
         f"judge on real replies: balanced accuracy {100 * balanced_accuracy_score(labels, judge(real)):.1f}"
     )
-    print(f"distinct bigrams of {5 * CONTEXTS} real replies: {distinct_bigrams(real[: 5 * CONTEXTS]):.1f}")
+    print(f"distinct bigrams of {5 * count} real replies: {distinct_bigrams(real[: 5 * count]):.1f}")
     by_emotion = [[d for d, label in zip(held_out, labels, strict=True) if label == e] for e in EMOTIONS]
-    scored = dsi.Corpus(d for own in by_emotion for d in own[:SCORED_REPLIES])
-    contexts = dsi.Corpus(held_out[:CONTEXTS])
+    scored = dsi.Corpus(d for own in by_emotion for d in own[: count // 2])
+    contexts = dsi.Corpus(held_out[:count])
     for step in arguments.every:
         training = exchanges(dialogues[::step])
         for seed, entry in ((seed, entry) for seed in arguments.seeds for entry in arguments.entries):
-            start, options = time.monotonic(), {"seed": seed, "label_enters": entry, **arguments.settings}
+            start, options = time.process_time(), {"seed": seed, "label_enters": entry, **arguments.settings}
             control = downstream.train_tone(training, "emotion", **options)
             print(f"\n1/{step} of the data, {options}: perplexity {control.perplexity(scored):.2f}")
             for top_p in arguments.top_p:
@@ -100,10 +98,10 @@ def emotions(arguments: argparse.Namespace) -> None:
                 mean = np.mean(list(recognised.values()))
                 print(f"top_p {top_p}: recognised {mean:.1f} {recognised}, distinct bigrams {distinct:.1f}")
                 repeats = max(max(Counter(texts).values()) for texts in said.values())
-                print(f"    an emotion's commonest reply is {repeats} of {CONTEXTS}")
+                print(f"    an emotion's commonest reply is {repeats} of {count}")
             for i in range(arguments.examples):
                 print(contexts[i].turns[0].text, *(f"    {e}: {said[e][i]}" for e in EMOTIONS), sep="\n")
-            print(f"{time.monotonic() - start:.0f} s", flush=True)
+            print(f"{time.process_time() - start:.0f} CPU s", flush=True)
 
 
 def with_lengths(corpus: dsi.Corpus, group: Callable[[dsi.Turn], Any]) -> dsi.Corpus:
@@ -164,6 +162,7 @@ def main() -> None:
         "--entries", nargs="+", choices=ENTRIES, default=ENTRIES, help="where the label enters"
     )
     parser.add_argument("--every", nargs="+", type=int, default=[1, 10], help="train on every Nth dialogue")
+    parser.add_argument("--contexts", type=int, default=200, help="in how many each emotion is requested")
     parser.add_argument("--top-p", nargs="+", type=float, default=[TOP_P])
     parser.add_argument("--examples", type=int, default=0, help="how many turns' replies to print")
     parser.add_argument("--settings", type=json.loads, default={}, help='such as {"epochs": 1}')
