@@ -51,6 +51,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--no-styles", action="store_true", help="score only the style of the training")
+    parser.add_argument("--out", type=Path, help="keep runs and checkpoints here, to carry on or score again")
     given = parser.parse_args()
     folder = given.folder / "further"
     training = dsi.read(folder / "sgd-guided/train.jsonl.gz")
@@ -58,15 +59,21 @@ def main() -> None:
     learned, tested = schemas(folder, "train"), schemas(folder, given.split)
     print(f"{training} to train on, {scored} to score", flush=True)
     for name in given.only:
-        options, began = dict(RUNS[name]), time.monotonic()
+        options, began = dict(RUNS[name]), time.process_time()
         others = [] if given.no_styles or options.keys() - {"style"} else tested
         style = options.pop("style", "original")
         if "nli" in options:
             options["nli"] = folder / options["nli"]
-        tracker = downstream.train_schema(
-            training, learned[style], steps=given.steps, seed=given.seed, language="en", **options
-        )
-        print(f"\n{name}: trained in {time.monotonic() - began:.0f} s", flush=True)
+        options |= {"steps": given.steps, "seed": given.seed, "language": "en"}
+        run = given.out and given.out / f"{name}-{given.steps or 'default'}-{given.seed}"
+        if run and run.exists():
+            tracker = downstream.load_schema_tracker(run)
+        else:
+            checkpoints = given.out and given.out / "checkpoints"
+            tracker = downstream.train_schema(training, learned[style], checkpoints=checkpoints, **options)
+            print(f"\n{name}: trained in {time.process_time() - began:.0f} CPU s", flush=True)
+            if run:
+                tracker.save(run)
         for each in dict.fromkeys([style, *others]):
             began = time.process_time()
             table = tracker.with_schema(tested[each]).evaluate(scored).table
