@@ -8,6 +8,9 @@ from dsi_pyro.text.languages import tidy
 from dsi_pyro.text.languages.knowledge import CODE, Knowledge
 from dsi_pyro.text.languages.number_words import long_numbers
 
+_NAMES = {Kind.DATE: "date", Kind.TIME: "time", Kind.NUMBER: "long_number"}
+_DIGIT = re.compile(r"\d")
+
 
 def find_expressions(text: str, known: Knowledge) -> list[Candidate]:
     """Return a text's expressions in order. None overlap."""
@@ -20,9 +23,10 @@ def find_expressions(text: str, known: Knowledge) -> list[Candidate]:
 
 
 def _in_order_of_precedence(text: str, known: Knowledge) -> Iterator[Candidate]:
-    forms = {Kind.DATE: known.date, Kind.TIME: known.time, Kind.NUMBER: known.long_number, Kind.NAME: CODE}
-    for kind, expression in forms.items():
-        for match in expression.finditer(text):
+    forms = {kind: known.matches(name, text) for kind, name in _NAMES.items()}
+    forms[Kind.NAME] = CODE.finditer(text) if _DIGIT.search(text) else ()
+    for kind, matches in forms.items():
+        for match in matches:
             yield Candidate(*match.span(), _standard(match[0].lower(), kind, known), kind)
     for start, end, digits in long_numbers(text, known):
         yield Candidate(start, end, digits, Kind.NUMBER)

@@ -112,6 +112,8 @@ class Indexer:
         self._lexicon, self._encode = lexicon, encode
         self._index = {word: index + vectors.first_word for word, index in lexicon.word_index.items()}
         self._index |= {form_name(form): int(form) for form in Form}
+        known = lexicon.language.knowledge
+        self._skipped = known.articles | known.hedges | _QUOTES
 
     def __call__(self, dialogues: Sequence[Sequence[Heard]]) -> Batch:
         """Return the batch of some dialogues."""
@@ -191,7 +193,6 @@ class Indexer:
 
     def _context(self, words: list[Word], context: list[str]) -> list[tuple[int, ...]]:
         """Return each word's left, right, before and after, as in `Words`."""
-        known = self._lexicon.language.knowledge
         index = [self._index[word] for word in context] + [NO_WORD] * 2
         plain = [w.content and not w.capital and i >= len(Form) for w, i in zip(words, index, strict=False)]
         following = [NO_WORD] * (len(words) + 1)
@@ -201,7 +202,7 @@ class Indexer:
         left = second = third = governor = earlier = NO_WORD
         for i, word in enumerate(words):
             rows.append((left, index[i + 1], second, third, governor, earlier, index[i + 2], following[i]))
-            if not any(word.standard in skipped for skipped in (known.articles, known.hedges, _QUOTES)):
+            if word.standard not in self._skipped:
                 left, second, third = index[i], left, second
             if plain[i]:
                 governor, earlier = index[i], governor

@@ -58,8 +58,8 @@ def split_words(text: str, spelling: Spelling) -> list[Word]:
     """Cut a message into words."""
     language, known = spelling.language, spelling.language.knowledge
     expressions, text = iter(_expressions(text, language)), tidy(text)
-    pronouns = {match.end() for match in known.not_a_value.finditer(text)}
-    qualified = dict(match.span() for match in known.qualified.finditer(text))
+    pronouns = {match.end() for match in known.matches("not_a_value", text)}
+    qualified = dict(match.span() for match in known.matches("qualified", text))
     expression, words = next(expressions, None), list[Word]()
     for token in language.tokenize(text):
         while expression and expression.start < token.end:

@@ -1,5 +1,7 @@
 """General knowledge of English. No word here belongs to a task's domain."""
 
+import re
+
 from dsi_pyro.text.languages.knowledge import CLOCK, NUMERIC_DATE, Knowledge, ending, pattern, word_set
 
 
@@ -137,4 +139,13 @@ ENGLISH = Knowledge(
         r"(?:give|tell|send|get) me(?= (?:the|their|its|that|an?)\b)|provide|know|their|its",
         r"(?:can|could|may) (?:i|we)(?: \w+)? (?:get|have)(?= (?:the|their|its|that)\b)",
     ),
+    hints={
+        "long_number": re.compile(r"hundred|thousand|million|[nrfx]ty|ghty|nety"),
+        "time": re.compile(rf"\d:\d|past|quarter|clock|{_DAYPART}|noon|midday|[\d\snoerxty][ap]\.?m\b"),
+        "date": re.compile(
+            r"day|tomorrow|tonight|month|jan|feb|mar|apr|may|ju[nl]|aug|sep|oct|nov|dec|\d(?:[-/.]\d|[snrt][tdh])"
+        ),
+        "qualified": re.compile(r"ly\W"),
+        "not_a_value": re.compile(r"\bone\b"),
+    },
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 _LETTER = r"[^\W\u3040-\u9fff]"  # Chinese and Japanese put no space around a number
@@ -102,6 +102,8 @@ class Knowledge:
         "The same", before the name of a slot.
     request : re.Pattern
         Asks to be told something.
+    hints : mapping of str to re.Pattern
+        For a slow expression, by its name: a quick one that is found in any lower-case ASCII match of it.
     """
 
     numbers: Mapping[str, str] = field(default_factory=dict)
@@ -137,3 +139,10 @@ class Knowledge:
     no: re.Pattern[str] = NOTHING
     reference: re.Pattern[str] = NOTHING
     request: re.Pattern[str] = NOTHING
+    hints: Mapping[str, re.Pattern[str]] = field(default_factory=dict)
+
+    def matches(self, name: str, text: str) -> Iterable[re.Match[str]]:
+        """Return the matches of one of these expressions. A text that lacks its hint isn't searched."""
+        if (hint := self.hints.get(name)) and text.isascii() and not hint.search(text.lower()):
+            return ()
+        return getattr(self, name).finditer(text)
