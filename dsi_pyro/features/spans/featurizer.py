@@ -98,7 +98,8 @@ class SpanFeaturizer(Featurizer):
     @without_collection()
     def encode(self, dialogues: Corpus) -> Entry:
         """Compute one shard, in the form that the cache holds."""
-        indexer = Indexer(self.lexicon, self.vectors, partial(self.vectors, encoder=self.encoder))
+        encode = partial(self.vectors, lexicon=self.lexicon, encoder=self.encoder)
+        indexer = Indexer(self.lexicon, self.vectors, encode)
         batch = indexer(
             [with_hindsight(dialogue, self.lexicon, self.settings.window) for dialogue in dialogues]
         )
@@ -111,10 +112,10 @@ class SpanFeaturizer(Featurizer):
 
         def encode(words: list[str]) -> tuple[Tensor, Tensor]:
             if not words:
-                return self.vectors(words, encoder)
+                return self.vectors(words, self.lexicon, encoder)
             found = {word: entry for word in words if (entry := known.get(word))}
             if new := [word for word in words if word not in found]:
-                found |= zip(new, zip(*self.vectors(new, encoder), strict=True), strict=True)
+                found |= zip(new, zip(*self.vectors(new, self.lexicon, encoder), strict=True), strict=True)
                 if len(known) < REMEMBERED_VECTORS:
                     known.update(found)
             vectors, rare = zip(*map(found.__getitem__, words), strict=True)

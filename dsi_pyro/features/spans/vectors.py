@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from sklearn.cluster import KMeans
@@ -33,20 +33,25 @@ class WordVectors:
     axes : Tensor, shape (H, E)
     centres : Tensor, shape (G, E)
     word_class : Tensor, shape (V,)
+    known : Tensor, shape (n, E)
+        The unit vectors of the lexicon's first n words, which spare the encoder most words of any text.
     """
 
     mean: Tensor
     axes: Tensor
     centres: Tensor
     word_class: Tensor
+    known: Tensor = field(default_factory=lambda: torch.zeros(0))
 
     @classmethod
     def learn(
         cls, lexicon: Lexicon, sample: Sequence[Word], encoder: Encoder, dimensions: int, classes: int
     ) -> WordVectors:
         """Learn from the lexicon's words, and from a sample of the users' words, which has rare ones too."""
-        known = _encoded(lexicon.words, encoder)
-        met = _encoded(sorted({as_read(word) for word in sample if word.content and not word.form}), encoder)
+        said = sorted({word.standard for word in sample if word.content and not word.form})
+        place = {word: row for row, word in enumerate(dict.fromkeys([*lexicon.words, *said]))}
+        encoded = _encoded(list(place), encoder)
+        known, met = encoded[: len(lexicon.words)], encoded[[place[word] for word in said]]
         every = torch.cat([known, met]).double()
         axes = torch.linalg.eigh(every.T.cov()).eigenvectors.flip(1)[:, :dimensions].float()
         axes = torch.nn.functional.pad(axes, (0, dimensions - axes.shape[1])).contiguous()
@@ -67,16 +72,20 @@ class WordVectors:
         for index, word in enumerate(lexicon.words):
             if word in forms or is_mark(word):
                 word_class[index] = forms.get(word) or first_known + classes + len(others)
-        return cls(mean, axes, centres, torch.cat([torch.arange(first_known), word_class]))
+        return cls(mean, axes, centres, torch.cat([torch.arange(first_known), word_class]), known)
 
     @property
     def first_word(self) -> int:
         """The index in the vocabulary of the lexicon's first word."""
         return len(Form) + len(self.centres)
 
-    def __call__(self, words: Sequence[str], encoder: Encoder) -> tuple[Tensor, Tensor]:
+    def __call__(self, words: Sequence[str], lexicon: Lexicon, encoder: Encoder) -> tuple[Tensor, Tensor]:
         """Return the unit vectors of n words, shape (n, E), and the index that each has if it is rare."""
-        vectors = normalize((_encoded(words, encoder) - self.mean) @ self.axes)
+        stored = len(self.known)
+        row = torch.tensor([lexicon.word_index.get(word, stored) for word in words], dtype=torch.long)
+        new = (row >= stored).nonzero()[:, 0]
+        encoded = normalize((_encoded([words[i] for i in new.tolist()], encoder) - self.mean) @ self.axes)
+        vectors = torch.cat([self.known, encoded])[row.index_put((new,), stored + torch.arange(len(new)))]
         return vectors, len(Form) + (vectors @ self.centres.T).argmax(1)
 
 
