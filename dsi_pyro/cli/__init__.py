@@ -3,6 +3,8 @@
 A command imports what it needs when it runs, so that ``--help`` answers at once.
 """
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -64,4 +66,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may lack a user's characters
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # or a failed download logs each retry
+    # With torch loaded, a full collection takes half a second, and so do those at the exit.
+    gc.set_threshold(2000, 10, 1000)
+    atexit.register(gc.freeze)
     app(prog_name="dsi-pyro")

@@ -85,6 +85,7 @@ class Rows:
 
     def take(self, rows: Tensor) -> Self:
         """Return some rows, given their numbers or a mask."""
+        rows = rows.nonzero()[:, 0] if rows.dtype == torch.bool else rows  # once for all the columns
         return type(self)(**{name: column[rows] for name, column in vars(self).items()})
 
     @classmethod

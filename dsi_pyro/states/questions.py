@@ -14,6 +14,7 @@ from scipy.sparse import csr_array, vstack
 from scipy.special import betaincinv, betaln
 from sklearn.linear_model import LogisticRegression
 
+from dsi_pyro.core.forking import forked
 from dsi_pyro.states.grammar import alike, grammar_of
 from dsi_pyro.states.schema import SHOWN_VALUES, Slot
 from dsi_pyro.states.sentences import asking_sentences, question_spans
@@ -49,13 +50,17 @@ class Question(NamedTuple):
 
 def candidate_questions(usage: Usage, language: Language) -> dict[str, list[Question]]:
     """Return the sentences that each slot tends to follow, the best first. They are not masked."""
-    said, found = usage.mentions[usage.mentions.by_user], {}
-    for _, turns in usage.turns.groupby("domain"):
+    said, domains = usage.mentions[usage.mentions.by_user], sorted(usage.turns.domain.unique())
+
+    def in_domain(domain: int) -> dict[str, list[Question]]:
+        turns, found = usage.turns[usage.turns.domain == domain], {}
         asked = _Questions(turns, said[said.turn.isin(turns.index)], language)
         for slot, score in asked.scores().items():
             ranked = np.argsort(-score, kind="stable")[: np.sum(score > LEAST_OF_BEST * score.max())]
             found[slot] = [Question(asked.texts[i], score[i]) for i in ranked]
-    return found
+        return found
+
+    return {slot: own for found in forked(in_domain, domains) for slot, own in found.items()}
 
 
 def usual_question(candidates: Iterable[Question], masker: Masker) -> str:

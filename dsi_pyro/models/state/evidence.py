@@ -29,7 +29,7 @@ from dsi_pyro.models.state.slots import NEW_STRING, Inventory, Law, Tables
 
 LIKELIEST_SLOTS, LEAST_LOG_ODDS = 3, -6.0
 """The guide considers a span's likeliest slots, and only if their log odds pass this."""
-SPANS_AT_ONCE = 10_000
+SPANS_AT_ONCE = 4000
 
 
 @dataclass(frozen=True)
@@ -119,10 +119,12 @@ class Evidence:
                 rest = terms.marks + terms.context + terms.displaced
                 if labels:
                     rest += labels.log_odds(turns, spans, self.inventory.slot_name[own.slots])
-                best = (terms.value + rest + rate[own.slots].log()).topk(min(LIKELIEST_SLOTS, len(own.slots)))
-                row, rank = (best.values > LEAST_LOG_ODDS).nonzero().T
-                slot = best.indices[row, rank]
-                style = own.styles[(terms.styles[row] * own.membership.T[slot]).argmax(1)]
+                log_odds = terms.value + rest + rate[own.slots].log()
+                likely = (log_odds.amax(1) > LEAST_LOG_ODDS).nonzero()[:, 0]
+                best = log_odds.index_select(0, likely).topk(min(LIKELIEST_SLOTS, len(own.slots)))
+                place, rank = (best.values > LEAST_LOG_ODDS).nonzero().T
+                row, slot = likely[place], best.indices[place, rank]
+                style = own.likeliest_style(None if hindsight is None else terms.styles, row, slot)
                 scores = terms.value[row, slot], rest[row, slot], conjunctions[spans[row]]
                 found.append(Options(part.spans.turn[row], spans[row], own.slots[slot], style, *scores))
         options = Options.concatenate(found)
@@ -151,16 +153,16 @@ class TopicEvidence:
     def user(self, turns: Turns, part: Lattice, hindsight: bool) -> Terms:
         """Score some of the user's spans."""
         background, powers = self._all.background, self._all.powers
-        *around, question = self._contexts
+        around, question = self._contexts[:-1], self._contexts[-1]
         asking, turn = part.spans.turn.unique(return_inverse=True)
         row, asked = members(turns.question.turn, asking)
         starts = torch.searchsorted(asked, torch.arange(len(asking)))
-        by_question = embedding_bag(turns.question.word[row].long(), question, starts)[turn]
+        by_question = embedding_bag(turns.question.word[row].long(), question, starts)
         # The question is shared among the mentions of a reply, or cutting one in two would count it twice.
         share = content_share(part, background.is_content, turns.batch.turns)
-        by_style = self._around(part, around) + share[:, None] * by_question
+        by_style = self._around(part, around).addcmul(share[:, None], by_question.index_select(0, turn))
         # What is ruled out stands among the words that rule it out, whatever its slot.
-        styles = by_style.masked_fill(part.spans.denied[:, None], 0).exp() * self._style_weights
+        styles = by_style.index_fill_(0, part.spans.denied.nonzero()[:, 0], 0).exp() * self._style_weights
         marks = [mark for mark in range(MARKS) if hindsight or mark != ECHOED]
         first, last = part.edges()
         edges = powers.nearby * (part.words.link[first, 0] + part.words.link[last, 1])
@@ -179,6 +181,19 @@ class TopicEvidence:
         displaced = -self._spoken(part, self._all.background.system_words.log())
         marks = self._marks(part, self._system_marks, [CAPITALS, COHESION])
         return Terms(self._value(part), marks, torch.ones(len(context), 1), context, displaced[:, None])
+
+    def likeliest_style(self, styles: Tensor | None, row: Tensor, slot: Tensor) -> Tensor:
+        """Return the style of R pairs of a row of ``Terms.styles`` and a slot, or else the slot's first."""
+        own = self._own_styles[slot]
+        best = torch.zeros_like(row) if styles is None else styles[row[:, None], own].argmax(1)
+        return self.styles[own[:, 0] + best]
+
+    @cached_property
+    def _own_styles(self) -> Tensor:
+        """Each slot's places among the s styles, shape (k, the most of a slot). Its last is repeated."""
+        counts = self.membership.sum(0).long()
+        last = counts.cumsum(0) - 1
+        return ((last - counts + 1)[:, None] + torch.arange(int(counts.max()))).minimum(last[:, None])
 
     @cached_property
     def cues(self) -> Tensor:
@@ -210,8 +225,9 @@ class TopicEvidence:
         edges = at_first[word_class[words[first]]] + at_last[word_class[words[last]]]
         within = self._spoken(part, self._all.within_class)
         spelled = strings[NEW_STRING] + lengths[length - 1] + classes + edges + within[:, None]
-        listed = strings[part.spans.string].masked_fill(part.spans.string[:, None] == NEW_STRING, -torch.inf)
-        return torch.logaddexp(spelled, listed)
+        known = (part.spans.string != NEW_STRING).nonzero()[:, 0]
+        listed = strings.index_select(0, part.spans.string[known])
+        return spelled.index_copy(0, known, torch.logaddexp(spelled.index_select(0, known), listed))
 
     @staticmethod
     def _spoken(part: Lattice, log_words: Tensor) -> Tensor:
@@ -220,20 +236,22 @@ class TopicEvidence:
         terms = log_words[words.word[row]] + words.link[row, 0]
         return terms.new_zeros(len(part.spans)).index_add(0, span, terms) - words.link[part.edges()[0], 0]
 
-    def _around(self, part: Lattice, tables: list[Tensor]) -> Tensor:
+    def _around(self, part: Lattice, tables: Tensor) -> Tensor:
+        """Add up the log ratios of the words around each span, from tables of shape (4, V′, s)."""
         first, last = (self._all.background.is_ordinary[part.words.word[edge], None] for edge in part.edges())
-        total = torch.zeros(())
-        for words, table, ordinary in zip(
-            words_around(part).values(), tables, (first, last) * 2, strict=True
+        rows, weights = [], []
+        for view, (words, ordinary) in enumerate(
+            zip(words_around(part).values(), (first, last) * 2, strict=True)
         ):
             # Numbers and rare words are no context for each other, or the parts of a code or an address
             # would each vouch for the next, and never be joined.
             counts = ordinary | (words == NO_WORD) | (words >= len(Form))
             counts &= ~self._all.background.is_conjunction[words]  # any slot may have a list
-            total = total + embedding_bag(
-                words, table, mode="sum", per_sample_weights=counts / words.shape[1]
-            )
-        return self._all.powers.nearby * total
+            rows.append(words + view * tables.shape[1])
+            weights.append(counts * (self._all.powers.nearby / words.shape[1]))
+        return embedding_bag(
+            torch.cat(rows, 1), tables.flatten(0, 1), mode="sum", per_sample_weights=torch.cat(weights, 1)
+        )
 
     def _marks(self, part: Lattice, table: Tensor, marks: list[int]) -> Tensor:
         rows = (marks_of(part.spans) + LEVELS * torch.arange(MARKS))[:, marks]
@@ -258,14 +276,14 @@ class TopicEvidence:
         return shares(self._columns("slot_styles")[self.styles].T * self.membership.T).sum(0)
 
     @cached_property
-    def _contexts(self) -> list[Tensor]:
+    def _contexts(self) -> Tensor:
         tables = self._all.tables["style_contexts"][self.styles].movedim(0, -1).contiguous()
-        return list(self._all.log_ratios(tables, self._all.background.contexts[:, self._topic, :, None]))
+        return self._all.log_ratios(tables, self._all.background.contexts[:, self._topic, :, None])
 
     @cached_property
-    def _system_contexts(self) -> list[Tensor]:
+    def _system_contexts(self) -> Tensor:
         base = self._all.background.system_contexts[..., None]
-        return list(self._all.log_ratios(self._columns("system_contexts"), base))
+        return self._all.log_ratios(self._columns("system_contexts"), base)
 
     @cached_property
     def _background_words(self) -> Tensor:

@@ -2,20 +2,48 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from scipy.sparse import csc_array
 from torch import Tensor
 
+from dsi_pyro.core.forking import forked
+from dsi_pyro.core.randomness import draw_seed, seeded
 from dsi_pyro.models.state.describing import Description
 from dsi_pyro.models.state.filtering import BACKGROUND
 from dsi_pyro.models.state.merging import merge_groups
 from dsi_pyro.models.state.roles import equals
+from dsi_pyro.models.state.segmentation import Integers
 from dsi_pyro.models.state.settings import StateSettings
 
 MOST_PIECES, MOST_STRINGS = 8, 300
 """Bounds on the work: the parts that one cut of a slot makes, and the strings of a topic that stand alone."""
+FORKED_SPANS = 10_000
+"""With fewer spans, other processes would take longer to start than they save."""
+
+Result = TypeVar("Result")
+
+
+def by_topic(
+    work: Callable[[Tensor], Result], topic: Tensor, proposed: Tensor
+) -> list[tuple[Tensor, Result]]:
+    """Return each topic's proposed spans, and `work` of them. `topic` and `proposed` have shape (C,).
+
+    The topics share the cores. Each has a seed of its own, so the draws don't depend on the cores.
+    """
+    spans = [(proposed & (topic == number)).nonzero()[:, 0] for number in topic[proposed].unique().tolist()]
+    seeds = [draw_seed() for _ in spans]
+
+    def run(number: int) -> Result:
+        with seeded(seeds[number]):
+            return work(spans[number])
+
+    results = (forked if proposed.sum() >= FORKED_SPANS else map)(run, range(len(spans)))
+    return list(zip(spans, results, strict=True))
 
 
 @dataclass(frozen=True)
@@ -57,8 +85,8 @@ class Grouper:
         """Return each mention's style within its group, shape (M,)."""
         style, sizes = torch.zeros_like(group), torch.bincount(group[group != BACKGROUND])
         for number in (sizes >= self.spec.search.piece).nonzero()[:, 0].tolist():
-            own = group == number
-            style[own] = k_means(self.found.context_point[own], self._piece_count(own))
+            own = (group == number).nonzero()[:, 0]
+            style[own] = k_means(self.found.context_point.index_select(0, own), self._piece_count(own))
         return style
 
     @property
@@ -75,15 +103,14 @@ class Grouper:
         whole = found.is_word & (counts[pair] > few) & ((slot == BACKGROUND) | by_value) & (piece < 0)
         piece[whole] = self._anchors + pair[whole].unique(return_inverse=True)[1]
         for number in cell[piece < 0].unique().tolist():
-            own = (cell == number) & (piece < 0)
-            if slot[own][0] == BACKGROUND:
-                parts = k_means(found.value_point[own], round(int(own.sum()) ** 0.5))
-            elif not by_value and found.bare[own][0]:
-                parts = k_means(found.question_point[own], min(MOST_PIECES, round(int(own.sum()) ** 0.5)))
+            own = ((cell == number) & (piece < 0)).nonzero()[:, 0]
+            if slot[own[0]] == BACKGROUND:
+                points, parts = found.value_point, round(len(own) ** 0.5)
+            elif not by_value and found.bare[own[0]]:
+                points, parts = found.question_point, min(MOST_PIECES, round(len(own) ** 0.5))
             else:
-                points = found.value_point if by_value else found.context_point
-                parts = k_means(points[own], self._piece_count(own))
-            piece[own] = int(piece.max()) + 1 + parts
+                points, parts = found.value_point if by_value else found.context_point, self._piece_count(own)
+            piece[own] = int(piece.max()) + 1 + k_means(points.index_select(0, own), parts)
         large = (equals(piece) >= self.spec.search.least) | (self.anchor != BACKGROUND)
         return piece.masked_fill(~large, BACKGROUND)
 
@@ -124,7 +151,7 @@ class Grouper:
         return group
 
     def _piece_count(self, own: Tensor) -> int:
-        return min(MOST_PIECES, 1 + int((int(own.sum()) / self.spec.search.piece) ** 0.5))
+        return min(MOST_PIECES, 1 + int((len(own) / self.spec.search.piece) ** 0.5))
 
 
 def majority(groups: Tensor, least: int) -> Tensor:
@@ -152,18 +179,27 @@ def k_means(points: Tensor, clusters: int, rounds: int = 8) -> Tensor:
 
     A move makes thousands of small calls, on which scikit-learn's checks would cost more than the work.
     """
-    square = points.square().sum(1)
-    centres = points[torch.randint(len(points), (1,))]
-    distance = (points - centres).square().sum(1)
-    while len(centres) < clusters and distance.max() > 1e-4:  # greedy k-means++
-        tried = torch.multinomial(distance.clamp(min=0), 4, replacement=True)
-        after = torch.minimum(
-            distance[:, None], square[:, None] - 2 * points @ points[tried].T + square[tried]
-        )
-        best = after.sum(0).argmin()
-        centres, distance = torch.cat([centres, points[tried[best], None]]), after[:, best]
+    rows, rng = points.numpy(), np.random.default_rng(draw_seed())
+    square, everyone = np.einsum("ne,ne->n", rows, rows), np.arange(len(rows))
+
+    def distances(tried: Integers) -> Any:
+        return (square - 2 * (rows @ rows[tried].T).T + square[tried, None]).clip(min=0)
+
+    chosen = [rng.integers(len(rows))]
+    distance = distances(np.array(chosen))[0]
+    while len(chosen) < clusters and distance.max() > 1e-4:  # greedy k-means++
+        sums = distance.cumsum(dtype=np.float64)
+        tried = sums.searchsorted(rng.random(4) * sums[-1])
+        after = np.minimum(distance, distances(tried))
+        best = after.sum(1).argmin()
+        chosen.append(tried[best])
+        distance = after[best]
+    centres, label = rows[chosen], None
     for _ in range(rounds):
-        label = (points @ centres.T - 0.5 * centres.square().sum(1)).argmax(1)
-        sizes = torch.bincount(label, minlength=len(centres))
-        centres = (torch.zeros_like(centres).index_add(0, label, points) / sizes[:, None])[sizes > 0]
-    return label
+        last, label = label, (rows @ centres.T - 0.5 * np.einsum("ke,ke->k", centres, centres)).argmax(1)
+        if last is not None and (label == last).all():
+            break
+        sizes = np.bincount(label).astype(rows.dtype)
+        means = csc_array((1 / sizes[label], label, np.append(everyone, len(rows))), (len(sizes), len(rows)))
+        centres = (means @ rows)[sizes > 0]
+    return torch.from_numpy(label)

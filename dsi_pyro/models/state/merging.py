@@ -11,19 +11,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from scipy.sparse import csr_array, vstack
 from scipy.special import betaln
 from torch import Tensor
 
-from dsi_pyro.models.state.background import tally
 from dsi_pyro.models.state.naming import log_bayes_factor
+from dsi_pyro.models.state.segmentation import Integers, Reals
 from dsi_pyro.models.state.settings import MergeWeights
 
 Bag = tuple[Tensor, Tensor, Tensor]
 """Some words of each mention, as (mention, word, weight). All have shape (n,)."""
-Reals = NDArray[np.float64]
 
 _PRESENCES, _TINY, _FIRST = 4, 1e-9, 1e6
+_PAIRS_AT_ONCE = 8000
 
 
 @dataclass(frozen=True)
@@ -126,51 +126,55 @@ def merge_groups(
     family : Tensor, shape (G,), optional
         Groups with the same number here, from 1, go before all other pairs.
     """
-    groups = _Groups(traits, group)
-    slot, alive = np.arange(len(groups.size)), np.ones(len(groups.size), dtype=bool)
+    groups = _Groups(traits, group, revisions)
+    count = len(groups.size)
+    slot, alive = np.arange(count), np.ones(count, dtype=bool)
+    number = slot.copy()  # a merged group goes by the lowest number among its parts
+    kin = np.zeros(count) if family is None else family.numpy()
+    priority = np.full((count, count), -np.inf)
 
-    kin = np.zeros(len(slot)) if family is None else family.numpy().copy()
-
-    def priorities(own: int) -> Reals:
-        pairs = groups.compare(own, revisions)
+    def rank(one: Integers, other: Integers) -> None:
+        pairs, first, second = groups.compare(one, other), number[one], number[other]
         odds = merge_log_odds(pairs, weights) - log_odds
-        allowed = alive & (odds > 0)
-        allowed[own], allowed[: apart if own < apart else 0] = False, False
-        return np.where(allowed, odds * pairs.context + _FIRST * (kin == kin[own]) * (kin > 0), -np.inf)
+        score = odds * pairs.context + _FIRST * (kin[first] == kin[second]) * (kin[first] > 0)
+        allowed = (odds > 0) & (np.maximum(first, second) >= apart)
+        priority[one, other] = priority[other, one] = np.where(allowed, score, -np.inf)
 
-    priority = np.stack([priorities(own) for own in range(len(slot))])
+    one, other = np.triu_indices(count, 1)
+    for start in range(0, len(one), _PAIRS_AT_ONCE):
+        rank(one[start : start + _PAIRS_AT_ONCE], other[start : start + _PAIRS_AT_ONCE])
     while np.isfinite(priority.flat[best := priority.argmax()]):
-        kept, gone = sorted(divmod(int(best), len(slot)))
-        groups.merge(kept, gone)
-        slot[slot == gone], alive[gone] = kept, False
+        kept, gone = groups.merge(*divmod(int(best), count))
+        slot[slot == gone], alive[gone], number[kept] = kept, False, min(number[kept], number[gone])
         priority[gone] = priority[:, gone] = -np.inf
-        priority[kept] = priority[:, kept] = priorities(kept)
-    return torch.from_numpy(slot)
+        others = np.flatnonzero(alive)
+        rank(np.array([kept]), others[others != kept])
+    return torch.from_numpy(number[slot])
 
 
 class Pairs(NamedTuple):
-    """One group against each of G. A likeness is a Bhattacharyya coefficient, from 0 to 1.
+    """Some pairs of groups, n of them. A likeness is a Bhattacharyya coefficient, from 0 to 1.
 
     Attributes
     ----------
-    law : ndarray, shape (G,)
+    law : ndarray, shape (n,)
         What the merge adds to `log_law`.
-    size : ndarray, shape (G,)
+    size : ndarray, shape (n,)
         Half the harmonic mean of their sizes.
-    clashes, turns : ndarray, shape (G,)
+    clashes, turns : ndarray, shape (n,)
         The turns that they share, lists aside, and the turns of the one that has fewer.
-    kind, context, cues : ndarray, shape (G,)
+    kind, context, cues : ndarray, shape (n,)
         Their likeness in form times the cosine of their meanings, in contexts, and in cues.
-    echo : ndarray, shape (G,)
+    echo : ndarray, shape (n,)
         Their likeness in the part of the system's repeats in which they differ most.
-    echoed : ndarray, shape (G,)
+    echoed : ndarray, shape (n,)
         The repeats of the one that has fewer.
-    values, numeric : ndarray, shape (G,)
+    values, numeric : ndarray, shape (n,)
         Their likeness in values, and the smaller of their numeric shares.
-    belief : ndarray, shape (G,)
+    belief : ndarray, shape (n,)
         From -1 to 1: the strength of the seeds that they share, less that of those which part them, as a
         share of all that strength and `size`.
-    labels : ndarray, shape (G,)
+    labels : ndarray, shape (n,)
         The log Bayes factor of their labels, for one slot against two.
     """
 
@@ -190,7 +194,7 @@ class Pairs(NamedTuple):
 
 
 def merge_log_odds(pairs: Pairs, weights: MergeWeights) -> Reals:
-    """Return the log odds that each pair is one slot, shape (G,)."""
+    """Return the log odds that each pair is one slot, shape (n,)."""
     few = weights.few
     # Two slots may exclude each other, so the law's favour levels off. Its objections don't, and they count
     # most between groups of the same values, which look alike whether they are one role or two.
@@ -215,87 +219,94 @@ class _Groups:
     Its rows come in parts. The first `_PRESENCES` parts tell where a group is present: in which dialogues,
     with which of their values, and in which turns. The others have the roots of its counts of words. So the
     product of two columns, part by part, counts what two groups share, or measures their likeness.
+    All these products are kept, and a merge brings them up to date from the rows that it changes.
     """
 
-    def __init__(self, traits: Traits, group: Tensor) -> None:
+    def __init__(self, traits: Traits, group: Tensor, revisions: tuple[float, float]) -> None:
         count, each, ones = int(group.max()) + 1, torch.arange(len(group)), torch.ones(len(group))
 
-        def counts(mention: Tensor, word: Tensor, weight: Tensor) -> Tensor:
+        def counts(mention: Tensor, word: Tensor, weight: Tensor) -> csr_array:
             used, row = word.unique(return_inverse=True)
-            return tally(row, group[mention], weight, (len(used), count))
+            return csr_array((weight.numpy(), (row.numpy(), group[mention].numpy())), (len(used), count))
 
         said = traits.dialogue * (int(traits.key.max()) + 1) + traits.key
         # A list's further items are no revisions.
         unlisted = ones if traits.listed is None else 1 - traits.listed.float()
         units = (traits.dialogue, ones), (said, unlisted), (traits.turn, ones), (traits.turn, unlisted)
         bags = (each, traits.value, ones), traits.form, traits.cues, *traits.echoes, *traits.contexts
-        parts = [counts(each, *unit).sign_() for unit in units] + [counts(*bag).sqrt_() for bag in bags]
-        self._dialogues, self._echo_parts = len(parts[0]), len(traits.echoes)
-        self._table = torch.cat(parts).numpy()
-        self._part = np.repeat(np.arange(len(parts)), list(map(len, parts)))
-        self._rows = [np.flatnonzero(column) for column in (self._table != 0).T.copy()]
-        self._totals = np.stack([part.square_().sum(0) for part in parts]).astype(np.float64)
-        self._vector = torch.zeros(count, traits.vector.shape[1]).index_add(0, group, traits.vector).numpy()
+        parts = [counts(each, *unit).sign() for unit in units] + [counts(*bag).sqrt() for bag in bags]
+        self._prior, self._echo_parts = (parts[0].shape[0], revisions), len(traits.echoes)
+        self._shared = np.stack([(part.T @ part).toarray() for part in parts], -1)
+        self._totals = self._shared.diagonal().T.astype(np.float64)
+        columns = vstack(parts).tocsc()
+        columns.eliminate_zeros()
+        self._table, self._rows = columns.toarray("C"), np.split(columns.indices, columns.indptr[1:-1])
+        self._part = np.repeat(np.arange(len(parts)), [part.shape[0] for part in parts])
+        vector = torch.zeros(count, traits.vector.shape[1]).index_add(0, group, traits.vector).double()
+        self._dots = (vector @ vector.T).numpy()
         belief = torch.zeros(len(group), 0) if traits.belief is None else traits.belief
         self._belief = torch.zeros(count, belief.shape[1]).index_add(0, group, belief).numpy()
-        self._votes = None
+        self._votes, self._labels = None, np.zeros((count, count))
         if traits.votes is not None:
             self._votes = torch.zeros(count, traits.votes.shape[1]).index_add(0, group, traits.votes).numpy()
+            self._labels = np.stack([log_bayes_factor(self._votes, own) for own in range(count)])
         self._numeric = np.bincount(group.numpy(), traits.numeric.numpy())
         self.size = np.bincount(group.numpy()).astype(np.float64)
+        self._alone = self._law(self._totals.T)
 
-    def compare(self, own: int, revisions: tuple[float, float]) -> Pairs:
-        """Compare each group with this one."""
-        shared, totals = self._shared(own), self._totals
-        (filled, values, turns, _), (both, agreed, clashes, unlisted) = (
-            totals[:_PRESENCES],
-            shared[:_PRESENCES],
-        )
-        prior, merged = (self._dialogues, revisions), filled[own] + filled - both
-        alone = log_law(filled, np.maximum(values, filled), *prior)
-        together = log_law(merged, np.maximum(values[own] + values - agreed, merged), *prior)
-        likeness = (shared / np.sqrt(totals[:, own, None] * totals + _TINY))[_PRESENCES:]
-        (same, form, cues), echoes, contexts = np.split(likeness, [3, 3 + self._echo_parts])
-        echoed, numeric = totals[_PRESENCES + 3], self._numeric / self.size
-        length = np.sqrt(np.einsum("ge,ge->g", self._vector, self._vector)) + _TINY
-        size, belief = (
-            self.size[own] * self.size / (self.size[own] + self.size),
-            self._belief / self.size[:, None],
-        )
-        believed = np.minimum(belief[own].sum(), belief.sum(1))
+    def compare(self, one: Integers, other: Integers) -> Pairs:
+        """Compare n pairs of groups. `other` has shape (n,), and `one` that or (1,)."""
+        shared, own, theirs = self._shared[one, other].T, self._totals[one].T, self._totals[other].T
+        likeness = shared[_PRESENCES:] / np.sqrt(own[_PRESENCES:] * theirs[_PRESENCES:] + _TINY)
+        (same, form, cues), fewer = likeness[:3], np.minimum(own, theirs)
+        clashes, unlisted = shared[2:_PRESENCES]
+        length, numeric = np.sqrt(self._dots.diagonal().clip(min=0)) + _TINY, self._numeric / self.size
+        size = self.size[one] * self.size[other] / (self.size[one] + self.size[other])
         return Pairs(
-            law=together - alone - alone[own],
+            law=self._law(own[:2] + theirs[:2] - shared[:2]) - self._alone[one] - self._alone[other],
             size=size,
             clashes=clashes + same.clip(max=1) * (unlisted - clashes),  # a list of like values is one slot's
-            turns=np.minimum(turns[own], turns),
-            kind=form * (self._vector @ self._vector[own]) / (length * length[own]),
-            context=contexts.mean(0),
+            turns=fewer[2],
+            kind=form * self._dots[one, other] / (length[one] * length[other]),
+            context=likeness[3 + self._echo_parts :].mean(0),
             cues=cues,
-            echo=echoes.min(0),
-            echoed=np.minimum(echoed[own], echoed),
+            echo=likeness[3 : 3 + self._echo_parts].min(0),
+            echoed=fewer[_PRESENCES + 3],
             values=same,
-            numeric=np.minimum(numeric[own], numeric),
-            belief=(2 * np.minimum(belief[own], belief).sum(1) - believed) / (believed + size),
-            labels=np.zeros(len(size)) if self._votes is None else log_bayes_factor(self._votes, own),
+            numeric=np.minimum(numeric[one], numeric[other]),
+            belief=self._believed(one, other, size) if self._belief.size else np.zeros(len(size)),
+            labels=self._labels[one, other],
         )
 
-    def merge(self, kept: int, gone: int) -> None:
-        """Add one group to another."""
-        rows = self._rows[kept] = np.union1d(self._rows[kept], self._rows[gone])
-        column = np.hypot(self._table[rows, kept], self._table[rows, gone])
-        column[self._part[rows] < _PRESENCES] = 1
-        self._table[rows, kept] = column
-        self._totals[:, kept] = np.bincount(self._part[rows], column**2, len(self._totals))
-        self._vector[kept] += self._vector[gone]
+    def merge(self, one: int, other: int) -> tuple[int, int]:
+        """Add the group that has fewer rows to the other. Return the one that is kept, and the one gone."""
+        gone, kept = sorted((one, other), key=lambda group: len(self._rows[group]))
+        rows = self._rows[gone]
+        block, part = self._table[rows], self._part[rows]
+        before = block[:, kept]
+        self._table[rows, kept] = after = np.where(part < _PRESENCES, 1, np.hypot(before, block[:, gone]))
+        self._rows[kept] = np.concatenate([self._rows[kept], rows[before == 0]])
+        gained = np.zeros((len(rows), self._totals.shape[1]), dtype=np.float32)
+        gained[np.arange(len(rows)), part] = after - before
+        self._shared[kept] += block.T @ gained
+        self._shared[:, kept] = self._shared[kept]
+        self._totals[kept] += (after + before) @ gained
+        self._alone[kept] = self._law(self._totals[kept])
+        self._dots[kept] += self._dots[gone]
+        self._dots[:, kept] += self._dots[:, gone]
         self._belief[kept] += self._belief[gone]
         if self._votes is not None:
             self._votes[kept] += self._votes[gone]
+            self._labels[kept] = self._labels[:, kept] = log_bayes_factor(self._votes, kept)
         self._numeric[kept] += self._numeric[gone]
         self.size[kept] += self.size[gone]
+        return kept, gone
 
-    def _shared(self, own: int) -> Reals:
-        """Return the product of each group's column with this one's, shape (parts, G)."""
-        rows = self._rows[own]
-        by_part = np.zeros((len(self._totals), len(rows)), dtype=np.float32)
-        by_part[self._part[rows], np.arange(len(rows))] = self._table[rows, own]
-        return np.asarray(by_part @ self._table[rows], dtype=np.float64)
+    def _law(self, totals: Reals) -> Any:
+        """Return `log_law`, given the dialogues and the values in the first two rows."""
+        return log_law(totals[0], np.maximum(totals[1], totals[0]), *self._prior)
+
+    def _believed(self, one: Integers, other: Integers, size: Reals) -> Reals:
+        own, theirs = (self._belief[group] / self.size[group, None] for group in (one, other))
+        believed = np.minimum(own.sum(1), theirs.sum(1))
+        return np.asarray((2 * np.minimum(own, theirs).sum(1) - believed) / (believed + size))

@@ -13,7 +13,7 @@ from dsi_pyro.core.lattice import Meaning, SpanSizes, Turns
 from dsi_pyro.models.state.background import Background
 from dsi_pyro.models.state.describing import Description, closing_turns, signs_of
 from dsi_pyro.models.state.filtering import BACKGROUND, Mentions
-from dsi_pyro.models.state.grouping import MOST_PIECES, Grouper
+from dsi_pyro.models.state.grouping import MOST_PIECES, Grouper, by_topic
 from dsi_pyro.models.state.joining import join_replies, whole_replies
 from dsi_pyro.models.state.labels import CERTAIN, NO_NAME, Labels, touching
 from dsi_pyro.models.state.naming import by_name, name_topics, with_every_name
@@ -93,18 +93,21 @@ class Mover:
             proposed = given | (proposed & ~touching(self.turns.user, given))
         span_topic, slot = self.topic[spans.turn], torch.full((len(spans),), BACKGROUND)
         style, seeds, names = torch.zeros(len(spans), dtype=torch.long), list[int](), list[int]()
-        for topic in span_topic[proposed].unique().tolist():
-            span = (proposed & (span_topic == topic)).nonzero()[:, 0]
+
+        def in_topic(span: Tensor) -> tuple[Tensor, Tensor, list[int]]:
             found = Description(self.turns, span, self.background, self.sizes)
             belief, votes = self._belief(found.string), labels.votes(self.turns, span) if labels else None
             grouper = Grouper(self.spec, found, belief, torch.full_like(span, BACKGROUND), votes)
-            own = groups(grouper, span)
+            own, name = groups(grouper, span), span[:0]
             if labels and votes is not None:
                 own, name = by_name(own, votes, labels.span_name[span], self.spec.labelling.share)
-                names += name.tolist()
+            return own, grouper.styles(own), name.tolist()
+
+        for span, (own, own_style, own_names) in by_topic(in_topic, span_topic, proposed):
+            names += own_names
             if (kept := own != BACKGROUND).any():
-                slot[span[kept]], style[span] = len(seeds) + own[kept], grouper.styles(own)
-                seeds += self.seeds_of(own[kept], found.string[kept])
+                slot[span[kept]], style[span] = len(seeds) + own[kept], own_style
+                seeds += self.seeds_of(own[kept], spans.string[span[kept]].long())
         names = names or [NO_NAME] * len(seeds)
         inventory, mentions = self._judged(slot, style, *(torch.tensor(x).long() for x in (seeds, names)))
         if labels:

@@ -15,7 +15,7 @@ from torch import Tensor
 from dsi_pyro.core.lattice import NO_WORD, Bag, Form, Response, Turns
 from dsi_pyro.models.state.describing import Description, frames, is_entity, is_numeric
 from dsi_pyro.models.state.filtering import BACKGROUND, Mentions
-from dsi_pyro.models.state.grouping import Grouper
+from dsi_pyro.models.state.grouping import Grouper, by_topic
 from dsi_pyro.models.state.labels import NO_NAME
 from dsi_pyro.models.state.moves import Mover, in_order
 from dsi_pyro.models.state.roles import Groups
@@ -83,12 +83,14 @@ def _grouped(mover: Mover, topic: Tensor, echoed: Tensor, known: int) -> Tensor:
     plain = mover.background.is_ordinary[system.words.word[system.edges()[0]]] & (system.spans.length == 1)
     telling = ~plain | is_entity(system, mover.background, mover.sizes) | (echoed != BACKGROUND)
     label, span_topic, proposed = echoed.clone(), topic[system.spans.turn], system.spans.chunk & telling
-    for number in span_topic[proposed].unique().tolist():
-        span = (proposed & (span_topic == number)).nonzero()[:, 0]
+
+    def in_topic(span: Tensor) -> tuple[Tensor, Tensor]:
         slots, anchor = torch.cat([torch.tensor([BACKGROUND]), echoed[span]]).unique(return_inverse=True)
         found = Description(mirrored, span, mover.background, mover.sizes)
         grouper = Grouper(mover.spec, found, torch.zeros(len(span), 0), anchor[1:] - 1)
-        group = grouper.groups(torch.full_like(span, BACKGROUND), by_value=True, count=1)
+        return slots, grouper.groups(torch.full_like(span, BACKGROUND), by_value=True, count=1)
+
+    for span, (slots, group) in by_topic(in_topic, span_topic, proposed):
         new = max(known, int(label.max()) + 1) + torch.arange(int(group.max()) + 2 - len(slots))
         label[span] = torch.cat([slots, new])[group + 1]
     return label

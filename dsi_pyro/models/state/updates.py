@@ -9,7 +9,9 @@ from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from dsi_pyro.core.lattice import Lattice, Meaning, Response, Stance, Turns
@@ -140,6 +142,7 @@ class Updater:
         self._gives_values: list[bool] = (inventory.slot_role == Role.VALUE).tolist()
         uptake = taken_share(evidence.tables["offer_uptake"][:, 1], spec.said_again)
         self._offer_log_odds: list[float] = uptake.log().tolist()
+        self._references: dict[tuple[int, int, int], NDArray[np.float32]] = {}
 
     def __call__(
         self,
@@ -235,13 +238,20 @@ class Updater:
         """Take a mention as said, unless it names another topic, and stands for what was chosen there."""
         sources = [slot for slot in memory.held if self._topic[slot] != self._topic[mention.slot]]
         if sources and mention.string != NEW_STRING and self._is_ordinary(mention):
-            strings = self._evidence.tables["slot_strings"][:, mention.string]
-            literal = strings[sources] / strings[mention.slot] + self._spec.powers.floor
-            topical = self.word_topics[mention.word, [self._topic[slot] for slot in sources]]
-            odds, best = (self.affinity[mention.slot, sources] ** 2 * topical / literal).max(0)
-            if _decide(self._spec.carry_log_odds + float(odds.log()), draw):
-                return Event(mention.slot, Source.SLOT, sources[int(best)])
+            log_odds = self._reference_log_odds(mention)[sources]
+            if _decide(self._spec.carry_log_odds + log_odds.max(), draw):
+                return Event(mention.slot, Source.SLOT, sources[log_odds.argmax()])
         return Event(mention.slot, Source.USER, mention.span)
+
+    def _reference_log_odds(self, mention: _Said) -> NDArray[np.float32]:
+        """Return the log odds that a word stands for the value of each other slot, shape (K,)."""
+        if (key := (mention.slot, mention.string, mention.word)) not in self._references:
+            strings = self._evidence.tables["slot_strings"][:, mention.string]
+            literal = strings / strings[mention.slot] + self._spec.powers.floor
+            topical = self.word_topics[mention.word, self._evidence.inventory.slot_topic]
+            odds = self.affinity[mention.slot] ** 2 * topical / literal
+            self._references[key] = odds.log().detach().numpy()
+        return self._references[key]
 
     def _is_ordinary(self, mention: _Said) -> bool:
         return mention.word >= 0 and self._ordinary[mention.word]
