@@ -2,8 +2,8 @@
 
     python scripts/benchmark.py data [--model state|hmm] [--only PART...]
 
-It uses MultiWOZ train, and needs the `benchmark` extra. Set OMP_NUM_THREADS to choose the threads. The whole
-takes about 55 minutes on one core, over half of it for `scale`, and 3 GB in the temporary folder.
+It uses MultiWOZ train, and for `scale` a service of SGD train. It needs the `benchmark` extra, and 1 GB in
+the temporary folder. Set OMP_NUM_THREADS to choose the threads. docs/scale.md says how long it takes.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -33,11 +33,15 @@ import dsi_pyro as dsi
 from dsi_pyro.cli.recipe import MODELS
 from dsi_pyro.core.batch import StoredBatch
 from dsi_pyro.evaluation import score
+from dsi_pyro.features.settings import SAMPLE_TURNS
 from dsi_pyro.inference import start_model
 from dsi_pyro.inference.batches import mini_batches
 from dsi_pyro.inference.step import gradient_step, make_optimizer
 
+USUAL_PARTS = ("fit", "predict", "scale", "tables", "dask", "tracker", "startup", "umap")
+"""The others time the encoder's reading of whole messages, and gradient steps. DSI-State has neither."""
 COPIES = 10
+RARE_TOPIC, RARE_SHARE = "homes", 0.002
 WORKERS_TURNS = 30_000
 LEAST_CLUSTER = 100
 """Of HDBSCAN. It leaves a few hundred clusters to name, as our baselines do."""
@@ -109,8 +113,9 @@ def enlarged(corpus: dsi.Corpus, copies: int) -> Iterator[dsi.Dialogue]:
 class Benchmark:
     """Each public method is a part, and yields rows. What parts share is measured once."""
 
-    def __init__(self, task: corpora.Task, model: str, folder: Path, every: int) -> None:
-        self.task, self.model, self.folder, self.every = task, model, folder, every
+    def __init__(self, data: Path, model: str, folder: Path, every: int) -> None:
+        self.data, self.model, self.folder, self.every = data, model, folder, every
+        self.task = task = corpora.load(data, "multiwoz", final=False)
         self.exchanges = [exchange for dialogue in task.fitted for exchange in dialogue.exchanges()]
 
     def startup(self) -> Iterator[Row]:
@@ -128,8 +133,8 @@ class Benchmark:
         yield from (Row(name, times[name], reference, times[reference], "s") for name in ours)
 
     def featurise(self) -> Iterator[Row]:
-        """Time featurising, which includes loading the encoder and learning the phrases."""
-        seconds, _ = self._featurised
+        """Time featurising the candidates, which includes loading the encoder and learning the phrases."""
+        seconds, _ = timed(partial(dsi.featurize, self.task.fitted, cache=False))
         yield Row("featurising", seconds, "a stock pass over the exchanges", self._stock, "s")
         yield Row("featurising", seconds, "a stock pass over the users' turns alone", self._stock_alone, "s")
 
@@ -157,11 +162,17 @@ class Benchmark:
         yield Row(
             "`fit`, with an empty cache", first, "that over the users' turns alone", self._stock_alone, "s"
         )
-        priors = self.folder / "priors.toml"
-        priors.write_text(OTHER_PRIOR[self.model])
-        refit, refit_peak = self._fit_command(1, "refit", "--priors", priors)
-        yield Row("`fit` with another prior", refit, "the first fit", first, "s")
+        refit, refit_peak = self._refit
+        yield Row("`fit` with another prior", refit, "the stock pass over the exchanges", self._stock, "s")
         yield Row("the first fit's peak memory", peak, "that with another prior", refit_peak, "GB")
+
+    def predict(self) -> Iterator[Row]:
+        """Time the command on a copy of the corpus that has new names and codes, with an empty cache."""
+        _, folder, dialogues = self._first_fit, self.folder / "new", len(self.task.fitted)
+        dsi.write(islice(enlarged(self.task.fitted, 2), dialogues, None), folder / "logs.jsonl")
+        files = self.folder / "1" / "run", folder / "logs.jsonl", "--out", folder / "states.jsonl"
+        seconds, _ = run(*COMMAND, "predict", *files, cache=folder)
+        yield Row("`predict` on new text", seconds, "the stock pass over the exchanges", self._stock, "s")
 
     def steps(self) -> Iterator[Row]:
         """Time gradient steps on the same batches, in turn."""
@@ -178,7 +189,7 @@ class Benchmark:
 
     def tracker(self) -> Iterator[Row]:
         """Time each turn of new dialogues, and then the encoder alone on its text."""
-        fit = self._cached_fit[1]
+        fit = self._fitted
         encoder, ours, theirs = fit.featurizer.encoder, [], []
         fit.tracker()
         for dialogue in self.task.scored[:200]:
@@ -191,32 +202,32 @@ class Benchmark:
             yield Row(what, 1000 * average(ours), "the encoder alone", 1000 * average(theirs), "ms")
 
     def umap(self) -> Iterator[Row]:
-        """Time and score the fit, and the usual alternative on the candidates' embeddings."""
-        features, (ours, fit) = self._candidates, self._cached_fit
-        theirs, predict = timed(partial(references.umap_hdbscan, features, LEAST_CLUSTER))
-        yield Row("the fit on cached features", ours, "UMAP and HDBSCAN", theirs, "s")
-        scored, naming = features.featurizer.transform(self.task.scored), self.task.naming
-        named = predict(features)[: len(naming)]
-        marks = score(scored.corpus, predict(scored), name_on=(naming, named)).summary()
-        against = f"theirs, with {marks['induced_slots']} slots"
-        yield Row("its merged turn F1 on dev", self._f1(fit), against, marks["strict"]["turn_f1"], "%")
+        """Time and score the usual alternative, on the candidates of as much text as the fit learns from."""
+        text = self.task.fitted.sample(SAMPLE_TURNS) if self.model == "state" else self.task.fitted
+        features, naming, scored = dsi.featurize(text), text[: len(self.task.naming)], self.task.scored
+        seconds, predict = timed(partial(references.umap_hdbscan, features, LEAST_CLUSTER))
+        yield Row("`fit` on cached features", self._refit[0], "UMAP and HDBSCAN", seconds, "s")
+        theirs = _marks(scored, predict(features.featurizer.transform(scored)), naming, predict(features))
+        ours = _marks_of(self._fitted, scored, naming)
+        yield from _f1_rows("on dev", ours, "theirs", theirs)
 
     def scale(self) -> Iterator[Row]:
-        """Time `fit` with an empty cache, and then `predict` on the same file, whose features are cached."""
-        costs = {}
-        for copies, fitting in (1, self._first_fit), (COPIES, self._fit_command(COPIES, "run")):
-            folder = self.folder / str(copies)
-            files = folder / "run", folder / "logs.jsonl", "--out", folder / "states.jsonl"
-            costs[copies] = fitting, run(*COMMAND, "predict", *files, cache=folder)
+        """Time and score a fit of ten copies, among which a few dialogues have a topic of their own."""
+        count = round(RARE_SHARE * COPIES * len(self.task.fitted))
+        rare = corpora.of_one_domain(self.data, RARE_TOPIC)
+        planted, held_out = rare[:count], rare[count:]
+        bare = (dsi.Dialogue(d.id, tuple(dsi.Turn(t.speaker, t.text) for t in d.turns)) for d in planted)
+        dsi.write(chain(enlarged(self.task.fitted, COPIES), bare), self.folder / str(COPIES) / "logs.jsonl")
+        (seconds, peak), (usual_seconds, usual_peak) = self._fit_command(COPIES, "run"), self._first_fit
         what, against = (f"{copies * len(self.exchanges):,} turns" for copies in (COPIES, 1))
-        for name, large, small in zip(("`fit`", "`predict`"), costs[COPIES], costs[1], strict=True):
-            yield Row(f"{name} on {what}", large[0], against, small[0], "s")
-            yield Row("its peak memory", large[1], against, small[1], "GB")
-        (times, peaks), (small_times, small_peaks) = (zip(*costs[n], strict=True) for n in (COPIES, 1))
-        yield Row(f"both on {what}", sum(times), against, sum(small_times), "s")
-        yield Row("their peak memory", max(peaks), against, max(small_peaks), "GB")
-        large, small = (self._f1(dsi.load(self.folder / str(n) / "run")) for n in (COPIES, 1))
-        yield Row(f"merged turn F1 on dev, from {what}", large, against, small, "%")
+        yield Row(f"`fit` on {what}", seconds, against, usual_seconds, "s")
+        yield Row("its peak memory", peak, against, usual_peak, "GB")
+        fit = dsi.load(self.folder / str(COPIES) / "run")
+        large, small = (_marks_of(each, self.task.scored, self.task.naming) for each in (fit, self._fitted))
+        yield from _f1_rows("on dev", large, against, small)
+        alone = corpora.whole_fit(planted, MODELS[self.model]())
+        among, apart = (_marks_of(each, held_out, planted) for each in (fit, alone))
+        yield from _f1_rows("on the rare topic", among, f"a fit of its {count} dialogues alone", apart)
 
     def tables(self) -> Iterator[Row]:
         """Measure `convert` on CSV files of interleaved dialogues. It loads no model to hide growth."""
@@ -231,8 +242,7 @@ class Benchmark:
 
     def dask(self) -> Iterator[Row]:
         """Time `predict` on new text with one worker, and with two. The scheduler shares their cores."""
-        _ = self._first_fit
-        fit, logs = dsi.load(self.folder / "1" / "run"), self.folder / "new.jsonl"
+        fit, logs = self._fitted, self.folder / "new.jsonl"
         dsi.write(enlarged(self.task.fitted.sample(WORKERS_TURNS - 100), 1), logs)
         one, two = (streaming.on_workers(fit, logs, self.task.scored[:30], count) for count in (1, 2))
         yield Row("`predict` on one Dask worker of one thread", one, "two such workers", two, "s")
@@ -246,17 +256,19 @@ class Benchmark:
         return references.stock_pass([exchange.user for exchange in self.exchanges], self.every)
 
     @cached_property
-    def _featurised(self) -> tuple[float, dsi.Features]:
-        return timed(partial(dsi.featurize, self.task.fitted, MODELS[self.model]()))
-
-    @cached_property
     def _candidates(self) -> dsi.Features:
-        # Through `_featurised` where they are the model's, or it would be timed on a full cache.
-        return self._featurised[1] if self.model == "hmm" else dsi.featurize(self.task.fitted)
+        return dsi.featurize(self.task.fitted)
 
     @cached_property
-    def _cached_fit(self) -> tuple[float, dsi.Fit]:
-        return timed(partial(corpora.whole_fit, self._featurised[1], MODELS[self.model]()))
+    def _fitted(self) -> dsi.Fit:
+        _ = self._first_fit
+        return dsi.load(self.folder / "1" / "run")
+
+    @cached_property
+    def _refit(self) -> tuple[float, float]:
+        _, priors = self._first_fit, self.folder / "priors.toml"
+        priors.write_text(OTHER_PRIOR[self.model])
+        return self._fit_command(1, "refit", "--priors", priors)
 
     @cached_property
     def _first_fit(self) -> tuple[float, float]:
@@ -269,10 +281,29 @@ class Benchmark:
         options = "--model", self.model, "--out", folder / name, *options
         return run(*COMMAND, "fit", logs, *options, cache=folder)
 
-    def _f1(self, fit: dsi.Fit) -> float:
-        naming, scored = self.task.naming, self.task.scored
-        marks = score(scored, fit.predict(scored), name_on=(naming, fit.predict(naming)))
-        return marks.summary()["strict"]["turn_f1"]
+
+class Marks(NamedTuple):
+    """Strict turn F1 by both ways of naming, and the number of induced slots."""
+
+    one_to_one: float
+    merged: float
+    slots: int
+
+
+def _marks(scored: dsi.Corpus, states: list[Any], naming: dsi.Corpus, named: list[Any]) -> Marks:
+    name_on = naming, named[: len(naming)]
+    single, merged = (score(scored, states, name_on, one_to_one=each).summary() for each in (True, False))
+    return Marks(single["strict"]["turn_f1"], merged["strict"]["turn_f1"], merged["induced_slots"])
+
+
+def _marks_of(fit: dsi.Fit, scored: dsi.Corpus, naming: dsi.Corpus) -> Marks:
+    return _marks(scored, fit.predict(scored), naming, fit.predict(naming))
+
+
+def _f1_rows(where: str, ours: Marks, against: str, theirs: Marks) -> Iterator[Row]:
+    what = f"its one-to-one F1 {where}, with {ours.slots} slots"
+    yield Row(what, ours.one_to_one, f"{against}, with {theirs.slots}", theirs.one_to_one, "%")
+    yield Row(f"its merged F1 {where}", ours.merged, against, theirs.merged, "%")
 
 
 def _step_times(spec: Any, sizes: Any, data: Any, size: int, loss: Any, steps: int) -> tuple[float, float]:
@@ -292,20 +323,19 @@ def main() -> None:
     """Print a Markdown table, a row at a time."""
     parts = [name for name in vars(Benchmark) if not name.startswith("_")]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path, help="the folder that holds multiwoz")
+    parser.add_argument("folder", type=Path, help="the folder that holds multiwoz and sgd")
     parser.add_argument(
-        "--only", nargs="+", choices=parts, default=parts, metavar="PART", help=", ".join(parts)
+        "--only", nargs="+", choices=parts, default=USUAL_PARTS, metavar="PART", help=", ".join(parts)
     )
     parser.add_argument("--model", choices=OTHER_PRIOR, default="state", help="the one to fit (state)")
     parser.add_argument("--every", type=int, default=20, metavar="N", help="time one stock batch in N (20)")
     arguments = parser.parse_args()
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the references run on the CPU
-    task = corpora.load(arguments.folder, "multiwoz", final=False)
-    print(f"{task.fitted}, on {torch.get_num_threads()} of {os.cpu_count()} threads\n")
-    print("| what | measured | against | measured | ratio |\n" + "|---" * 5 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["DSI_PYRO_CACHE"] = scratch
-        benchmark = Benchmark(task, arguments.model, Path(scratch), arguments.every)
+        benchmark = Benchmark(arguments.folder, arguments.model, Path(scratch), arguments.every)
+        print(f"{benchmark.task.fitted}, on {torch.get_num_threads()} of {os.cpu_count()} threads\n")
+        print("| what | measured | against | measured | ratio |\n" + "|---" * 5 + "|")
         for part in arguments.only:
             for row in getattr(benchmark, part)():
                 print(row, flush=True)

@@ -66,6 +66,17 @@ def load(folder: Path, name: str, final: bool) -> Task:
     return Task(train, read("dev") if final else train[:NAMING_DIALOGUES], read(held_out))
 
 
+def of_one_domain(folder: Path, domain: str) -> dsi.Corpus:
+    """Return the dialogues of SGD train whose slots all have this domain."""
+    converted = folder / "sgd" / "train.jsonl.gz"
+
+    def is_own(dialogue: dsi.Dialogue) -> bool:
+        slots = [slot.lower() for turn in dialogue.user_turns for slot in turn.state or ()]
+        return bool(slots) and all(slot.startswith(domain) for slot in slots)
+
+    return dsi.Corpus(filter(is_own, dsi.read(converted if converted.exists() else f"{folder}/sgd:train")))
+
+
 def features(task: Task, model: ModelSpec | None = None, **settings: object) -> tuple[dsi.Features, ...]:
     """Featurise the fitted, the naming and the scored dialogues, encoding none of them twice."""
     fitted = dsi.featurize(task.fitted, model, language=task.language, **settings)
