@@ -59,6 +59,7 @@ def fit(
     encoder: Annotated[str | None, _feature("NAME", "A transformers model, by name or folder.")] = None,
     layers: Annotated[int | None, _feature("N", "The encoder's layers to run; half by default.")] = None,
     dimensions: Annotated[int | None, _feature("N", "The width of the embeddings.")] = None,
+    sample_turns: Annotated[int | None, _feature("N", "The user turns that state learns from.")] = None,
     cache: Annotated[
         bool, typer.Option(help="Keep the features on disk.", rich_help_panel="Features")
     ] = True,
@@ -90,7 +91,7 @@ def fit(
 
     settings: dict[str, Any] = asdict(start.featurizer.settings) if start else {}
     given = {"language": language, "extractor": extractor, "layers": layers, "dimensions": dimensions}
-    given["encoder"] = encoder
+    given |= {"encoder": encoder, "sample_turns": sample_turns}
     settings |= (PAPER_FEATURES if paper else {}) | {name: x for name, x in given.items() if x is not None}
     features = featurize(corpus, spec, cache=cache, device=device, scheduler=scheduler, **settings)
 

@@ -50,11 +50,16 @@ class Split:
     reserved: Tensor
 
     @classmethod
-    def of(cls, dialogues: int) -> Split:
-        """Draw the one split of a corpus of this size. No seed changes it, so all fits share it."""
-        order = torch.randperm(dialogues, generator=torch.Generator().manual_seed(0))
-        n = min(MAX_HELD_OUT, max(1, round(HELD_OUT_SHARE * dialogues)))
-        return cls(*(part.sort().values for part in (order[2 * n :], order[:n], order[n : 2 * n])))
+    def of(cls, dialogues: Sequence[int], added: Sequence[int] = ()) -> Split:
+        """Draw the one split of the dialogues at these places. No seed changes it, so all fits share it.
+
+        The `added` dialogues all serve training.
+        """
+        places = torch.tensor(dialogues)
+        order = places[torch.randperm(len(places), generator=torch.Generator().manual_seed(0))]
+        n = min(MAX_HELD_OUT, max(1, round(HELD_OUT_SHARE * len(places))))
+        training = torch.cat([order[2 * n :], order.new_tensor(added)])
+        return cls(*(part.sort().values for part in (training, order[:n], order[n : 2 * n])))
 
 
 def shard_cuts(corpus: Corpus) -> list[slice]:
@@ -99,6 +104,11 @@ class Features(Generic[FeaturizerT]):
     def sizes(self) -> Sizes:
         """The sizes to build a model for."""
         return self.featurizer.sizes
+
+    @property
+    def sample(self) -> Features[FeaturizerT]:
+        """Those that a fit reads: all, unless DSI-State's corpus has more than ``sample_turns`` turns."""
+        return self
 
     @property
     def fingerprint(self) -> str:
@@ -165,6 +175,11 @@ class Features(Generic[FeaturizerT]):
         chosen = [places[i] for i in dialogues]
         shard = self._gather(torch.tensor(chosen, dtype=torch.long), lambda shard: shard)
         return Features(self.featurizer, Corpus(self.corpus[i] for i in chosen), [Part.held(shard)])
+
+    def at_most(self, turns: int) -> Features[FeaturizerT]:
+        """Return these features, or those of a fixed random choice of dialogues with about so many turns."""
+        chosen = self.corpus.choose(turns)
+        return self.select(chosen) if len(chosen) < len(self.corpus) else self
 
     def shards(self) -> Iterator[tuple[Corpus, Shard]]:
         """Yield the dialogues with their features, a few thousand turns at a time."""

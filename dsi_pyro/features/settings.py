@@ -12,6 +12,7 @@ from dsi_pyro.core.settings import Natural, Share, Spec, must_be
 
 ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+SAMPLE_TURNS = 20_000
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,9 @@ class FeatureSettings(Spec, stored_as="FeatureSettings"):
         For DSI-State. The other speaker's messages in which a copy or an echo counts.
     word_classes : int
         For DSI-State. The classes of content words. Function words have a quarter as many.
+    sample_turns : int
+        For DSI-State. Of a corpus with more user turns, a fit learns from a random sample of this many, and
+        from up to as many more of rare topics. The rest are featurised when they are asked for.
     """
 
     language: str = "en"
@@ -48,6 +52,7 @@ class FeatureSettings(Spec, stored_as="FeatureSettings"):
     cohesive: Share = 0.75
     window: Natural = 2
     word_classes: Annotated[int, Field(ge=4), must_be("a whole number from 4")] = 64
+    sample_turns: Annotated[int, Field(ge=1000), must_be("a whole number from 1000")] = SAMPLE_TURNS
 
     def __post_init__(self) -> None:
         if isinstance(self.encoder, os.PathLike):

@@ -34,9 +34,8 @@ def carry_over(fit: Fit, earlier: Fit, data: Features | Corpus | None = None) ->
     data : Corpus or Features, optional
         The dialogues on which to compare the two. By default, those that `fit` was fitted on.
     """
-    features = fit.transform(data)
-    cache, sample = features.is_cached, features.corpus.choose(SAMPLE_TURNS)
-    features = features.select(sample) if len(sample) < len(features.corpus) else features
+    features = fit.transform(data).sample
+    cache, features = features.is_cached, features.at_most(SAMPLE_TURNS)
     same = features.featurizer.fingerprint == earlier.featurizer.fingerprint
     before = earlier.unreviewed().predict(features if same else features.corpus, cache=cache)
     after = fit.unreviewed().predict(features)

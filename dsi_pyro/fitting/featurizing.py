@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
+
+import torch
 
 from dsi_pyro.core.devices import Device
 from dsi_pyro.core.errors import DSIError
@@ -14,15 +18,21 @@ from dsi_pyro.features.dataset import Features, Split
 from dsi_pyro.features.featurizer import Featurizer, encoder_for
 from dsi_pyro.features.making import cache_key_text
 from dsi_pyro.features.pipeline import make_parts
-from dsi_pyro.features.settings import FeatureSettings
+from dsi_pyro.features.rare_topics import rare_topic_dialogues
+from dsi_pyro.features.sampled import SampledFeatures
+from dsi_pyro.features.settings import SAMPLE_TURNS, FeatureSettings
+from dsi_pyro.features.spans.featurizer import SpanFeaturizer
 from dsi_pyro.models import ModelSpec
 from dsi_pyro.states.registry import featurizer_for
 from dsi_pyro.text.languages import load_language
 from dsi_pyro.text.languages.identification import check_language, identify_language
+from dsi_pyro.text.pretrained import files_stamp
 
 MIN_DIALOGUES = 20
 PHRASE_TURNS = 30_000
 """A featurizer learns from this many user turns at most."""
+
+_log = logging.getLogger("dsi_pyro")
 
 
 def featurize(
@@ -42,7 +52,8 @@ def featurize(
     corpus : Corpus
     model : ModelSpec, optional
         The model that they are for. Only its class matters. With none, they are the candidates of DSI-HMM,
-        DSI-GM and DSI-base. DSI-State has features of its own.
+        DSI-GM and DSI-base. DSI-State has features of its own. Of a large corpus, only those of the
+        sample that it learns from are made now, and the rest when they are asked for.
     cache : bool
         Keep the result on disk, so that the same text and settings never run the encoder again.
         Without it, all features are held in memory.
@@ -67,7 +78,10 @@ def featurize(
     corpus, kind = Corpus.of(corpus), Featurizer if model is None else featurizer_for(model)
     if len(corpus) < MIN_DIALOGUES:
         raise DSIError(f"a fit needs at least {MIN_DIALOGUES} dialogues, and the corpus has {len(corpus)}")
-    split = Split.of(len(corpus))
+    random, added = (
+        _sample(corpus, settings) if issubclass(kind, SpanFeaturizer) else (range(len(corpus)), [])
+    )
+    split, places = Split.of(random, added), sorted([*random, *added])
     sample = corpus.sample(PHRASE_TURNS, split.training.tolist())
     if settings.get("language") is None:
         settings["language"] = identify_language(sample)
@@ -78,11 +92,28 @@ def featurize(
         return kind.learn(sample, chosen, device).to_entry()
 
     with connected(scheduler) as client:  # first, so that a wrong address costs no work
-        weights = encoder_for(chosen, device).fingerprint
+        # Loading the encoder takes seconds, which a fit on cached features needn't spend.
+        weights = files_stamp(str(chosen.encoder)) or encoder_for(chosen, device).fingerprint
         key = digest(kind.__qualname__, asdict(chosen), weights, cache_key_text(sample))
         entry = cached(key, learn) if cache else learn()
         learned = replace(kind.from_entry(*entry), device=device)
-        return Features(learned, corpus, list(make_parts(learned, corpus, cache, progress, client)), split)
+        read = corpus if len(places) == len(corpus) else Corpus(map(corpus.__getitem__, places))
+        parts = list(make_parts(learned, read, cache, progress, client))
+    if read is corpus:
+        return Features(learned, corpus, parts, split)
+    return SampledFeatures(corpus, Features(learned, read, parts), torch.tensor(places), split)
+
+
+def _sample(corpus: Corpus, settings: dict[str, Any]) -> tuple[Sequence[int], list[int]]:
+    """Return the places of the random dialogues that DSI-State learns from, and of those added to them."""
+    turns = FeatureSettings(sample_turns=settings.get("sample_turns", SAMPLE_TURNS)).sample_turns
+    random = corpus.choose(turns)
+    if not MIN_DIALOGUES <= len(random) < len(corpus):
+        return range(len(corpus)), []
+    added = rare_topic_dialogues(corpus, random, turns)
+    news = "Learning from %s random dialogues of the %s, and from %s more with words that those lack."
+    _log.info(news, *(f"{len(dialogues):,}" for dialogues in (random, corpus, added)))
+    return random, added
 
 
 def require_spec(model: object) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from dsi_pyro.core.allocation import without_collection
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike, check_file
 from dsi_pyro.core.parallel import Scheduler
@@ -101,8 +102,9 @@ class Fit:
             adopt_guide(model, guide, features.training)
         readout = readout or readout_for(model.spec)
         schema = _induced(model.eval(), features, readout)
-        reserved = set(features.split.reserved.tolist()) if features.split else set()
-        learned = signatures(each for place, each in enumerate(features.corpus) if place not in reserved)
+        corpus, split = features.corpus, features.split
+        served = [*split.training.tolist(), *split.stopping.tolist()] if split else range(len(corpus))
+        learned = signatures(map(corpus.__getitem__, served))
         return cls(
             features.featurizer, model, history or History(), schema, readout, seed, features, learned=learned
         )
@@ -146,7 +148,10 @@ class Fit:
         scheduler : str or distributed.Client, optional
             A Dask scheduler, whose workers then featurise and predict.
         """
-        return Stream(self._reader(), self._usable(data), draw, cache and _may_cache(data), scheduler)
+        given, cache = self._usable(data), cache and _may_cache(self.features if data is None else data)
+        if isinstance(given, Features) and given.sample is not given:
+            given = given.corpus  # most have no features yet, and a stream makes them as it goes
+        return Stream(self.reader(), given, draw, cache, scheduler)
 
     def tracker(self) -> Tracker:
         """Return a tracker for one new dialogue. All of a fit's trackers share the first one's tables."""
@@ -154,9 +159,9 @@ class Fit:
 
     @cached_property
     def _new_tracker(self) -> Callable[[], Tracker]:
-        return self._reader().trackers()
+        return self.reader().trackers()
 
-    def _reader(self) -> Reader:
+    def reader(self) -> Reader:
         """Return all that knows what the model's posteriors mean."""
         return reader_for(self.model)(self.model, self.schema, self.readout, self.featurizer)
 
@@ -193,7 +198,7 @@ class Fit:
 
         ``model.slot_evidence(features.batch)`` has the log terms that it is made of.
         """
-        return self._reader().slot_posterior(self.transform(data))
+        return self.reader().slot_posterior(self.transform(data))
 
     def with_readout(self, **changes: Any) -> Fit:
         """Return this fit with other `ReadOut` settings.
@@ -275,6 +280,7 @@ class Fit:
         )
 
 
+@without_collection()
 def _induced(model: SlotModel, features: Features, readout: ReadOut) -> Schema:
     """Return a model's slots, with how the fitted dialogues use each."""
     reader = reader_for(model)

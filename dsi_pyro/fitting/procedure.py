@@ -104,7 +104,7 @@ def fit(
         advice = "%d dialogues can do for one topic. To tell topics apart, give about %d for each."
         _log.warning(advice, dialogues, DIALOGUES_PER_TOPIC)
     observed = align(features.featurizer.transform(taught, cache=False)) if taught else None
-    if len(features.parts) > 1:
+    if len(features.sample.parts) > 1:
         _unload_readers()
     fitted = features.stored_training()
     stopping, origin = features.stopping, start.model if start else None

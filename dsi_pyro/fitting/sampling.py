@@ -8,7 +8,6 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
-from dsi_pyro.states.registry import reader_for
 from dsi_pyro.states.tracked import COUNTED_TURNS, Tracked
 
 
@@ -33,5 +32,4 @@ def tracked_sample(fit: Fit, data: Features | Corpus | None, turns: int = COUNTE
     if len(positions := corpus.choose(turns)) < len(corpus):
         data = data.select(positions) if isinstance(data, Features) else corpus.sample(turns)
     features = fit.transform(data if isinstance(data, Features | Corpus) else corpus)
-    reader = reader_for(fit.model)(fit.model, fit.schema, fit.readout, fit.featurizer)
-    return Sample(positions, features, Tracked.of(reader, features))
+    return Sample(positions, features, Tracked.of(fit.reader(), features))

@@ -39,8 +39,7 @@ STORED_VALUES, EXAMPLE_LENGTH, TRIED_EXAMPLES = 100, 200, 5
 
 def induce(model: CandidateModel, features: Features, readout: ReadOut) -> Schema:
     """Judge, merge and name the clusters that a model finds in the corpus that it was fitted on."""
-    if len(chosen := features.corpus.choose(SAMPLE_TURNS)) < len(features.corpus):
-        features = features.select(chosen)
+    features = features.at_most(SAMPLE_TURNS)
     # A copy, so that the caller's features don't go on holding all their shards in memory.
     mentions = Mentions.of(model, replace(features))
     masker = features.featurizer.masker

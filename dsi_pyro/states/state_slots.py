@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import cast
 
@@ -12,14 +13,17 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from dsi_pyro.core.forking import forked
 from dsi_pyro.core.lattice import Form, Turns
+from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.dataset import Features
+from dsi_pyro.features.shards import Shard
 from dsi_pyro.features.spans.featurizer import SpanFeaturizer
 from dsi_pyro.features.spans.values import span_values
 from dsi_pyro.models.state.background import shares, tally
 from dsi_pyro.models.state.labels import Glossary
 from dsi_pyro.models.state.model import StateModel
-from dsi_pyro.models.state.posterior import StatePosterior
+from dsi_pyro.models.state.posterior import Predictor, StatePosterior
 from dsi_pyro.models.state.slots import NO_SEED
 from dsi_pyro.models.state.statistics import find_rows
 from dsi_pyro.models.state.updates import Source, event_table
@@ -42,8 +46,7 @@ _KINDS |= {form: form.name.lower() for form in (Form.AMOUNT, Form.TIME, Form.DAT
 @torch.no_grad()
 def induce(model: StateModel, features: Features, readout: ReadOut) -> Schema:
     """Describe and name the model's slots by their mentions in the corpus that it was fitted on."""
-    if len(chosen := features.corpus.choose(SAMPLE_TURNS)) < len(features.corpus):
-        features = features.select(chosen)
+    features = features.sample.at_most(SAMPLE_TURNS)
     featurizer, inventory = cast(SpanFeaturizer, features.featurizer), model.slots.inventory
     (turns, mentions), domains = _mentions(model, features), _topic_names(model, features)
     by_slot = dict(iter(mentions.groupby("slot")))
@@ -91,45 +94,45 @@ def _ids(topics: list[int], domains: int, names: dict[int, str]) -> list[str]:
 
 def _mentions(model: StateModel, features: Features) -> Usage:
     """Find the users' mentions in the mode, and the offers that they take. A slot goes by its number."""
-    featurizer, frames, first_dialogue = cast(SpanFeaturizer, features.featurizer), [], 0
-    predictor = model.predictor()
-    topics: list[int] = []
-    for dialogues, shard in features.shards():
-        if shard.batch.turns:
-            turns, exchanges = Turns.of(shard.batch), [e for d in dialogues for e in d.exchanges()]
-            posterior = predictor(turns, model.topics.filtered(shard.batch))
-            chosen, (span, slot) = posterior.stated, _taken(turns, posterior)
-            for said, slots, texts in (
-                (turns.user.take(chosen.span), chosen.slot, [exchange.user for exchange in exchanges]),
-                (turns.system.take(span), slot, [exchange.system for exchange in exchanges]),
-            ):
-                spans, first = said.spans, said.edges()[0]
-                word_class = model.background.word_class[said.words.word[first]]
-                columns = {
-                    "slot": slots.numpy(),
-                    "dialogue": first_dialogue + shard.batch.turn_dialogue[spans.turn].numpy(),
-                    "turn": len(topics) + spans.turn.numpy(),
-                    "by_user": slots is chosen.slot,
-                    "value": span_values(spans, texts, featurizer),
-                    "text": [texts[turn] for turn in spans.turn.tolist()],
-                    "start": spans.characters[:, 0].numpy(),
-                    "end": spans.characters[:, 1].numpy(),
-                    "kind": [_KINDS.get(form, "word") for form in word_class.tolist()],
-                }
-                frames.append(pd.DataFrame(columns))
-            if model.glossary and (rows := list(_constants(posterior, model.glossary))):
-                turn, number, value = map(list, zip(*rows, strict=True))
-                columns = {
-                    "slot": number,
-                    "dialogue": first_dialogue + shard.batch.turn_dialogue[turn].numpy(),
-                    "turn": [len(topics) + own for own in turn],
-                    "value": value,
-                    "text": [exchanges[own].user for own in turn],
-                }
-                frames.append(pd.DataFrame(columns | _NO_SPAN))
-            topics += posterior.topic.tolist()
-        first_dialogue += len(dialogues)
-    return Usage(turn_table(features.corpus, topics), pd.concat(frames, ignore_index=True))
+    work = partial(_in_shard, model, model.predictor(), cast(SpanFeaturizer, features.featurizer))
+    frames, topics = [], list[int]()
+    for frame, own in forked(work, (each for each in features.shards() if each[1].batch.turns)):
+        frames.append(frame.assign(turn=frame.turn + len(topics)))
+        topics += own
+    turns, mentions = turn_table(features.corpus, topics), pd.concat(frames, ignore_index=True)
+    return Usage(turns, mentions.assign(dialogue=turns.dialogue.to_numpy()[mentions.turn]))
+
+
+def _in_shard(
+    model: StateModel, predictor: Predictor, featurizer: SpanFeaturizer, shard: tuple[Corpus, Shard]
+) -> tuple[pd.DataFrame, list[int]]:
+    """Return a shard's mentions, and its turns' topics."""
+    dialogues, (batch, *_) = shard
+    turns, exchanges, frames = Turns.of(batch), [e for d in dialogues for e in d.exchanges()], []
+    posterior = predictor(turns, model.topics.filtered(batch))
+    chosen, (span, slot) = posterior.stated, _taken(turns, posterior)
+    for said, slots, texts in (
+        (turns.user.take(chosen.span), chosen.slot, [exchange.user for exchange in exchanges]),
+        (turns.system.take(span), slot, [exchange.system for exchange in exchanges]),
+    ):
+        spans, first = said.spans, said.edges()[0]
+        word_class = model.background.word_class[said.words.word[first]]
+        columns = {
+            "slot": slots.numpy(),
+            "turn": spans.turn.numpy(),
+            "by_user": slots is chosen.slot,
+            "value": span_values(spans, texts, featurizer),
+            "text": [texts[turn] for turn in spans.turn.tolist()],
+            "start": spans.characters[:, 0].numpy(),
+            "end": spans.characters[:, 1].numpy(),
+            "kind": [_KINDS.get(form, "word") for form in word_class.tolist()],
+        }
+        frames.append(pd.DataFrame(columns))
+    if model.glossary and (rows := list(_constants(posterior, model.glossary))):
+        turn, number, value = map(list, zip(*rows, strict=True))
+        columns = {"slot": number, "turn": turn, "value": value, "text": [exchanges[t].user for t in turn]}
+        frames.append(pd.DataFrame(columns | _NO_SPAN))
+    return pd.concat(frames), posterior.topic.tolist()
 
 
 def _constants(posterior: StatePosterior, glossary: Glossary) -> Iterator[tuple[int, int, str]]:

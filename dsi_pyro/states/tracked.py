@@ -82,13 +82,18 @@ class Tracked:
                 *(key for key in turn.update if turn.update[key] == ANY),
             }:
                 answers[slot].append(row)
-        rows = []
-        for topic, own in self.updates[self.updates.slot.isin(slots)].groupby("topic").slot:
+        given = self.updates[self.updates.slot.isin(slots)]
+
+        def asked_in(topic: int) -> list[tuple[int, int, int, str]]:
+            own, rows = given.slot[given.topic == topic], []
             turns = self.turns[(spoken_in == topic) | spoken_in.isna()]
             in_topic = turns.index.where(turns.topic == topic)
             places = {slot: np.flatnonzero(in_topic.isin(answers[slot])) for slot in own.unique()}
             for slot, found in asking_messages(turns.system.tolist(), places, self.language).items():
                 rows += [(row, dialogue, topic, slot) for row, dialogue in turns.dialogue.iloc[found].items()]
+            return rows
+
+        rows = [row for own in forked(asked_in, sorted(given.topic.unique())) for row in own]
         return pd.DataFrame(rows, columns=["row", "dialogue", *SLOT]).astype({"dialogue": int, "topic": int})
 
     def tallies(self, counted: set[str]) -> dict[tuple[int, str], Tally]:
@@ -116,11 +121,11 @@ class Tracked:
 
 def with_tallies(reader: Reader, features: Features) -> Schema:
     """Return the reader's schema with each slot's `Tally` in these dialogues, junk included."""
-    schema = reader.schema
-    if len(chosen := features.corpus.choose(COUNTED_TURNS)) < len(features.corpus):
-        features = features.select(chosen)
+    schema, turns = reader.schema, COUNTED_TURNS
+    if features.sample is not features:  # its random part, since what was added would skew the shares
+        turns = min(turns, reader.featurizer.settings.sample_turns)
     everything = schema.reviewed({slot.id: Decision(keep=True) for slot in schema.slots})
-    tracked = Tracked.of(replace(reader, schema=everything), features)
+    tracked = Tracked.of(replace(reader, schema=everything), features.at_most(turns))
     found = tracked.tallies({slot.id for slot in schema.slots if schema.keeps(slot)})
     return replace(schema, slots=[replace(s, tally=found.get((s.domain, s.id))) for s in schema.slots])
 

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from huggingface_hub import try_to_load_from_cache
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
@@ -20,7 +19,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from dsi_pyro.core.devices import gpu_failures_named
 from dsi_pyro.text.layers import Pack, runner
-from dsi_pyro.text.pretrained import load_pretrained
+from dsi_pyro.text.pretrained import load_pretrained, local_folder
 
 CPU_TOKENS, GPU_TOKENS = 1536, 32_768
 """Tokens in one pass. On a CPU, more would spill out of its cache."""
@@ -82,8 +81,8 @@ class Encoder:
     @property
     def revision(self) -> str | None:
         """The hub commit that the weights came from, or ``None`` for a folder."""
-        config = None if Path(self.name).is_dir() else try_to_load_from_cache(self.name, "config.json")
-        return Path(config).parent.name if isinstance(config, str) else None
+        folder = None if Path(self.name).is_dir() else local_folder(self.name)
+        return folder.name if folder else None
 
     def encode(self, texts: Sequence[str], spans: Sequence[Sequence[Span]]) -> NDArray[np.float32]:
         """Average the tokens' vectors over each span of each text. Returns shape (spans in all, H).

@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import torch
+from huggingface_hub import try_to_load_from_cache
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.runs.store import is_run, read_as_stored
@@ -57,6 +58,23 @@ def load_pretrained(name: str, layers: Layers) -> Pretrained:
     positions = getattr(network.config, "max_position_embeddings", MAX_WINDOW + 2)
     window = min(MAX_WINDOW, tokenizer.model_max_length, positions - 2)
     return Pretrained(tokenizer, network.requires_grad_(False), window, _fingerprint(tokenizer, network))
+
+
+def local_folder(name: str) -> Path | None:
+    """Return the folder that has a model's files, or ``None`` if it has yet to be downloaded."""
+    if Path(name).is_dir():
+        return Path(name)
+    with suppress(ValueError):  # not a name that the hub allows, which loading reports
+        if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
+            return Path(config).parent
+    return None
+
+
+def files_stamp(name: str) -> list[tuple[str, int, int, int]]:
+    """Return the paths, sizes and times of a model's files here, which change whenever its weights do."""
+    folder = local_folder(name)
+    files = {str(file): file.stat() for file in sorted(folder.iterdir() if folder else ()) if file.is_file()}
+    return [(path, file.st_size, file.st_mtime_ns, file.st_ctime_ns) for path, file in files.items()]
 
 
 def _fingerprint(tokenizer: Any, network: Any) -> str:

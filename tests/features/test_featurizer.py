@@ -77,7 +77,7 @@ def test_a_shard_that_is_damaged_after_use_is_made_again(either_fit, tmp_path, m
 
 
 def test_nothing_is_learned_from_held_out_dialogues():
-    corpus, split = list(dsi.sample(24)), Split.of(24)
+    corpus, split = list(dsi.sample(24)), Split.of(range(24))
     before = dsi.featurize(dsi.Corpus(corpus), dimensions=32).featurizer
     for index in (*split.stopping, *split.reserved):
         corpus[index] = dialogue(*8 * ["A zeppelin to Upper Zembla"])

@@ -91,7 +91,7 @@ def test_two_processes_give_the_features_and_states_of_one(
     here = either_fit.featurizer.transform(logs, cache=False)
     modes, draws = either_fit.predict(here), either_fit.predict(here, draw=3)
     request.getfixturevalue("two_processes")
-    for owner, name in (type(either_fit.featurizer), "encode"), (type(either_fit._reader()), "states"):
+    for owner, name in (type(either_fit.featurizer), "encode"), (type(either_fit.reader()), "states"):
         monkeypatch.setattr(owner, name, _only_in_a_copy(getattr(owner, name)))
     there = either_fit.featurizer.transform(logs[:20])
     torch.testing.assert_close(
