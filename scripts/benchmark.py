@@ -41,7 +41,7 @@ from dsi_pyro.inference.step import gradient_step, make_optimizer
 USUAL_PARTS = ("fit", "predict", "scale", "tables", "dask", "tracker", "startup", "umap")
 """The others time the encoder's reading of whole messages, and gradient steps. DSI-State has neither."""
 COPIES = 10
-RARE_TOPIC, RARE_SHARE = "homes", 0.002
+RARE_SHARE = 0.002
 WORKERS_TURNS = 30_000
 LEAST_CLUSTER = 100
 """Of HDBSCAN. It leaves a few hundred clusters to name, as our baselines do."""
@@ -212,10 +212,12 @@ class Benchmark:
         yield from _f1_rows("on dev", ours, "theirs", theirs)
 
     def scale(self) -> Iterator[Row]:
-        """Time and score a fit of ten copies, among which a few dialogues have a topic of their own."""
+        """Time and score a fit of ten copies, among which a few dialogues have topics of their own."""
         count = round(RARE_SHARE * COPIES * len(self.task.fitted))
-        rare = corpora.of_one_domain(self.data, RARE_TOPIC)
-        planted, held_out = rare[:count], rare[count:]
+        rare = {"SGD's homes": corpora.of_one_domain(self.data, "homes")}
+        if (coffee := self.data / "field" / "coffee-a.jsonl.gz").exists():
+            rare["`coffee`"] = dsi.read(coffee)
+        planted = (dialogue for topic in rare.values() for dialogue in topic[:count])
         bare = (dsi.Dialogue(d.id, tuple(dsi.Turn(t.speaker, t.text) for t in d.turns)) for d in planted)
         dsi.write(chain(enlarged(self.task.fitted, COPIES), bare), self.folder / str(COPIES) / "logs.jsonl")
         (seconds, peak), (usual_seconds, usual_peak) = self._fit_command(COPIES, "run"), self._first_fit
@@ -225,9 +227,10 @@ class Benchmark:
         fit = dsi.load(self.folder / str(COPIES) / "run")
         large, small = (_marks_of(each, self.task.scored, self.task.naming) for each in (fit, self._fitted))
         yield from _f1_rows("on dev", large, against, small)
-        alone = corpora.whole_fit(planted, MODELS[self.model]())
-        among, apart = (_marks_of(each, held_out, planted) for each in (fit, alone))
-        yield from _f1_rows("on the rare topic", among, f"a fit of its {count} dialogues alone", apart)
+        for name, topic in rare.items():
+            alone = corpora.whole_fit(topic[:count], MODELS[self.model]())
+            among, apart = (_marks_of(each, topic[count:], topic[:count]) for each in (fit, alone))
+            yield from _f1_rows(f"on {name}", among, f"a fit of those {count} dialogues alone", apart)
 
     def tables(self) -> Iterator[Row]:
         """Measure `convert` on CSV files of interleaved dialogues. It loads no model to hide growth."""

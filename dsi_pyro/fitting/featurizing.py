@@ -107,9 +107,10 @@ def featurize(
 def _sample(corpus: Corpus, settings: dict[str, Any]) -> tuple[Sequence[int], list[int]]:
     """Return the places of the random dialogues that DSI-State learns from, and of those added to them."""
     turns = FeatureSettings(sample_turns=settings.get("sample_turns", SAMPLE_TURNS)).sample_turns
-    random = corpus.choose(turns)
-    if not MIN_DIALOGUES <= len(random) < len(corpus):
-        return range(len(corpus)), []
+    while len(random := corpus.choose(turns)) < MIN_DIALOGUES:
+        turns *= 2
+    if len(random) == len(corpus):
+        return random, []
     added = rare_topic_dialogues(corpus, random, turns)
     news = "Learning from %s random dialogues of the %s, and from %s more with words that those lack."
     _log.info(news, *(f"{len(dialogues):,}" for dialogues in (random, corpus, added)))

@@ -149,7 +149,7 @@ class Fit:
             A Dask scheduler, whose workers then featurise and predict.
         """
         given, cache = self._usable(data), cache and _may_cache(self.features if data is None else data)
-        if isinstance(given, Features) and given.sample is not given:
+        if isinstance(given, Features) and given.sample is not given and given.is_cached:
             given = given.corpus  # most have no features yet, and a stream makes them as it goes
         return Stream(self.reader(), given, draw, cache, scheduler)
 
