@@ -18,9 +18,9 @@ from dsi_pyro.text.encoder import Encoder
 
 Array = NDArray[np.float32]
 
-WEIGHTS = (0.15, 0.25, 0.6)
-"""The topic match averages three: the topics' spelling, their meaning, and the questions' meaning."""
-ANSWERED = 0.4
+WEIGHTS = (0.5, 1.0, 1.0)
+"""The topic match is a mean of three: the topics' spelling, the topic's meaning, and the question's."""
+ANSWERED = 0.48
 """A document answers a question if the product of its entity match and topic match reaches this."""
 GENERAL = 0.9
 """The entity match of a document of the whole domain, when the query names an entity."""
@@ -92,7 +92,14 @@ class Index:
         if not (found := self.candidates(query)):
             return None
         documents, entity_matches = zip(*found, strict=True)
-        scores = np.array(entity_matches) * (self.topic_matches(query, question, documents) @ weights)
+        # The decoder writes a familiar topic even for an unfamiliar question, so a topic counts only as far
+        # as it agrees with the question.
+        topic, asked = self.vectors([" ".join(query.topic), question], keep=False)
+        agreement = max(float(topic @ asked), 1e-3)
+        shares = np.multiply(weights, [agreement, agreement, 1])
+        scores = np.array(entity_matches) * np.average(
+            self.topic_matches(query, question, documents), 1, shares
+        )
         return Match(documents[scores.argmax()], float(scores.max()))
 
     def vectors(self, texts: Iterable[str], keep: bool = True) -> Array:
