@@ -182,8 +182,8 @@ class PersonaGenerator:
         -------
         DataFrame
             ``pieces`` counts the reply's word pieces and its end, and ``log_likelihood`` is their mean log
-            probability. ``conflict`` is the most that the facts lower any one piece's log probability, in
-            nats, and ``word`` is the word that has that piece, or is empty for the reply's end.
+            probability. ``conflict`` sums, over the pieces that the facts make less likely, the drop in log
+            probability. ``word`` has the piece with the largest drop, and is empty for the reply's end.
         """
         check(Stage, stage=stage)
         encoded = self.reader.encode(examples, choose_by_reply=True)
@@ -191,7 +191,8 @@ class PersonaGenerator:
         alone = self.log_probs([example._replace(facts={}) for example in encoded], stage)
         rows = []
         for example, with_facts, without in zip(examples, given, alone, strict=True):
-            conflict, place = (without - with_facts).max(0)
+            drops = (without - with_facts).clamp(min=0)
+            conflict, place = drops.sum(), int(drops.argmax())
             words = words_of(self.reader.tokenizer, example.reply)
             word = example.reply[words[place].start : words[place].end] if place < len(words) else ""
             rows.append((len(with_facts), float(with_facts.mean()), float(conflict), word))
