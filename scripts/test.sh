@@ -26,4 +26,4 @@ if ! "$python" -m pip show en_core_web_sm &>/dev/null; then
 fi
 
 # One process on each core gets through small tensors sooner than one process with several threads.
-OMP_NUM_THREADS=1 "$python" -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile "$@"
+OMP_NUM_THREADS=1 "$python" -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder "$@"

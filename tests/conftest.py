@@ -6,6 +6,13 @@ import pytest
 
 import dsi_pyro as dsi
 
+SLOWEST_FILES = ("test_notebooks.py", "test_examples.py", "test_fits.py", "test_state_model_on_logs.py")
+
+
+def pytest_collection_modifyitems(items):
+    """Start with the slowest files, so that no process is left with one at the end while the others idle."""
+    items.sort(key=lambda item: item.path.name not in SLOWEST_FILES)
+
 
 @pytest.fixture(scope="session")
 def corpora():
@@ -64,3 +71,11 @@ def two_processes(monkeypatch):
     if sys.platform != "linux":
         pytest.skip("work is forked only on Linux")
     monkeypatch.setattr("dsi_pyro.core.forking.processes", lambda: 2)
+
+
+@pytest.fixture(scope="module")
+def few_simulations():
+    """Give a report's predictive plots 4 simulations. The usual 40 take half of its time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dsi_pyro.diagnostics.html_report.SIMULATIONS", 4)
+        yield

@@ -53,6 +53,7 @@ def few_steps(monkeypatch):
         return train(model, training, stopping, short(settings), *arguments, **options)
 
     monkeypatch.setattr(dsi, "fit", short_fit)
+    monkeypatch.setattr(dsi, "to_arviz", partial(dsi.to_arviz, draws=5))
     monkeypatch.setattr(inference, "train", short_train)
     monkeypatch.setattr(start, "PRETRAINING_STEPS", STEPS)
     monkeypatch.setattr(downstream, "train_tracker", partial(downstream.train_tracker, steps=STEPS))
@@ -103,7 +104,7 @@ def on_this_machine(small_features):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-@pytest.mark.usefixtures("users_files", "few_steps")
+@pytest.mark.usefixtures("users_files", "few_steps", "few_simulations")
 def test_the_examples_of_a_page_run_in_order(page, small_features, small_fit, on_this_machine, monkeypatch):
     text = page.read_text("utf-8")
     examples = list(EXAMPLE.finditer(text))

@@ -19,6 +19,8 @@ from dsi_pyro.fitting.sampling import tracked_sample
 from dsi_pyro.inference import History
 from dsi_pyro.states.predictions import DialoguePrediction, Mention, TurnPrediction
 
+pytestmark = pytest.mark.usefixtures("few_simulations")
+
 MARKUP = '"><script>document.title=1</script>$\\x$'
 
 

@@ -6,6 +6,7 @@ import zipfile
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 from stdnum import iban, luhn
 
@@ -109,6 +110,22 @@ def chats():
     return Chats(dsi.Corpus({each.id: each for each in dialogues}.values()), details)
 
 
+class _Haystack:
+    """A text in which `in` is quick: thousands of details are sought in megabytes."""
+
+    def __init__(self, text):
+        self.text, self.pieces = text, set(np.unique(self._pieces(text)).tolist())
+
+    def __contains__(self, detail):
+        return self.pieces.issuperset(self._pieces(detail).tolist()) and detail in self.text
+
+    @staticmethod
+    def _pieces(text):
+        """Return every run of four bytes, as a number."""
+        content = text.encode()
+        return np.ndarray(max(0, len(content) - 3), np.uint32, content, strides=(1,))
+
+
 @pytest.fixture(scope="session")
 def leaks():
     """Return the details that a text or a folder's files hold, however they are spaced or cut into words."""
@@ -130,7 +147,7 @@ def leaks():
         # Most of a tensor's bytes are no text, and every detail is ASCII.
         shortest = min(len(squeezed(detail)) for detail in details)
         place = "\0".join(set(re.findall(rf"[\s!-~]{{{shortest},}}", place)))
-        plain, joined = place.lower(), squeezed(place)
+        plain, joined = _Haystack(place.lower()), _Haystack(squeezed(place))
         # A sorted list of words isn't a name, so only the details with a digit are sought across entries.
         return {d for d in details if d.lower() in plain or (re.search(r"\d", d) and squeezed(d) in joined)}
 

@@ -20,6 +20,8 @@ from dsi_pyro.runs.layout import from_files, to_files
 from dsi_pyro.text.languages import load_language
 from dsi_pyro.text.private import shape
 
+pytestmark = pytest.mark.usefixtures("few_simulations")
+
 MODELS = {
     "state": (dsi.DSIState(), None),
     "hmm": (dsi.DSIHMM(), dsi.Training(steps=20)),
