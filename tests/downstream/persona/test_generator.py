@@ -9,6 +9,7 @@ from dsi_pyro.corpus.dialogue import Dialogue, Turn
 from dsi_pyro.downstream import Example, Pair
 from dsi_pyro.downstream.common.pieces import to_pieces
 from dsi_pyro.downstream.persona.spelling import spelled
+from dsi_pyro.training import Schedule, trainer
 
 FACTS = ("My car is green.", "I live in Tokyo.")
 
@@ -114,3 +115,19 @@ def test_checking_the_training_dialogues_is_warned_of(train, caplog):
     corpus = dsi.sample(5)
     train(corpus, states="gold").check(corpus, false_alarms=0.5)
     assert "Dialogues that it was trained on: 5." in caplog.text
+
+
+def test_a_stopped_training_carries_on_to_the_same_weights(train, people, tmp_path, monkeypatch, caplog):
+    def stop_at_the_third(schedule, step, factor=Schedule.factor):
+        if step == 2:
+            raise KeyboardInterrupt
+        return factor(schedule, step)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(Schedule, "factor", stop_at_the_third)
+        train(people[:20], steps=4, checkpoints=tmp_path)
+    with caplog.at_level("INFO", "dsi_pyro"):
+        resumed = train(people[:20], steps=4, checkpoints=tmp_path)
+    assert "Carrying on from step 2" in caplog.text
+    assert resumed.usual_conflicts == train(people[:20], steps=4).usual_conflicts
