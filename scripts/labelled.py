@@ -2,9 +2,12 @@
 
 A field corpus has the first dialogues of NAME-a labelled. The others have dialogues drawn by the seed from
 the fitted ones. Only the labels' slots are scored. They name those of the text alone, merging any.
+"then SUMBT" trains that tracker on the states of the fit with both, and then on the labels.
 """
 
 import argparse
+from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import product
 from pathlib import Path
 from random import Random
@@ -13,24 +16,35 @@ import corpora
 import pandas as pd
 
 import dsi_pyro as dsi
-from dsi_pyro.evaluation import score
+from dsi_pyro import downstream
+from dsi_pyro.evaluation import Scores, score
 from dsi_pyro.evaluation.gold_review import only_labelled_slots
 
-KINDS = ("both", "labels alone", "text alone")
+KINDS = ("both", "then SUMBT", "labels alone", "text alone")
 METRICS = ["turn_f1", "joint_accuracy"]
 
 
-def measure(kind: str, task: corpora.Task, labelled: dsi.Corpus, seed: int) -> list[float]:
-    """Fit in one of the `KINDS`, and return the strict `METRICS`."""
-    text = labelled if kind == "labels alone" else task.fitted
-    features = dsi.featurize(text, dsi.DSIState(), language=task.language, progress=False)
-    if kind == "text alone":
-        fit = corpora.whole_fit(features, seed=seed, progress=False)
-        scores = score(task.scored, fit.predict(task.scored), (labelled, fit.predict(labelled)))
-    else:
-        fit = corpora.whole_fit(features, labelled=labelled, seed=seed, progress=False)
-        scores = score(task.scored, only_labelled_slots(fit, labelled).predict(task.scored))
-    return [scores.summary()["strict"][metric] for metric in METRICS]
+def measure(
+    kinds: Sequence[str], task: corpora.Task, labelled: dsi.Corpus, seed: int
+) -> Iterator[tuple[str, Scores]]:
+    """Yield each of these `KINDS` with its scores."""
+
+    def fitted(text: dsi.Corpus, labels: dsi.Corpus | None) -> dsi.Fit:
+        features = dsi.featurize(text, dsi.DSIState(), language=task.language, progress=False)
+        fit = corpora.whole_fit(features, labelled=labels, seed=seed, progress=False)
+        return only_labelled_slots(fit, labels) if labels else fit
+
+    both = cache(lambda: fitted(task.fitted, labelled))
+    for kind in kinds:
+        if kind == "text alone":
+            fit = fitted(task.fitted, None)
+            yield kind, score(task.scored, fit.predict(task.scored), (labelled, fit.predict(labelled)))
+        elif kind == "then SUMBT":
+            induced = downstream.train_tracker(task.fitted, states_from=both(), seed=seed)
+            yield kind, downstream.train_tracker(labelled, start=induced, seed=seed).evaluate(task.scored)
+        else:
+            fit = both() if kind == "both" else fitted(labelled, labelled)
+            yield kind, score(task.scored, fit.predict(task.scored))
 
 
 def main() -> None:
@@ -46,11 +60,13 @@ def main() -> None:
     rows = []
     for corpus in arguments.corpora:
         task = corpora.load(arguments.folder, corpus, arguments.final)
-        for seed, count, kind in product(arguments.seeds, arguments.counts, arguments.kinds):
+        for seed, count in product(arguments.seeds, arguments.counts):
             drawn = Random(seed).sample(range(len(task.fitted)), count)
             labelled = task.naming[:count] if corpus in corpora.FIELD else [task.fitted[i] for i in drawn]
-            rows.append((corpus, count, kind, seed, *measure(kind, task, dsi.Corpus.of(labelled), seed)))
-            print(*rows[-1], flush=True)
+            for kind, scores in measure(arguments.kinds, task, dsi.Corpus.of(labelled), seed):
+                strict = scores.summary()["strict"]
+                rows.append((corpus, count, kind, seed, *(strict[metric] for metric in METRICS)))
+                print(*rows[-1], flush=True)
     table = pd.DataFrame(rows, columns=["corpus", "labelled", "kind", "seed", *METRICS])
     print(table.groupby(["corpus", "labelled", "kind"])[METRICS].agg(["mean", "std"]).round(1))
 
