@@ -41,7 +41,8 @@ def measure(
             yield kind, score(task.scored, fit.predict(task.scored), (labelled, fit.predict(labelled)))
         elif kind == "then SUMBT":
             induced = downstream.train_tracker(task.fitted, states_from=both(), seed=seed)
-            yield kind, downstream.train_tracker(labelled, start=induced, seed=seed).evaluate(task.scored)
+            tracker = downstream.train_tracker(labelled, start=induced, seed=seed)
+            yield kind, score(task.scored, tracker.predict(task.scored))
         else:
             fit = both() if kind == "both" else fitted(labelled, labelled)
             yield kind, score(task.scored, fit.predict(task.scored))
