@@ -1,17 +1,19 @@
-"""Measure what labelling the dialogues that `ask` chooses gains over other choices, on the field corpora.
+"""Measure whether any way of choosing dialogues to label beats the random one of `ask`, on the field corpora.
 
 A fit without labels chooses from NAME-a. A second fit is taught their gold states, and the slots that those
 name are scored on NAME-b.
 """
 
 import argparse
-from collections.abc import Callable
+from collections import Counter
 from functools import cache
 from itertools import product
 from pathlib import Path
 
 import corpora
+import numpy as np
 import pandas as pd
+from sklearn.feature_extraction import DictVectorizer
 
 import dsi_pyro as dsi
 from dsi_pyro.core.devices import choose_device
@@ -25,6 +27,30 @@ from dsi_pyro.text.encoder import load_encoder
 TAGGER_LAYERS = 3
 
 
+def at_random(fit: dsi.Fit, pool: dsi.Corpus, count: int, seed: int) -> list[DialoguePrediction]:
+    """Choose as `ask` does."""
+    return dsi.ask(fit, pool, count, seed=seed).predictions
+
+
+def covering(fit: dsi.Fit, pool: dsi.Corpus, count: int, seed: int) -> list[DialoguePrediction]:
+    """Choose the dialogues that between them show the most of the fit's slots and values.
+
+    It greedily maximises the sum over those of w log(1 + n), where n counts the chosen dialogues that have
+    one, and w is the root of the number that have it at all. The seed only breaks ties.
+    """
+    found = at_random(fit, pool, len(pool), seed)
+    pairs = [{pair for turn in each.turns for pair in turn.update.items()} for each in found]
+    shown = [Counter(map(repr, {*own, *(slot for slot, _ in own)})) for own in pairs]
+    has = DictVectorizer(sort=False).fit_transform(shown)
+    weight, times, picked = np.sqrt(np.asarray(has.sum(0)).ravel()), np.zeros(has.shape[1]), []
+    for _ in range(count):
+        gains = (has @ (weight * np.log1p(1 / (1 + times)))).round(6)
+        gains[picked] = -1
+        picked.append(int(gains.argmax()))
+        times[has[picked[-1]].indices] += 1
+    return [found[place] for place in picked]
+
+
 def least_sure(fit: dsi.Fit, pool: dsi.Corpus, count: int, seed: int) -> list[DialoguePrediction]:
     """Choose the dialogues whose mentions have the most variance."""
 
@@ -34,11 +60,7 @@ def least_sure(fit: dsi.Fit, pool: dsi.Corpus, count: int, seed: int) -> list[Di
     return sorted(fit.predict(pool), key=doubt, reverse=True)[:count]
 
 
-WAYS: dict[str, Callable[[dsi.Fit, dsi.Corpus, int, int], list[DialoguePrediction]]] = {
-    "random": lambda fit, pool, count, seed: dsi.ask(fit, pool, count, random=True, seed=seed).predictions,
-    "ask": lambda fit, pool, count, seed: dsi.ask(fit, pool, count, seed=seed).predictions,
-    "least-sure": least_sure,
-}
+WAYS = {"random": at_random, "covering": covering, "least-sure": least_sure}
 
 
 def taught_f1(fitted: dsi.Features, labelled: dsi.Corpus, scored: dsi.Features, seed: int) -> float:
@@ -60,7 +82,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the folder that holds field")
     parser.add_argument("--corpora", nargs="+", choices=corpora.FIELD, default=corpora.FIELD)
-    parser.add_argument("--ways", nargs="+", choices=WAYS, default=["random", "ask"])
+    parser.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
     parser.add_argument("--count", type=int, default=50, help="the dialogues to label")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--fitted", type=int, metavar="N", help="fit the text of only N dialogues of NAME-a")

@@ -32,9 +32,6 @@ def ask(
         list[str] | None,
         typer.Option(metavar="INPUT", help="Labels that the run wasn't fitted with, to skip. Repeatable."),
     ] = None,
-    random: Annotated[
-        bool, typer.Option("--random", help="Draw a random sample, as prevalence --labelled needs.")
-    ] = False,
     seed: Seed = 0,
     overwrite: Overwrite = False,
     encoder: MovedEncoder = None,
@@ -42,7 +39,7 @@ def ask(
     cache: Annotated[bool, typer.Option(help="Keep these dialogues' features on disk.")] = True,
     reading: Reading,
 ) -> None:
-    """Write the dialogues that would teach the most, as a sheet to correct and hand to --labelled."""
+    """Write random dialogues with their predictions, as a sheet to correct and hand to --labelled."""
     from dsi_pyro.states.label_sheet import ENDINGS
     from dsi_pyro.states.labels import read_labels
 
@@ -53,8 +50,8 @@ def ask(
     from dsi_pyro.fitting import asking
 
     fit = load_for_text(run, encoder, device)
-    sheet = asking.ask(fit, corpus, count, labelled=labels, random=random, seed=seed, cache=cache)
+    sheet = asking.ask(fit, corpus, count, labelled=labels, seed=seed, cache=cache)
     sheet.write(out, overwrite)
-    turns, command = sum(sheet.dialogues.lengths), "prevalence" if random else "fit"
+    turns = sum(sheet.dialogues.lengths)
     say(f"Wrote {out}, with {len(sheet.predictions):,} dialogues and {turns:,} user turns. It is not masked.")
-    say(f"Correct it as its notes say, and hand it to: dsi-pyro {command} --labelled {out}")
+    say(f"Correct it as its notes say, and hand it to: dsi-pyro fit --labelled {out}")

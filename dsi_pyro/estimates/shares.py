@@ -24,7 +24,6 @@ from dsi_pyro.estimates.values import value_rows
 from dsi_pyro.evaluation.alignment import require_gold
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
-from dsi_pyro.states.label_rows import BY_ASK, CHOSEN_BY
 from dsi_pyro.states.predictions import DialoguePrediction
 from dsi_pyro.states.schema import Schema
 
@@ -137,9 +136,7 @@ def _other_findings(
 def _wholly_labelled(labelled: Corpus, fits: Iterable[Fit]) -> Corpus:
     """Keep the dialogues whose last user turn has a state. In others, a slot may be set after the labels."""
     require_gold(labelled, "labelled")
-    advice = "draw a random sample with ask --random (random=True), and fit without it"
-    if any(each.metadata.get(CHOSEN_BY) == BY_ASK for each in labelled):
-        raise DSIError(f"ask chose these labelled dialogues, so they would bias the shares: {advice}")
+    advice = "draw another sample with ask, and fit without it"
     for fit in fits:
         if seen := find_seen(fit.taught, labelled):
             raise DSIError(

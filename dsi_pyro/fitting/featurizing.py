@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from dsi_pyro.core.devices import Device
+from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.parallel import Scheduler, connected
 from dsi_pyro.corpus.dialogue import Corpus
@@ -75,6 +75,7 @@ def featurize(
     """
     if model is not None:
         require_spec(model)
+    choose_device(device)  # or cached features would put off the refusal of a wrong one
     corpus, kind = Corpus.of(corpus), Featurizer if model is None else featurizer_for(model)
     if len(corpus) < MIN_DIALOGUES:
         raise DSIError(f"a fit needs at least {MIN_DIALOGUES} dialogues, and the corpus has {len(corpus)}")

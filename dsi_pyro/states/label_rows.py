@@ -14,7 +14,7 @@ from rapidfuzz.distance import OSA
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import limits
 from dsi_pyro.corpus.content import cell_text, exact_text
-from dsi_pyro.corpus.dialogue import NO_METADATA, Dialogue, GoldState, Speaker, Turn
+from dsi_pyro.corpus.dialogue import Dialogue, GoldState, Speaker, Turn
 from dsi_pyro.corpus.options import fold
 from dsi_pyro.corpus.report import listing
 from dsi_pyro.corpus.tables import Table
@@ -22,10 +22,7 @@ from dsi_pyro.states.cells import truth
 from dsi_pyro.states.label_cells import Sets, parse_sets, unguarded
 from dsi_pyro.states.sheet import as_typed, heading
 
-COLUMNS = ("dialogue", "message", "speaker", "text", "sets", "checked", "chosen_by")
-CHOSEN_BY = COLUMNS[-1]
-"""The column, and the key of a dialogue's metadata, that says how it was chosen for labelling."""
-BY_ASK, AT_RANDOM = "ask", "random"
+COLUMNS = ("dialogue", "message", "speaker", "text", "sets", "checked")
 WHOLE = "all"
 """In the column ``checked``, marks a row's whole dialogue."""
 
@@ -45,7 +42,6 @@ class _Message(NamedTuple):
     turn: Turn
     sets: str
     checked: str
-    chosen_by: str
 
 
 def sheet_dialogues(table: Table) -> list[Dialogue]:
@@ -56,12 +52,12 @@ def sheet_dialogues(table: Table) -> list[Dialogue]:
 def is_header(row: Sequence[Any]) -> bool:
     """Tell whether a row heads a sheet of labels, and not a table of logs."""
     names = set(map(heading, row))
-    return len(names & {*COLUMNS}) > 3 and not names.isdisjoint(("sets", CHOSEN_BY))
+    return len(names & {*COLUMNS}) > 3 and not names.isdisjoint(("sets", "checked"))
 
 
 def _messages(table: Table) -> Iterator[_Message]:
     header = list(map(heading, table.header))
-    if missing := [name for name in COLUMNS if name not in header and name not in ("message", CHOSEN_BY)]:
+    if missing := [name for name in COLUMNS if name not in header and name != "message"]:
         raise DSIError(f"{table.place} is a sheet of labels that lacks the column {listing(missing)}")
     if twice := [name for name in COLUMNS if header.count(name) > 1]:
         raise DSIError(f"{table.place} has two columns called {twice[0]!r}")
@@ -86,8 +82,6 @@ def _message(place: str, cells: dict[str, str]) -> _Message:
         raise DSIError(f"{place}: message must be as in '3 of 12', not {cells['message']!r:.60}")
     if not (speaker := _SPEAKERS.get(fold(cells["speaker"]))):
         raise DSIError(f"{place}: speaker must be user or agent, not {cells['speaker']!r:.60}")
-    if (chosen_by := fold(cells[CHOSEN_BY])) not in ("", BY_ASK, AT_RANDOM):
-        raise DSIError(f"{place}: {CHOSEN_BY} is {cells[CHOSEN_BY]!r:.60}: have the row's cells moved?")
     if (checked := fold(cells["checked"])) != WHOLE:
         try:
             checked = "x" if truth(checked, "checked", place) else ""
@@ -96,7 +90,7 @@ def _message(place: str, cells: dict[str, str]) -> _Message:
     limits.check_message(cells["text"], place)
     number, total = int(position[1]), int(position[2]) if position[2] else None
     turn = Turn(speaker, cells["text"])
-    return _Message(place, cells["dialogue"], number, total, turn, cells["sets"].strip(), checked, chosen_by)
+    return _Message(place, cells["dialogue"], number, total, turn, cells["sets"].strip(), checked)
 
 
 def _dialogues(messages: Iterable[_Message]) -> list[Dialogue]:
@@ -120,8 +114,7 @@ def _dialogues(messages: Iterable[_Message]) -> list[Dialogue]:
                 changed = {**state, **{names[slot]: values for slot, values in sets.items()}}
                 state = {slot: values for slot, values in changed.items() if values}
             turns.append(message.turn if sets is None else replace(message.turn, state=state))
-        chosen_by = min((message.chosen_by for message, _ in rows if message.chosen_by), default=None)
-        dialogues.append(Dialogue(id_, tuple(turns), {CHOSEN_BY: chosen_by} if chosen_by else NO_METADATA))
+        dialogues.append(Dialogue(id_, tuple(turns)))
     return dialogues
 
 

@@ -16,7 +16,7 @@ from dsi_pyro.corpus.dialogue import Corpus, Dialogue
 from dsi_pyro.corpus.jsonl import write
 from dsi_pyro.corpus.options import fold
 from dsi_pyro.states.label_cells import CLEARED, Sets, guarded, sets_text, unguarded
-from dsi_pyro.states.label_rows import CHOSEN_BY, COLUMNS, WHOLE
+from dsi_pyro.states.label_rows import COLUMNS, WHOLE
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
 from dsi_pyro.states.schema import SHOWN_VALUES, Schema
 from dsi_pyro.states.sheet import as_typed, inert, write_csv, write_tab, write_text
@@ -35,7 +35,7 @@ _HOW = (
 )
 _NOTES = (NOT_MASKED, *_HOW)
 _HOW_IN_JSON = 'To label a user turn, correct its "predicted", the whole state so far, and rename it "state".'
-_WIDTHS = dict(zip((*COLUMNS, "note"), (14, 11, 10, 64, 52, 10, 12, 32), strict=True))
+_WIDTHS = dict(zip((*COLUMNS, "note"), (14, 11, 10, 64, 52, 10, 32), strict=True))
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,19 +48,15 @@ class LabelSheet:
         Each has its ``dialogue``.
     schema : Schema
         Of the fit that made them.
-    chosen_by : {"ask", "random"}
     """
 
     predictions: list[DialoguePrediction]
     schema: Schema
-    chosen_by: str
 
     @property
     def dialogues(self) -> Corpus:
-        """The dialogues as they were given, with ``chosen_by`` first in their metadata."""
-        chosen = {CHOSEN_BY: self.chosen_by}
-        given = (each.dialogue for each in self.predictions if each.dialogue)
-        return Corpus(replace(each, metadata=chosen | dict(each.metadata) | chosen) for each in given)
+        """The dialogues as they were given."""
+        return Corpus(each.dialogue for each in self.predictions if each.dialogue)
 
     @cached_property
     def names(self) -> dict[str, str]:
@@ -109,7 +105,7 @@ class LabelSheet:
         for number, turn in enumerate(dialogue.turns, 1):
             by_user, position = turn.speaker == "user", f"{number} of {len(dialogue.turns)}"
             sets = sets_text(self._sets(next(predicted))) if by_user else ""
-            yield dialogue.id, position, "user" if by_user else "agent", turn.text, sets, "", self.chosen_by
+            yield dialogue.id, position, "user" if by_user else "agent", turn.text, sets, ""
 
     def _sets(self, turn: TurnPrediction) -> Sets:
         return {
@@ -126,7 +122,8 @@ class LabelSheet:
             else turn
             for turn in dialogue.turns
         )
-        return Dialogue(dialogue.id, turns, {**dialogue.metadata, "about": f"{NOT_MASKED} {_HOW_IN_JSON}"})
+        about = {"about": f"{NOT_MASKED} {_HOW_IN_JSON}"}  # first, since `read_labels` knows a sheet by it
+        return Dialogue(dialogue.id, turns, about | dict(dialogue.metadata) | about)
 
     def _write_workbook(self, path: PathLike) -> None:
         from xlsxwriter import Workbook

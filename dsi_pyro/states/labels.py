@@ -23,9 +23,10 @@ from dsi_pyro.corpus.reading import read
 from dsi_pyro.corpus.report import ReadReport
 from dsi_pyro.corpus.sources import Source, open_sources
 from dsi_pyro.corpus.splits import SplitFilter
-from dsi_pyro.states.label_rows import AT_RANDOM, BY_ASK, CHOSEN_BY, WHOLE, is_header, sheet_dialogues
+from dsi_pyro.states.label_rows import WHOLE, is_header, sheet_dialogues
+from dsi_pyro.states.label_sheet import NOT_MASKED
 
-_ASKED = re.compile(rb'[^\n]*"%b"\s*:\s*"(%b|%b)"' % tuple(map(str.encode, (CHOSEN_BY, BY_ASK, AT_RANDOM))))
+_ASKED = re.compile(rb'[^\n]*"about"\s*:\s*"%b' % re.escape(NOT_MASKED.encode()))
 
 _log = logging.getLogger("dsi_pyro")
 

@@ -30,11 +30,9 @@ def test_ask_skips_what_is_labelled_and_replaces_no_sheet(cli, refusal, files):
     assert "labelled already" in refusal(f"ask run logs.jsonl --count 1 {done} --out third.csv")
 
 
-def test_prevalence_takes_only_a_random_sheet(cli, refusal, files):
-    for name, option in (("chosen", ""), ("drawn", "--random")):
-        cli(f"ask run logs.jsonl --count 10 --out {name}.csv {option}")
-        check(f"{name}.csv")
-    assert "ask chose these" in refusal("prevalence run logs.jsonl --labelled chosen.csv --out shares.csv")
+def test_prevalence_takes_a_sheet(cli, files):
+    cli("ask run logs.jsonl --count 10 --out drawn.csv")
+    check("drawn.csv")
     cli("prevalence run logs.jsonl --labelled drawn.csv --out shares.csv")
     named = {slot for each in dsi.read_labels("drawn.csv") for slot in each.user_turns[-1].state}
     assert named and named <= set(pd.read_csv("shares.csv").slot)
@@ -42,7 +40,7 @@ def test_prevalence_takes_only_a_random_sheet(cli, refusal, files):
 
 def test_fit_ask_correct_and_fit_again(cli, refusal, files):
     earlier, logs = dsi.load("run").schema, dsi.read("naming.jsonl")
-    cli("ask run naming.jsonl --random --count 15 --out sheet.csv")
+    cli("ask run naming.jsonl --count 15 --out sheet.csv")
     sheet = pd.read_csv("sheet.csv", dtype=str, keep_default_na=False).assign(checked="x")
     said = Counter(pair.partition(" = ")[0] for cell in sheet.sets for pair in cell.split("; ") if pair)
     (renamed, _), (by_id, _), (suggested, _) = said.most_common(3)

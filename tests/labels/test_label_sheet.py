@@ -46,7 +46,7 @@ def sheet_of(dialogues):
                 TurnPrediction(update, accumulate(predicted[-1].state if predicted else {}, update))
             )
         predictions.append(DialoguePrediction(id_, predicted, Dialogue(id_, tuple(turns))))
-    return LabelSheet(predictions, Schema(slots, ["ferry"], [{}], decisions={"s1": Decision("to")}), "ask")
+    return LabelSheet(predictions, Schema(slots, ["ferry"], [{}], decisions={"s1": Decision("to")}))
 
 
 @pytest.fixture
@@ -138,7 +138,7 @@ def test_text_survives_a_file_and_nothing_counts_until_it_is_checked(tmp_path, e
         dsi.read_labels(path)
     if ending == "xlsx":
         book = openpyxl.load_workbook(path)
-        assert "Not masked" in book["labels"]["H2"].value
+        assert "Not masked" in book["labels"]["G2"].value
         assert {cell.data_type for row in book["labels"] for cell in row if cell.value} == {"s"}
         for cell in book["labels"]["F"][1:]:
             cell.value = "x"
@@ -146,13 +146,16 @@ def test_text_survives_a_file_and_nothing_counts_until_it_is_checked(tmp_path, e
     else:
         text = path.read_text("utf-8")
         assert "Not masked" in text
-        path.write_text(text.replace(",,ask", ",x,ask").replace('"predicted"', '"state"'), "utf-8")
+        if ending == "csv":
+            table = pd.read_csv(path, dtype=str, keep_default_na=False).assign(checked="x")
+            table.to_csv(path, index=False, encoding="utf-8-sig")
+        else:
+            path.write_text(text.replace('"predicted"', '"state"'), "utf-8")
     # The options are those of the logs.
     labels = dsi.read_labels(path, encoding="cp1252", text_column="body", prefix_ids=True)
     assert [(each.id, each.turns[0].text, each.turns[0].state) for each in labels] == [
         (text.strip(), text, {"ferry day": (text.strip(),)}) for text in AWKWARD
     ]
-    assert {each.metadata["chosen_by"] for each in labels} == {"ask"}
 
 
 def test_a_spreadsheet_finds_nothing_to_convert_in_a_csv_file(tmp_path):

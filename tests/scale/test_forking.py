@@ -85,6 +85,7 @@ os.kill(os.getpid(), 9)
     assert subprocess.run([sys.executable, script], capture_output=True, timeout=120).stdout == b"once\n"
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="an encoder on a GPU stays in one process")
 def test_two_processes_give_the_features_and_states_of_one(
     either_fit, logs, small_shards, request, monkeypatch
 ):
