@@ -203,6 +203,7 @@ def baselines(folder: Path, split: str) -> None:
             )
 
 
+@cache
 def load_judge() -> Callable[[Sequence[tuple[str, str]]], list[str]]:
     """Return a function that labels pairs of a premise and a hypothesis, and reads each pair only once."""
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
@@ -224,11 +225,11 @@ def load_judge() -> Callable[[Sequence[tuple[str, str]]], list[str]]:
     return labels
 
 
-def judge(files: Sequence[Path], stages: Sequence[str]) -> None:
+def judge(files: Sequence[Path], stages: Sequence[str], most: int) -> None:
     """Print how often the judge finds that written replies contradict their facts, or follow from them."""
     labels = load_judge()
     for file in files:
-        asked, contradicts = pd.read_json(file, lines=True, dtype=False), {}
+        asked, contradicts = pd.read_json(file, lines=True, dtype=False).head(most), {}
         for stage in stages:
             verdicts = np.array(labels(list(zip(map(" ".join, asked.facts), asked[stage], strict=True))))
             contradicts[stage] = wrong = verdicts == "contradiction"
@@ -259,9 +260,10 @@ def main() -> None:
     training.add_argument("--out", type=Path, default=Path("runs/persona"))
     judging.add_argument("files", nargs="+", type=Path, help="replies that train wrote")
     judging.add_argument("--stages", nargs="+", choices=("draft", "revision"), default=["draft", "revision"])
+    judging.add_argument("--most", type=int, default=JUDGED, help="how many replies of each file to judge")
     arguments = parser.parse_args()
     if arguments.part == "judge":
-        judge(arguments.files, arguments.stages)
+        judge(arguments.files, arguments.stages, arguments.most)
     elif arguments.part == "baselines":
         baselines(arguments.folder, arguments.split)
     else:

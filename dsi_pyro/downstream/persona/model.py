@@ -36,6 +36,8 @@ from dsi_pyro.runs.store import read_run, write_run
 from dsi_pyro.text.pretrained import load_pretrained
 
 CPU_BATCH, GPU_BATCH = 32, 256
+EXCESS_OF_FLAGS = 4
+"""Replies like those of training get up to twice the flags that are expected, and others often five times."""
 
 _log = logging.getLogger("dsi_pyro")
 
@@ -173,7 +175,13 @@ class PersonaGenerator:
         table = pd.DataFrame({"dialogue": ids, "turn": turns, "reply": [e.reply for e in examples]})
         table = table.join(self.score(examples)).assign(fact=self.reader.nearest_facts(examples))
         p_values = (1 + len(usual) - usual.searchsorted(table.conflict)) / (1 + len(usual))
-        return table.assign(p_value=p_values, flagged=p_values <= false_alarms)
+        flagged = p_values <= false_alarms
+        if flagged.sum() > 1 + EXCESS_OF_FLAGS * false_alarms * len(flagged):
+            _log.warning(
+                "Far more replies are flagged than false alarms explain. If they or their facts are unlike "
+                "those of training, the flags mean little: train on such dialogues."
+            )
+        return table.assign(p_value=p_values, flagged=flagged)
 
     def score(self, examples: Sequence[Example], stage: Stage = "revision") -> pd.DataFrame:
         """Score each example's reply with one of the decoders.
@@ -182,8 +190,8 @@ class PersonaGenerator:
         -------
         DataFrame
             ``pieces`` counts the reply's word pieces and its end, and ``log_likelihood`` is their mean log
-            probability. ``conflict`` sums, over the pieces that the facts make less likely, the drop in log
-            probability. ``word`` has the piece with the largest drop, and is empty for the reply's end.
+            probability. ``conflict`` is the most that the facts lower any one piece's log probability.
+            ``word`` has that piece, and is empty for the reply's end.
         """
         check(Stage, stage=stage)
         encoded = self.reader.encode(examples, choose_by_reply=True)
@@ -191,8 +199,7 @@ class PersonaGenerator:
         alone = self.log_probs([example._replace(facts={}) for example in encoded], stage)
         rows = []
         for example, with_facts, without in zip(examples, given, alone, strict=True):
-            drops = (without - with_facts).clamp(min=0)
-            conflict, place = drops.sum(), int(drops.argmax())
+            conflict, place = (without - with_facts).max(0)
             words = words_of(self.reader.tokenizer, example.reply)
             word = example.reply[words[place].start : words[place].end] if place < len(words) else ""
             rows.append((len(with_facts), float(with_facts.mean()), float(conflict), word))

@@ -131,3 +131,10 @@ def test_a_stopped_training_carries_on_to_the_same_weights(train, people, tmp_pa
         resumed = train(people[:20], steps=4, checkpoints=tmp_path)
     assert "Carrying on from step 2" in caplog.text
     assert resumed.usual_conflicts == train(people[:20], steps=4).usual_conflicts
+
+
+def test_a_flood_of_flags_is_warned_of(generator, caplog):
+    generator.check(chats("My home is Leeds.", *["My home is Tokyo."] * 5))
+    assert "Far more" not in caplog.text
+    generator.check(chats(*["My home is Leeds."] * 6))
+    assert "Far more" in caplog.text
