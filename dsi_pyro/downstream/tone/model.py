@@ -18,6 +18,7 @@ from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.corpus.options import fold
 from dsi_pyro.corpus.report import listing
 from dsi_pyro.downstream.common.decoding import seeded_sampling
+from dsi_pyro.downstream.common.encoders import recorded_encoder
 from dsi_pyro.downstream.common.replies import Replies, Reply
 from dsi_pyro.downstream.common.storage import restore_network, stored_data, system_run
 from dsi_pyro.downstream.responses.model import ResponseGenerator
@@ -108,7 +109,9 @@ class ToneControl:
         """Write a run, as `Fit.save` does. It holds a copy of a response generator, but not of DistilGPT2."""
         speaker = self.speaker
         data = {
-            "fingerprint": speaker.fingerprint if isinstance(speaker, LanguageModel) else None,
+            "encoder": {"name": NAME, "fingerprint": speaker.fingerprint}
+            if isinstance(speaker, LanguageModel)
+            else None,
             "label": self.label,
             "tones": self.tones,
             "settings": asdict(self.settings),
@@ -139,9 +142,10 @@ def load_tone_control(path: PathLike, *, device: Device = None) -> ToneControl:
 def from_run(run: Run, *, device: Device = None) -> ToneControl:
     """Build the tone control that a run holds."""
     data, generator = stored_data(run), run.nested.get("generator")
-    speaker = load_run(generator, device=device) if generator else load_language_model(choose_device(device))
-    if not generator and speaker.fingerprint != data["fingerprint"]:
-        raise DSIError(f"{NAME} here is not the model that {run.source} was trained on: train it again")
+    if generator:
+        speaker = load_run(generator, device=device)
+    else:
+        _, speaker = recorded_encoder(run, None, lambda _: load_language_model(choose_device(device)))
     tones, settings = data["tones"], ToneSettings(**data["settings"])
     network = restore_network(run, lambda: Modulation(len(tones), sites_of(speaker), settings), device)
     return ToneControl(network, speaker, data["label"], tones, settings, frozenset(data["learned"]))
