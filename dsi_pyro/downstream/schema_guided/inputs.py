@@ -22,6 +22,8 @@ PASSAGE_TOKENS, OVERLAP = 190, 30
 HISTORY_TOKENS = 150
 """Earlier messages fill a passage up to this length, where they are wanted."""
 
+_FLAGS = {"yes": "True", "no": "False"}
+"""A fit's flags are read as SGD spells its own, so that what is learned of one holds for the other."""
 _INSIDE_WORD = re.compile(rf"[^\W{UNSPACED}]{{2}}")
 
 
@@ -188,6 +190,7 @@ class Reader:
 
     def description(self, text: str, value: str = "") -> Description:
         """Return the tokens of a description, or of a (description, value) pair."""
+        value = _FLAGS.get(value.lower(), value)
         if (text, value) not in self._descriptions:
             ids = [self.tokenizer.cls_token_id, *self._ids(text)[:DESCRIPTION_TOKENS]]
             own = [self.tokenizer.sep_token_id, *self._ids(value)[:VALUE_TOKENS]] if value else []

@@ -175,7 +175,7 @@ def _choices(record: Mapping[str, Any], place: str) -> tuple[str, ...]:
         return ()
     if not values or not all(isinstance(value, str | int | float) and str(value).strip() for value in values):
         raise DSIError(f'{place} is categorical, and needs "possible_values" that are text or numbers')
-    return tuple(dict.fromkeys(map(str, values)))
+    return tuple(dict.fromkeys(str(value).strip() for value in values))
 
 
 def _named(record: Any, key: str, kind: str, number: int) -> tuple[str, str]:
