@@ -1,4 +1,4 @@
-"""Reproduce the tables of docs/schema-guided.md. Each training takes about 30 CPU minutes.
+"""Reproduce the tables of docs/schema-guided.md. Each training takes about 25 CPU minutes.
 
 The folder holds further/sgd-guided/{train,dev,test}.jsonl.gz, further/schemas/{train,dev,test}/schema.json,
 further/schemas/sgd-x.jsonl.gz and further/nli/train.jsonl.gz.
@@ -8,6 +8,7 @@ import argparse
 import gzip
 import json
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import dsi_pyro as dsi
@@ -51,6 +52,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--no-styles", action="store_true", help="score only the style of the training")
+    parser.add_argument("--plain", action="store_true", help="take the heads' answers as they are")
     parser.add_argument("--out", type=Path, help="keep runs and checkpoints here, to carry on or score again")
     given = parser.parse_args()
     folder = given.folder / "further"
@@ -74,6 +76,7 @@ def main() -> None:
             print(f"\n{name}: trained in {time.process_time() - began:.0f} CPU s", flush=True)
             if run:
                 tracker.save(run)
+        tracker = replace(tracker, plain_readout=given.plain)
         for each in dict.fromkeys([style, *others]):
             began = time.process_time()
             table = tracker.with_schema(tested[each]).evaluate(scored).table

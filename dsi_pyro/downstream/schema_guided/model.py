@@ -61,6 +61,9 @@ class SchemaTracker:
         The `signatures` of the dialogues that it has learned from.
     knows_intents, knows_requests : bool
         Whether it has had such labels. If not, its predictions have none.
+    plain_readout : bool
+        Take each head's answer as it is, as the paper does: with no offset for the sampled negatives, no
+        intent below 0.5, and no contest between slots for one span. It is not saved.
     """
 
     network: SchemaNetwork
@@ -72,6 +75,7 @@ class SchemaTracker:
     learned: frozenset[str] = frozenset()
     knows_intents: bool = False
     knows_requests: bool = False
+    plain_readout: bool = False
 
     def with_schema(self, schema: SchemaLike) -> SchemaTracker:
         """Return this tracker for another schema, which it need never have seen. See `read_schema`."""
@@ -96,7 +100,8 @@ class SchemaTracker:
         coming = iter(corpus)
         while chunk := list(islice(coming, DIALOGUES_PER_CHUNK)):
             texts = [(dialogue.exchanges(), services_of(dialogue, self.schema)) for dialogue in chunk]
-            for dialogue, turns in zip(chunk, Tracking(self.network, self.reader).run(texts), strict=True):
+            tracked = Tracking(self.network, self.reader, self.plain_readout).run(texts)
+            for dialogue, turns in zip(chunk, tracked, strict=True):
                 yield DialoguePrediction(dialogue.id, list(map(self._as_trained, turns)), dialogue)
 
     def evaluate(self, gold: Corpus) -> SchemaScores:

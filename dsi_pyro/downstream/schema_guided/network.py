@@ -122,22 +122,23 @@ class SchemaNetwork(StoredNetwork):
         return Logits(self.intent(summary)[..., 0], request, status, value, start, end)
 
 
-def best_spans(logits: Logits, batch: Batch) -> tuple[Tensor, Tensor]:
+def best_spans(logits: Logits, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
     """Find the whole words, within one message, that have the highest start plus end score.
 
     Returns
     -------
     spans : Tensor, shape (B, 2)
         The first and last token, or -1 for a passage with no word.
-    elsewhere : Tensor, shape (B,)
-        Whether the closing separator scores higher still.
+    log_probs, elsewhere : Tensor, shape (B,)
+        The log probability of that span, and of the closing separator.
     """
+    start, end = logits.start.log_softmax(1), logits.end.log_softmax(1)
     rows, places = batch.passage_of, torch.arange(logits.start.shape[1], device=logits.start.device)
     message = (batch.passage_ids == batch.passage_ids.gather(1, batch.last[:, None])).cumsum(1)
     length = places - places[:, None]
     allowed = batch.can_start[:, :, None] & batch.can_end[:, None] & (message[:, :, None] == message[:, None])
     allowed = allowed & (length >= 0) & (length < LONGEST_VALUE)
-    scores = (logits.start[:, :, None] + logits.end[:, None]).masked_fill(~allowed[rows], -torch.inf)
+    scores = (start[:, :, None] + end[:, None]).masked_fill(~allowed[rows], -torch.inf)
     best, cell = scores.flatten(1).max(1)
     spans = torch.stack([cell // len(places), cell % len(places)], 1).masked_fill(best.isinf()[:, None], -1)
-    return spans, (logits.start + logits.end).gather(1, batch.last[rows, None])[:, 0] > best
+    return spans, best, (start + end).gather(1, batch.last[rows, None])[:, 0]

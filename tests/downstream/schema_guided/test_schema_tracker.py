@@ -44,6 +44,7 @@ def test_an_unseen_slot_is_found_by_its_description(sample_schema, monkeypatch):
     monkeypatch.setattr(training, "PAIRS_PER_BATCH", 16)
     tracker = downstream.train_schema(openings(1200, 0, False), sample_schema, steps=100, **SMALL)
     assert "courier" not in tracker.seen
+    tracker = replace(tracker, plain_readout=True)  # so few steps leave it less sure than the default asks
     unseen = openings(300, 1, True)
 
     def share_found(description, *slots):
@@ -86,7 +87,10 @@ def test_predictions_accumulate_and_never_look_ahead(barely_trained):
     assert first.turns == whole.turns[:1] and len(whole.turns) == 3
     state = first.turns[0].state
     assert state.pop("courier-speed") in ("express", "economy", "overnight")
-    assert len(state) == 5 and all(f" {value} " in " A courier to Saltby " for value in state.values())
+    assert all(f" {value} " in " A courier to Saltby " for value in state.values())
+    plain = replace(barely_trained, plain_readout=True).predict([NEW])[0].turns[0].state
+    del plain["courier-speed"]
+    assert len(plain) == 5 > len(state) and sorted(state.values()) == sorted(set(plain.values()))
     assert "courier-fare" in first.turns[0].requests and list(first.turns[0].intents) == ["courier"]
     assert whole.turns[1].state == whole.turns[0].state | whole.turns[1].update
     untaught = replace(barely_trained, knows_intents=False, knows_requests=False).predict([NEW])[0]
