@@ -10,6 +10,9 @@ import dsi_pyro as dsi
 from dsi_pyro import downstream
 from dsi_pyro.cli import app
 
+SMALL = {"width": 64, "embedding": 48, "batch": 32, "learning_rate": 0.015}
+"""A network that is enough for text from templates."""
+
 
 def write_sample(folder: Path, dialogues: int) -> None:
     """Write what a help desk would have: logs with no labels, an FAQ sheet, and a table for each service."""
@@ -29,7 +32,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?", default=Path("runs/bot"))
     parser.add_argument("--dialogues", type=int, default=400)
-    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--steps", type=int, default=700)
     arguments = parser.parse_args()
     folder = arguments.folder
     logging.basicConfig(format="%(message)s")
@@ -44,7 +47,7 @@ def main() -> None:
     if not (folder / "bot").exists():
         logs, fit = dsi.read(folder / "logs.csv"), dsi.load(folder / "fit")
         faq, tables = folder / "faq.csv", folder / "tables"
-        bot = downstream.train_knowledge(logs, faq, tables, states=fit, steps=arguments.steps, batch=32)
+        bot = downstream.train_knowledge(logs, faq, tables, states=fit, steps=arguments.steps, **SMALL)
         bot.save(folder / "bot")
     logging.getLogger().handlers.clear()  # the command shows the log itself
     print('Ask for a ferry, a courier, a vet or a bicycle, as in "I need a ferry to Saltby on Friday".')

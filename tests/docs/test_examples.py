@@ -60,6 +60,7 @@ def few_steps(monkeypatch):
     for name, small in {"pretrain": {"layers": 1}, "train_replies": {}}.items():
         monkeypatch.setattr(downstream, name, partial(getattr(downstream, name), steps=1, batch=4, **small))
     monkeypatch.setattr(downstream, "train_intents", partial(downstream.train_intents, epochs=1, layers=1))
+    monkeypatch.setattr(downstream, "train_knowledge", partial(downstream.train_knowledge, steps=1, width=16))
     monkeypatch.setattr(downstream, "train_persona", partial(downstream.train_persona, steps=1, layers=1))
     monkeypatch.setattr(downstream, "train_schema", partial(downstream.train_schema, steps=1))
     for name in "train_acts", "train_responses", "train_rewriter", "train_tone", "compare_states":

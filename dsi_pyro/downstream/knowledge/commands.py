@@ -51,7 +51,7 @@ def train_knowledge(
     ] = None,
     steps: Annotated[int | None, typer.Option(min=1, metavar="N", help="Steps of training.")] = None,
     language: Annotated[
-        str | None, typer.Option(metavar="CODE", help="Such as de.", show_default="the fit's, or en")
+        str | None, typer.Option(metavar="CODE", help="Such as de.", show_default="the fit's, or identified")
     ] = None,
     encoder: Annotated[
         str | None, typer.Option(metavar="NAME|FOLDER", help="A sentence encoder, to compare questions.")

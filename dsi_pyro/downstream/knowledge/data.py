@@ -18,7 +18,7 @@ from dsi_pyro.downstream.common.pieces import masked
 from dsi_pyro.downstream.knowledge.documents import Document
 from dsi_pyro.downstream.knowledge.entities import Entity
 from dsi_pyro.downstream.knowledge.knowledge_base import BUCKETS, KnowledgeBase, is_placeholder
-from dsi_pyro.downstream.knowledge.network import Batch, Settings
+from dsi_pyro.downstream.knowledge.network import Batch, KnowledgeSettings
 from dsi_pyro.downstream.knowledge.state import Context, marker, state_words, unmarked
 from dsi_pyro.downstream.knowledge.words import has_digit, words_of
 from dsi_pyro.states.predictions import Update
@@ -73,7 +73,7 @@ def logged_turns(
         if turn.state is not None:
             update = {slot: None for slot in context.state if slot not in turn.state}
             for slot, said in turn.state.items():
-                if context.state.get(slot) not in map(str.lower, said):
+                if context.state.get(slot) not in [spelling.lower() for spelling in said]:
                     update[slot] = said[0].lower()
         turns.append(LoggedTurn(context, update, document, reply))
         context = context.updated(dict(sorted(update.items())))
@@ -104,7 +104,7 @@ def rehearsed_turns(turns: Sequence[LoggedTurn], base: KnowledgeBase, seed: int)
     return rehearsed
 
 
-def example_of(turn: LoggedTurn, base: KnowledgeBase, settings: Settings) -> Example:
+def example_of(turn: LoggedTurn, base: KnowledgeBase, settings: KnowledgeSettings) -> Example:
     """Put a turn into words. The look-ups are those of its true state."""
     query = base.index.query_for(turn.document) if turn.document else None
     after = turn.context.updated(dict(sorted(turn.update.items())))

@@ -111,7 +111,7 @@ class KnowledgeBase:
             facts[placeholder(entity.domain, NAME)] = [] if entity.domain in rows else [entity.name]
         if count := self.count(context):
             facts[COUNT] = [str(count[1])]
-        filled, names = [], Counter[str]()
+        filled, names = list[str](), Counter[str]()
         for word in words:
             fact = next(iter(facts[word]), None)
             for domain, own in rows.items():
@@ -120,6 +120,8 @@ class KnowledgeBase:
                     fact = own[max(0, names[domain] - 1) % len(own)].get(column)
             if subject and word.endswith(f"-{NAME}]"):
                 fact = subject.name
+            if fact and filled[-1:] == ["the"] == words_of(fact)[:1]:  # as in "the The Lensfield"
+                filled.pop()
             filled.append(fact if fact and key_of(fact) else word)
         return filled
 

@@ -18,7 +18,7 @@ from dsi_pyro.downstream.common.storage import restore_network, stored_data, sys
 from dsi_pyro.downstream.knowledge.data import REPLY_WORDS, STATE_WORDS
 from dsi_pyro.downstream.knowledge.documents import TOPIC_WORDS, Document, topics_of
 from dsi_pyro.downstream.knowledge.knowledge_base import KnowledgeBase
-from dsi_pyro.downstream.knowledge.network import KnowledgeNetwork, Read, Settings
+from dsi_pyro.downstream.knowledge.network import KnowledgeNetwork, KnowledgeSettings, Read
 from dsi_pyro.downstream.knowledge.retrieval import ANSWERED, Match
 from dsi_pyro.downstream.knowledge.run_format import KNOWLEDGE_MODEL
 from dsi_pyro.downstream.knowledge.state import Context, Query, parse_state
@@ -82,7 +82,7 @@ class KnowledgeModel:
         The case and spacing of the words that aren't in lower case after a space.
     base : KnowledgeBase
         The FAQ and the tables.
-    settings : Settings
+    settings : KnowledgeSettings
     language : str
     learned : frozenset of str
         The `signatures` of the dialogues that it was trained on.
@@ -92,7 +92,7 @@ class KnowledgeModel:
     vocabulary: Vocabulary
     forms: Mapping[str, str]
     base: KnowledgeBase
-    settings: Settings
+    settings: KnowledgeSettings
     language: str
     learned: frozenset[str]
 
@@ -224,7 +224,8 @@ class Chat:
         """Give the user's next message, and return the answer."""
         context = self._context.hearing(Exchange(self._reply, text), self._model.base.entities)
         (answer,) = self._model.answer([context])
-        self._context, self._reply = context.updated(answer.update), answer.text or ""
+        if answer.text is not None or answer.update:  # otherwise the last reply still awaits its answer
+            self._context, self._reply = context.updated(answer.update), answer.text or ""
         return answer
 
 
@@ -240,7 +241,7 @@ def from_run(run: Run, *, encoder: PathLike | None = None, device: Device = None
     data = stored_data(run)
     layers, place = data["encoder"]["layers"], choose_device(device)
     _, frozen = recorded_encoder(run, encoder, lambda name: load_encoder(name, layers, place))
-    settings, vocabulary = Settings(**data["settings"]), Vocabulary(data["vocabulary"])
+    settings, vocabulary = KnowledgeSettings(**data["settings"]), Vocabulary(data["vocabulary"])
     network = restore_network(run, lambda: KnowledgeNetwork(len(vocabulary), settings), device)
     documents = [Document(*(each[field] for field in Document._fields)) for each in data["documents"]]
     topics = [tuple(each["topic"]) for each in data["documents"]]

@@ -23,7 +23,7 @@ CPU_GROUP = 32
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Spec):
+class KnowledgeSettings(Spec):
     """The network's shape and its training. ``docs/knowledge.md`` describes each."""
 
     decoders: Annotated[Literal[1, 2], must_be("1 or 2")] = 2
@@ -36,7 +36,6 @@ class Settings(Spec):
     dropout: Share = 0.1
     word_dropout: Share = 0.05
     reply_weight: Positive = 0.5
-    muon: bool = True
     rehearse: bool = True
     joint: bool = True
     read_document: bool = True
@@ -67,10 +66,10 @@ class Read(NamedTuple):
     summary: Tensor
 
 
-class Encoder(nn.Module):
+class WordEncoder(nn.Module):
     """A bidirectional GRU."""
 
-    def __init__(self, embedding: nn.Embedding, settings: Settings) -> None:
+    def __init__(self, embedding: nn.Embedding, settings: KnowledgeSettings) -> None:
         super().__init__()
         self.embedding, self.word_dropout = embedding, settings.word_dropout
         self.dropout = nn.Dropout(settings.dropout)
@@ -104,7 +103,7 @@ class KnowledgeNetwork(StoredNetwork):
     embeddings. So the reply's loss also trains tracking. Without ``joint``, the two share nothing.
     """
 
-    def __init__(self, words: int, settings: Settings) -> None:
+    def __init__(self, words: int, settings: KnowledgeSettings) -> None:
         super().__init__()
         width = settings.width
 
@@ -118,14 +117,14 @@ class KnowledgeNetwork(StoredNetwork):
                 dropout=settings.dropout,
             )
 
-        self.encoder = Encoder(nn.Embedding(words, settings.embedding), settings)
+        self.encoder = WordEncoder(nn.Embedding(words, settings.embedding), settings)
         self.state_decoder = decoder(self.encoder.embedding)
         self.topic_decoder = decoder(self.encoder.embedding) if settings.decoders == 2 else None
         self.reply_encoder = (
-            None if settings.joint else Encoder(nn.Embedding(words, settings.embedding), settings)
+            None if settings.joint else WordEncoder(nn.Embedding(words, settings.embedding), settings)
         )
         embedding = (self.reply_encoder or self.encoder).embedding
-        self.results_encoder = Encoder(embedding, settings)
+        self.results_encoder = WordEncoder(embedding, settings)
         self.reply_decoder = decoder(embedding, 3)
 
     def parts(self) -> Parts:
@@ -170,8 +169,8 @@ class KnowledgeNetwork(StoredNetwork):
             tokens = state.to(hidden.device)
             last = (tokens != PAD).sum(1)[:, None, None] - 1
             written = Read(Memory(hidden, tokens), hidden.take_along_dim(last, 1)[:, 0])
-        memories, summaries = zip(context, written, self.results_encoder(results), strict=True)
-        return Read(Memory.joined(*memories), torch.cat(summaries, 1))
+        reads = context, written, self.results_encoder(results)
+        return Read(Memory.joined(*(x.memory for x in reads)), torch.cat([x.summary for x in reads], 1))
 
 
 def _scored(decoder: CopyingDecoder, read: Read, targets: Tensor) -> tuple[Tensor, Tensor]:

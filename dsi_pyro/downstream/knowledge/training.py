@@ -26,15 +26,18 @@ from dsi_pyro.downstream.knowledge.entities import Entities
 from dsi_pyro.downstream.knowledge.knowledge_base import KnowledgeBase, named_in
 from dsi_pyro.downstream.knowledge.labelling import given_labels, matched_labels
 from dsi_pyro.downstream.knowledge.model import KnowledgeModel
-from dsi_pyro.downstream.knowledge.network import KnowledgeNetwork, Settings
+from dsi_pyro.downstream.knowledge.network import KnowledgeNetwork, KnowledgeSettings
 from dsi_pyro.downstream.knowledge.retrieval import unit_vectors
 from dsi_pyro.downstream.knowledge.tables import Tables, link_slots, read_tables, tidy_tables
 from dsi_pyro.downstream.knowledge.words import usual_forms, words_of
 from dsi_pyro.features.settings import FeatureSettings
+from dsi_pyro.fitting.featurizing import featurize
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.fitting.procedure import fit
+from dsi_pyro.models import DSIState
 from dsi_pyro.text.encoder import Encoder, load_encoder
 from dsi_pyro.text.languages import load_language
+from dsi_pyro.text.languages.identification import identify_language
 from dsi_pyro.training import Schedule, epoch_of, train
 from dsi_pyro.training.muon import Muon
 
@@ -76,7 +79,7 @@ def train_knowledge(
     states : Fit or "gold", optional
         By default the dialogues' own, and one without any is left out. If none has any, those of a new fit.
     language : str, optional
-        It picks the stop words and the default encoder. By default the fit's, or else English.
+        It picks the stop words and the default encoder. By default the fit's, or else identified.
     encoder : str or path-like, optional
         A sentence encoder with at least six layers, which compares questions with documents.
     seed, device, checkpoints, progress
@@ -89,7 +92,7 @@ def train_knowledge(
     DSIError
         If a sheet can't be read, no user turn has a reply, or a label names no document.
     """
-    chosen, place = Settings(**settings), choose_device(device)
+    chosen, place = KnowledgeSettings(**settings), choose_device(device)
     if isinstance(documents, str | os.PathLike):
         documents = read_documents(documents)
     tables = read_tables(database) if isinstance(database, str | os.PathLike) else tidy_tables(database or {})
@@ -97,13 +100,17 @@ def train_knowledge(
         raise DSIError("there are no documents to answer from")
     if not any(reply for dialogue in corpus for reply in dialogue.replies()):
         raise DSIError("the training dialogues have no replies: no agent's turn follows a user's")
-    language = language or (states.featurizer.settings.language if isinstance(states, Fit) else "en")
-    name = FeatureSettings(language=language, encoder=encoder and os.fspath(encoder)).encoder
+    language = language or (
+        states.featurizer.settings.language if isinstance(states, Fit) else identify_language(corpus)
+    )
+    name = FeatureSettings(language=language, encoder=os.fspath(encoder) if encoder else None).encoder
     frozen = load_encoder(str(name), ENCODER_LAYERS, place)
     learned = signatures(corpus)
     if states is None and not any(map(Dialogue.has_states, corpus)):
         _log.info("The dialogues have no states, so they are induced first.")
-        states = fit(corpus, language=language, seed=seed, device=device)
+        states = fit(
+            featurize(corpus, DSIState(), language=language, device=device), seed=seed, device=device
+        )
     corpus = with_states(corpus, states or "gold")
     base = _knowledge_base(corpus, documents, tables, language, frozen)
 
@@ -164,7 +171,7 @@ def _optimize(
     network: KnowledgeNetwork,
     rows: data.Rows,
     asking: Tensor,
-    settings: Settings,
+    settings: KnowledgeSettings,
     checkpoints: PathLike | None,
     progress: bool | None,
 ) -> None:
@@ -183,16 +190,14 @@ def _optimize(
     matrices = {
         weight: None
         for name, weight in network.named_parameters()
-        if settings.muon
-        and min(weight.shape) > 1 < weight.dim()
-        and not ("embedding" in name or "topic" in name)
+        if weight.squeeze().dim() == 2 and "embedding" not in name and "topic" not in name
     }
-    rate, decay = settings.learning_rate, settings.weight_decay
     others = [weight for weight in network.parameters() if weight not in matrices]
-    optimizers: list[torch.optim.Optimizer] = [
-        torch.optim.AdamW(others, rate, weight_decay=decay, fused=True)
+    rate, decay = settings.learning_rate, settings.weight_decay
+    optimizers = [
+        torch.optim.AdamW(others, rate, weight_decay=decay, fused=True),
+        Muon(matrices, rate, decay),
     ]
-    optimizers += [Muon(matrices, rate, decay)] if matrices else []
     train(
         network,
         loss,

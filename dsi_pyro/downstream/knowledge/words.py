@@ -14,7 +14,7 @@ Words = Sequence[str]
 
 _LETTERS = rf"[^\W{UNSPACED}]+"
 _FORM = re.compile(rf" ?(?:[$£€]?\d+(?:[:.,]\d+)+|[$£€]?{_LETTERS}(?:['-]{_LETTERS})*|\S)")
-_SENTENCE_ENDS = frozenset(".!?")
+_BEFORE_ODD_FORMS = frozenset('.!?/(-"')
 
 
 def forms_of(text: str) -> list[str]:
@@ -63,12 +63,12 @@ class Phrases:
 
 
 def usual_forms(texts: Iterable[str]) -> dict[str, str]:
-    """Return each word's commonest case and spacing. A sentence's first word tells nothing of either."""
+    """Return each word's commonest case and spacing, but not after a mark that changes them."""
     counts = Counter(
         form
         for forms in map(forms_of, texts)
         for before, form in pairwise(forms)
-        if before not in _SENTENCE_ENDS
+        if before[-1] not in _BEFORE_ODD_FORMS
     )
     return {form.lstrip().lower(): form for form, _ in reversed(counts.most_common())}
 

@@ -77,6 +77,14 @@ def test_a_saved_model_answers_alike(model, tmp_path):
     assert downstream.load_knowledge_model(tmp_path / "run").respond(NEW[:2]) == model.respond(NEW[:2])
 
 
+def test_logs_with_no_labels_get_states_from_a_new_fit(sample):
+    raw = (
+        dsi.Dialogue(d.id, tuple(dsi.Turn(t.speaker, t.text) for t in d.turns)) for d in sample.corpus[:20]
+    )
+    trained = downstream.train_knowledge(dsi.Corpus(raw), *sample[1:], steps=1, **SMALL)
+    assert {"<slot", "<document"} <= {word.split()[0] for word in trained.vocabulary.words}
+
+
 def test_a_run_has_no_identifier_and_no_rare_word(sample, tmp_path):
     said = "My card is 4111 1111 1111 1111, and I am Zebedee{}"
     turns = [
@@ -91,7 +99,9 @@ def test_a_run_has_no_identifier_and_no_rare_word(sample, tmp_path):
 @pytest.mark.parametrize("joint", [True, False])
 def test_the_replys_loss_trains_tracking_only_if_joint_and_groups_change_nothing(joint, monkeypatch):
     with seeded(0):
-        net = network.KnowledgeNetwork(20, network.Settings(width=8, embedding=8, joint=joint)).eval()
+        net = network.KnowledgeNetwork(
+            20, network.KnowledgeSettings(width=8, embedding=8, joint=joint)
+        ).eval()
         rows = [
             [[*torch.randint(4, 20, (int(n),)).tolist(), END] for n in torch.randint(9, (7,))]
             for _ in range(5)
