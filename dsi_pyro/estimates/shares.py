@@ -136,7 +136,7 @@ def _other_findings(
 def _wholly_labelled(labelled: Corpus, fits: Iterable[Fit]) -> Corpus:
     """Keep the dialogues whose last user turn has a state. In others, a slot may be set after the labels."""
     require_gold(labelled, "labelled")
-    advice = "draw another sample with ask, and fit without it"
+    advice = "draw another sample with ask from this run, and fit without it"
     for fit in fits:
         if seen := find_seen(fit.taught, labelled):
             raise DSIError(

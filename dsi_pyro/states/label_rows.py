@@ -22,7 +22,8 @@ from dsi_pyro.states.cells import truth
 from dsi_pyro.states.label_cells import Sets, parse_sets, unguarded
 from dsi_pyro.states.sheet import as_typed, heading
 
-COLUMNS = ("dialogue", "message", "speaker", "text", "sets", "checked")
+COLUMNS = ("dialogue", "speaker", "text", "sets", "checked", "message")
+"""The last is always filled, and so gives away a row whose cells have moved."""
 WHOLE = "all"
 """In the column ``checked``, marks a row's whole dialogue."""
 

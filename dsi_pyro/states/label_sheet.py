@@ -35,7 +35,7 @@ _HOW = (
 )
 _NOTES = (NOT_MASKED, *_HOW)
 _HOW_IN_JSON = 'To label a user turn, correct its "predicted", the whole state so far, and rename it "state".'
-_WIDTHS = dict(zip((*COLUMNS, "note"), (14, 11, 10, 64, 52, 10, 32), strict=True))
+_WIDTHS = dict(zip((*COLUMNS, "note"), (14, 10, 64, 52, 10, 11, 32), strict=True))
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,7 +105,7 @@ class LabelSheet:
         for number, turn in enumerate(dialogue.turns, 1):
             by_user, position = turn.speaker == "user", f"{number} of {len(dialogue.turns)}"
             sets = sets_text(self._sets(next(predicted))) if by_user else ""
-            yield dialogue.id, position, "user" if by_user else "agent", turn.text, sets, ""
+            yield dialogue.id, "user" if by_user else "agent", turn.text, sets, "", position
 
     def _sets(self, turn: TurnPrediction) -> Sets:
         return {

@@ -128,6 +128,15 @@ def test_a_sheet_without_its_marks_is_not_taken_for_labels(sheet):
         dsi.read_labels(sheet.table().drop(columns="checked"))
 
 
+@pytest.mark.parametrize("deleted", ["speaker", "text", "sets", "checked"])
+def test_a_row_whose_cells_have_moved_is_refused(sheet, deleted):
+    table = sheet.table()
+    table.loc[0, "checked"] = "all"
+    table.loc[2] = [*table.loc[2].drop(deleted), ""]
+    with pytest.raises(DSIError, match="row 3"):
+        dsi.read_labels(table)
+
+
 @pytest.mark.parametrize("ending", ["csv", "xlsx", "jsonl"])
 def test_text_survives_a_file_and_nothing_counts_until_it_is_checked(tmp_path, ending):
     sheet = sheet_of({text.strip(): [(text, {"s0": text.strip()})] for text in AWKWARD})
@@ -140,7 +149,7 @@ def test_text_survives_a_file_and_nothing_counts_until_it_is_checked(tmp_path, e
         book = openpyxl.load_workbook(path)
         assert "Not masked" in book["labels"]["G2"].value
         assert {cell.data_type for row in book["labels"] for cell in row if cell.value} == {"s"}
-        for cell in book["labels"]["F"][1:]:
+        for cell in book["labels"]["E"][1:]:
             cell.value = "x"
         book.save(path)
     else:
