@@ -58,10 +58,11 @@ def align(features: Features) -> tuple[Batch, Glossary]:
     glossary = Glossary(tuple(names), (ANY, *_constants(dialogues, featurizer)))
     labels = Labels.unknown(turns, len(names))
     labels = Labels(*(column.clone() for column in labels))
-    first = 0
+    first, implied = 0, _implied(dialogues)
     for dialogue in dialogues:
         rows = slice(first, first := first + len(dialogue.states))
-        _fill(labels._replace(before=labels.before[rows], after=labels.after[rows]), dialogue, glossary)
+        own = labels._replace(before=labels.before[rows], after=labels.after[rows])
+        _fill(own, dialogue, glossary, implied)
     return labels.on(turns), glossary
 
 
@@ -119,7 +120,21 @@ def _constants(dialogues: list[_Labelled], featurizer: SpanFeaturizer) -> list[s
     return constants[1:]
 
 
-def _fill(labels: Labels, dialogue: _Labelled, glossary: Glossary) -> None:
+def _implied(dialogues: list[_Labelled]) -> set[tuple[str, str]]:
+    """Return the pairs of a name and a yes or no that is more often set without that word than with it.
+
+    Where the user does say it, as in "Yes, and with heating", it answers something else.
+    """
+    balance = Counter[tuple[str, str]]()
+    for dialogue in dialogues:
+        for turns, name, spellings in _changes(dialogue):
+            if is_constant(spellings[0]) and not matches(ANY, spellings):
+                said = any(span.turn in turns and matches(span.value, spellings) for span in dialogue.user)
+                balance[name, spellings[0].lower()] += -1 if said else 1
+    return set(+balance)
+
+
+def _fill(labels: Labels, dialogue: _Labelled, glossary: Glossary, implied: set[tuple[str, str]]) -> None:
     """Write one dialogue's labels. `before` and `after` have its turns alone."""
     values = {span.key: span.value for span in reversed(dialogue.user + dialogue.system)}
     same: dict[int, int] = {}  # spans' keys, to that of the labelled value which they spell
@@ -151,7 +166,7 @@ def _fill(labels: Labels, dialogue: _Labelled, glossary: Glossary) -> None:
             said = [s for s in dialogue.user if since <= s.turn <= turn and same.get(s.key) == new]
             said = [s for s in said if not any(_overlap(s, other) for other in taken)]
             offered = [s.turn for s in dialogue.system if since <= s.turn <= turn and same.get(s.key) == new]
-            if said and spellings:
+            if said and spellings and (name, spellings[0].lower()) not in implied:
                 # Of spans that match alike, the one that is spelled as the label is, and isn't denied.
                 span = min(said, key=lambda s: (s.denied, s.turn, s.value not in map(str.lower, spellings)))
                 labels.span_name[span.row], setting = number, span.turn

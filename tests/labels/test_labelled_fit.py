@@ -64,7 +64,7 @@ def test_slots_go_by_the_labels_names(unseen, name):
 
 
 def test_labels_teach_a_value_that_the_text_does_not_spell(fit, unseen):
-    assert agreement(unseen, "bicycle-for two") > 0.5
+    assert agreement(unseen, "bicycle-for two") > 0.7
     assert fit.slots().set_index("name").loc["bicycle-for two", "values"] == "yes"
 
 
