@@ -32,6 +32,7 @@ from dsi_pyro.text.languages.identification import check_language
 from dsi_pyro.text.pretrained import load_pretrained
 from dsi_pyro.text.private import MIN_DIALOGUES
 from dsi_pyro.training import Schedule, epoch_of, train
+from dsi_pyro.training.optimizers import two_rate_adamw
 
 EPOCHS, MAX_STEPS = 6, 1000
 HELD_OUT_SHARE, HELD_OUT_TURNS = 0.1, 500
@@ -163,13 +164,8 @@ def _with_query(pair: Encoded, replies: Sequence[Encoded], chance: float) -> Enc
 
 
 def _optimizer(network: BoB, rate: float) -> torch.optim.Optimizer:
-    new = set(network.outputs.parameters())
-    trained = [weight for weight in network.parameters() if weight.requires_grad]
-    groups: list[dict[str, Any]] = [
-        {"params": [weight for weight in trained if weight not in new]},
-        {"params": [weight for weight in trained if weight in new], "lr": NEW_LAYERS_RATE * rate},
-    ]
-    return torch.optim.AdamW(groups, rate, (0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True)
+    pretrained = set(network.parameters()) - set(network.outputs.parameters())
+    return two_rate_adamw(network, pretrained, rate, NEW_LAYERS_RATE * rate, WEIGHT_DECAY)
 
 
 def _require_english(corpus: Corpus) -> None:

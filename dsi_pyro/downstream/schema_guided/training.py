@@ -38,6 +38,7 @@ from dsi_pyro.states.sgd import sgd_services
 from dsi_pyro.text.languages.identification import identify_language
 from dsi_pyro.text.pretrained import load_pretrained
 from dsi_pyro.training import Schedule, epoch_of, train
+from dsi_pyro.training.optimizers import two_rate_adamw
 
 if TYPE_CHECKING:
     from dsi_pyro.fitting.fit import Fit
@@ -264,12 +265,7 @@ def _descend(
     **options: Any,
 ) -> None:
     """Train a network that holds the tracker's encoder, whose pretrained layers get a lower rate."""
-    tuned = set(tracker.network.encoder.tuned.parameters())
-    weights = [each for each in network.parameters() if each.requires_grad]
-    groups: list[dict[str, Any]] = [
-        {"params": [each for each in weights if each in tuned], "lr": ENCODER_RATE},
-        {"params": [each for each in weights if each not in tuned], "lr": HEAD_RATE},
-    ]
-    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True)
+    tuned = tracker.network.encoder.tuned.parameters()
+    optimizer = two_rate_adamw(network, tuned, ENCODER_RATE, HEAD_RATE, WEIGHT_DECAY)
     schedule, inputs = Schedule(steps, warmup=0.06, decay=0.7), [tracker.encoder["fingerprint"], *inputs]
     train(network, loss, epoch, [optimizer], schedule, inputs=inputs, max_norm=1.0, **options)

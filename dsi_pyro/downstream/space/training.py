@@ -36,6 +36,7 @@ from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.text.languages.identification import identify_language
 from dsi_pyro.text.pretrained import load_pretrained
 from dsi_pyro.training import Schedule, epoch_of, train
+from dsi_pyro.training.optimizers import two_rate_adamw
 
 if TYPE_CHECKING:
     from dsi_pyro.fitting.fit import Fit
@@ -169,13 +170,7 @@ def starting_backbone(
 
 def optimizer_for(network: nn.Module, backbone: Backbone, rate: float) -> torch.optim.Optimizer:
     """Return AdamW with this rate for the pretrained layers, and `NEW_RATE` for the rest of the network."""
-    pretrained = set(backbone.bert.parameters())
-    trained = [weights for weights in network.parameters() if weights.requires_grad]
-    groups = [
-        {"params": [weights for weights in trained if weights in pretrained], "lr": rate},
-        {"params": [weights for weights in trained if weights not in pretrained], "lr": NEW_RATE},
-    ]
-    return torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0.01, fused=True)
+    return two_rate_adamw(network, backbone.bert.parameters(), rate, NEW_RATE, weight_decay=0.01)
 
 
 def _learn(
