@@ -11,9 +11,9 @@ import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain, islice
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
@@ -77,6 +77,27 @@ def with_results(
         raise failure.pop()
 
 
+def even_shares(costs: Sequence[float]) -> list[list[int]]:
+    """Deal the numbers of some tasks to the processes, so that all have about the same cost in all."""
+    shares: list[list[int]] = [[] for _ in range(min(processes(), len(costs)))]
+    for number in sorted(range(len(costs)), key=costs.__getitem__, reverse=True):
+        min(shares, key=lambda share: sum(costs[each] for each in share)).append(number)
+    return shares
+
+
+def side_by_side(here: Callable[[], Item], apart: Callable[[], Result]) -> tuple[Item, Result]:
+    """Return the results of two calls. A copy makes the second meanwhile, on the terms of `forked`."""
+    if processes() == 1:
+        return here(), apart()
+    with closing(_Pool(lambda _: apart(), 1)) as pool:
+        with suppress(OSError):
+            pool.send(0, None)
+        first = here()
+        with suppress(Exception):  # The copy has ended, or none could start.
+            return first, pool.receive(0)
+    return first, apart()
+
+
 def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     """Yield lists of `size` items. If taking an item fails, those before it are yielded first."""
     batch: list[Item] = []
@@ -110,14 +131,22 @@ class _Pool:
                 return
             try:
                 for item in islice(waiting, sent - done, None):
-                    self._pipe(sent).send_bytes(pickle.dumps(item))
+                    self.send(sent, item)
                     sent += 1
-                with without_collection():
-                    result = pickle.loads(self._pipe(done).recv_bytes())
+                result = self.receive(done)
             except Exception:  # A copy has ended, or none could start, or an item can't be pickled.
                 return
             done += 1
             yield waiting.popleft(), result
+
+    def send(self, number: int, item: Any) -> None:
+        """Give an item to the copy whose turn it is, which starts with its first."""
+        self._pipe(number).send_bytes(pickle.dumps(item))
+
+    @without_collection()
+    def receive(self, number: int) -> Any:
+        """Wait for the result of an item that was sent."""
+        return pickle.loads(self._copies[number % self._count][0].recv_bytes())
 
     def _pipe(self, number: int) -> Connection:
         if len(self._copies) == number < self._count:

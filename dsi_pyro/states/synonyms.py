@@ -50,15 +50,17 @@ class Synonyms(NamedTuple):
     possible: dict[str, str]
 
 
-def infer_synonyms(slots: Sequence[Slot], usage: Usage, knowledge: Knowledge) -> dict[str, Synonyms]:
-    """Return each slot's synonyms by its id.
+def infer_synonyms(
+    slots: Sequence[Slot], usage: Usage, odds: Iterable[tuple[str, str, str, float]]
+) -> dict[str, Synonyms]:
+    """Return each slot's synonyms by its id, given the `synonym_odds`.
 
     A name stays as the user gave it, and so does a word's ending, so those are at most possible synonyms.
     """
     found, names = {slot.id: Synonyms({}, {}) for slot in slots}, _names(usage.mentions)
     # In lower-case logs, only a slot's question shows that it holds names.
     naming = {slot.id for slot in slots if names_something("", slot.question)}
-    for slot, value, other, log_odds in synonym_odds(slots, usage, knowledge):
+    for slot, value, other, log_odds in odds:
         sure, possible = found[slot]
         taken = sure | possible
         if log_odds > 0 and other not in taken and value not in {*taken, *taken.values()}:

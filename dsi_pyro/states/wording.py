@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
+from dsi_pyro.core.forking import side_by_side
 from dsi_pyro.states.grammar import grammar_of
 from dsi_pyro.states.names import suggest_names
 from dsi_pyro.states.questions import asking_for, candidate_questions, usual_question
 from dsi_pyro.states.schema import Slot
 from dsi_pyro.states.settings import ReadOut
-from dsi_pyro.states.synonyms import infer_synonyms
+from dsi_pyro.states.synonyms import infer_synonyms, synonym_odds
 from dsi_pyro.states.transactions import transacted_shares
 from dsi_pyro.states.usage import Usage
 from dsi_pyro.text.languages import load_language
@@ -26,12 +28,15 @@ def with_wording(
     questions = defaultdict(list, candidate_questions(usage, language))
     # The likeliest question helps to name a slot, and the name then tells which questions are about it.
     slots = [replace(slot, question=usual_question(questions[slot.id], masker)) for slot in slots]
-    names = suggest_names(slots, domains, usage, masker)
+    names, odds = side_by_side(
+        partial(suggest_names, slots, domains, usage, masker),
+        partial(synonym_odds, slots, usage, masker.language.knowledge),
+    )
     slots = [replace(slot, suggestion=names.get(slot.id, "")) for slot in slots]
     topics = domains if len(domains) > 1 else [""]
     own = [asking_for(slot, topics[slot.domain], questions[slot.id], language) for slot in slots]
     slots = [replace(s, question=usual_question(asked, masker)) for s, asked in zip(slots, own, strict=True)]
-    synonyms = infer_synonyms(slots, usage, masker.language.knowledge)
+    synonyms = infer_synonyms(slots, usage, odds)
     transacted = transacted_shares(usage, grammar_of(language))
     return [
         replace(

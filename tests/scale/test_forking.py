@@ -12,7 +12,7 @@ import torch
 
 import dsi_pyro as dsi
 from dsi_pyro.core import forking
-from dsi_pyro.core.forking import batched, forked
+from dsi_pyro.core.forking import batched, even_shares, forked, side_by_side
 from dsi_pyro.features import making
 from dsi_pyro.features.dataset import shard_cuts
 from dsi_pyro.states import stream
@@ -50,6 +50,32 @@ def test_errors_come_in_their_turn(two_processes):
     assert [next(batches), next(batches)] == [[1, 2], [4]]
     with pytest.raises(KeyError):
         next(batches)
+
+
+def test_tasks_are_shared_by_their_costs(two_processes):
+    assert even_shares([7, 28, 24, 27, 14]) == [[1, 4, 0], [3, 2]]
+    assert even_shares([5]) == [[0]] and even_shares([]) == []
+
+
+def test_two_calls_run_side_by_side_and_lose_nothing(two_processes):
+    def killed_in_a_copy():
+        if multiprocessing.parent_process():
+            os.kill(os.getpid(), signal.SIGKILL)
+        return "done here"
+
+    before, (here, apart) = multiprocessing.active_children(), side_by_side(os.getpid, os.getpid)
+    assert here == os.getpid() != apart
+    assert side_by_side(int, killed_in_a_copy) == (0, "done here")
+    for calls in (int, lambda: 1 // 0), (lambda: 1 // 0, int):
+        with pytest.raises(ZeroDivisionError):
+            side_by_side(*calls)
+    assert multiprocessing.active_children() == before
+
+
+def test_two_processes_learn_the_lexicon_and_the_wording_of_one(state_fit, two_processes):
+    again = dsi.featurize(state_fit.features.corpus, dsi.DSIState(), cache=False)
+    assert again.featurizer.lexicon.to_json() == state_fit.featurizer.lexicon.to_json()
+    assert dsi.Fit.from_model(state_fit.model, again).slots().equals(state_fit.slots())
 
 
 def test_a_killed_process_loses_nothing(two_processes):

@@ -10,6 +10,10 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from dsi_pyro.core.forking import side_by_side
 from dsi_pyro.core.lattice import NO_WORD, Form
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.settings import FeatureSettings
@@ -59,9 +63,12 @@ class Lexicon:
         cls, corpus: Corpus, language: Language, settings: FeatureSettings
     ) -> tuple[Lexicon, list[Word]]:
         """Learn from the text of these dialogues. Returns the lexicon, and all the users' words."""
-        texts = {turn.text for dialogue in corpus for turn in dialogue.turns}
-        spelling = Spelling.learn(map(language.tokenize, sorted(texts)), language)
-        split = {text: split_words(text, spelling) for text in texts}
+        texts = sorted({turn.text for dialogue in corpus for turn in dialogue.turns})
+        spelling, masker = side_by_side(
+            lambda: Spelling.learn(map(language.tokenize, texts), language),
+            lambda: Masker.learn(([turn.text for turn in d.turns] for d in corpus), language),
+        )
+        split = _split(texts, spelling)
         dialogues = [[split[turn.text] for turn in dialogue.turns] for dialogue in corpus]
         common = _common(
             {word.standard for said in messages for word in said if word.form in PUBLIC_FORMS}
@@ -73,7 +80,6 @@ class Lexicon:
             {term for said in messages for term in topic_words(public_words(said), language)}
             for messages in dialogues
         )
-        masker = Masker.learn(([turn.text for turn in dialogue.turns] for dialogue in corpus), language)
         spelling = _pruned(spelling, {*masker.words, *words})
         edges = {word for word in words if language.is_content(word) or word in spelling.names}
         strings = dict.fromkeys((YES, NO), True) | _strings(dialogues, set(words), edges, settings)
@@ -149,6 +155,15 @@ def public_words(words: Sequence[Word]) -> list[str]:
     return [word.standard if word.form in PUBLIC_FORMS else form_name(word.form or 0) for word in words]
 
 
+def _split(texts: list[str], spelling: Spelling) -> dict[str, list[Word]]:
+    def part(own: list[str]) -> dict[str, list[Word]]:
+        return {text: split_words(text, spelling) for text in own}
+
+    cut = int(len(texts) * 0.6)  # the other part must be pickled too
+    first, rest = side_by_side(lambda: part(texts[:cut]), lambda: part(texts[cut:]))
+    return first | rest
+
+
 def _common(dialogues: Iterable[set[str]]) -> list[str]:
     """List what enough of these sets hold, the commonest first."""
     counts = Counter(item for items in dialogues for item in items)
@@ -171,26 +186,27 @@ def _strings(
         for said in messages:
             if len(own := senders[tuple(word.standard for word in said)]) < MIN_DIALOGUES:
                 own.add(number)
-    counts: dict[tuple[str, ...], int] = {}
-    places = [(words, i) for words in senders for i, word in enumerate(words) if word in known]
-    strings = {}
+    flat, lengths = [word for words in senders for word in words], np.array(list(map(len, senders)), int)
+    word, vocabulary = pd.factorize(np.array(flat, dtype=object))
+    is_known, is_edge = (np.array([w in own for w in vocabulary], bool)[word] for own in (known, edges))
+    padded = [(list(own) * MIN_DIALOGUES)[:MIN_DIALOGUES] for own in senders.values()]
+    sender = np.array(padded, int).reshape(-1, MIN_DIALOGUES).repeat(lengths, 0)
+    message_end, place = lengths.cumsum().repeat(lengths), np.flatnonzero(is_known)
+    # counts[n] has, at each place, the count of the n words from there, if enough dialogues use them.
+    gram, counts, strings = word[place], np.zeros((LONGEST_STRING + 1, len(flat) + 1), int), {}
     for n in range(1, LONGEST_STRING + 1):
-        longer = Counter(words[i : i + n] for words, i in places)
-        users: dict[tuple[str, ...], set[int]] = defaultdict(set)
-        for words, i in places:
-            if len(own := users[words[i : i + n]]) < MIN_DIALOGUES:
-                own |= senders[words]
-        counts |= {gram: count for gram, count in longer.items() if len(users[gram]) >= MIN_DIALOGUES}
-        for gram in longer.keys() & counts.keys():
-            # One is added, so that a string that was met twice doesn't look certain.
-            cuts = (counts[gram] / (1 + min(counts[gram[:i]], counts[gram[i:]])) for i in range(1, n))
-            if (cohesion := min(cuts, default=1.0)) >= settings.listed and {gram[0], gram[-1]} <= edges:
-                strings[" ".join(gram)] = cohesion >= settings.cohesive
-        places = [
-            (words, i)
-            for words, i in places
-            if i + n < len(words) and words[i : i + n] in counts and words[i + 1 : i + n + 1] in counts
-        ]
+        _, first, gram, count = np.unique(gram, return_index=True, return_inverse=True, return_counts=True)
+        users = np.unique(gram[:, None] * len(dialogues) + sender[place]) // len(dialogues)
+        counts[n, place] = (count * (np.bincount(users) >= MIN_DIALOGUES))[gram]
+        start = place[first][counts[n, place[first]] > 0]
+        # One is added, so that a string that was met twice doesn't look certain.
+        rarer = [np.minimum(counts[i, start], counts[n - i, start + i]) + 1 for i in range(1, n)]
+        cohesion = counts[n, start] / np.max(rarer or [counts[n, start]], 0)
+        listed = (cohesion >= settings.listed) & is_edge[start] & is_edge[start + n - 1]
+        for i, holds in zip(start[listed], cohesion[listed] >= settings.cohesive, strict=True):
+            strings[" ".join(flat[i : i + n])] = bool(holds)
+        grows = (place + n < message_end[place]) & (counts[n, place] > 0) & (counts[n, place + 1] > 0)
+        place, gram = place[grows], gram[grows] * len(vocabulary) + word[place[grows] + n]
     return dict(sorted(strings.items()))
 
 

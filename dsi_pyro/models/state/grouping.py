@@ -11,7 +11,7 @@ import torch
 from scipy.sparse import csc_array
 from torch import Tensor
 
-from dsi_pyro.core.forking import forked
+from dsi_pyro.core.forking import even_shares, forked
 from dsi_pyro.core.randomness import draw_seed, seeded
 from dsi_pyro.models.state.describing import Description
 from dsi_pyro.models.state.filtering import BACKGROUND
@@ -42,8 +42,11 @@ def by_topic(
         with seeded(seeds[number]):
             return work(spans[number])
 
-    results = (forked if proposed.sum() >= FORKED_SPANS else map)(run, range(len(spans)))
-    return list(zip(spans, results, strict=True))
+    shares, results = even_shares([len(own) for own in spans]), dict[int, Result]()
+    mapped = forked if proposed.sum() >= FORKED_SPANS else map
+    for found in mapped(lambda share: {number: run(number) for number in share}, shares):
+        results |= found
+    return [(own, results[number]) for number, own in enumerate(spans)]
 
 
 @dataclass(frozen=True)
