@@ -160,7 +160,7 @@ def main() -> None:
         answers = model.respond(scored)
         show(title, downstream.score_knowledge(model, scored, answers))
         if arguments.answers:
-            entries = [[answer.to_json() for answer in own] for own in answers]
+            entries = [[a.to_json() | {"generated": a.generated} for a in own] for own in answers]
             write_entries(scored, entries, arguments.answers / f"{variant}.jsonl.gz")
         if variant == "two":
             show("The right document first", retrieval(model, scored, answers))

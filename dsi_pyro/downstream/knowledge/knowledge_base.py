@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+from dsi_pyro.downstream.knowledge.database import Database
 from dsi_pyro.downstream.knowledge.documents import Document
 from dsi_pyro.downstream.knowledge.entities import Entities, Entity
 from dsi_pyro.downstream.knowledge.retrieval import Index, Match
 from dsi_pyro.downstream.knowledge.state import MESSAGE_WORDS, Context, Query, marker
-from dsi_pyro.downstream.knowledge.tables import NAME, Database, Links, Tables, entities_of
+from dsi_pyro.downstream.knowledge.tables import NAME, Tables, entities_of
 from dsi_pyro.downstream.knowledge.words import Phrases, Words, key_of, words_of
 from dsi_pyro.states.equality import is_constant
 from dsi_pyro.text.encoder import Encoder
@@ -26,16 +27,15 @@ class KnowledgeBase:
         self,
         documents: Sequence[Document],
         topics: Sequence[tuple[str, ...]],
-        tables: Tables,
-        links: Links,
+        database: Database,
         short_names: Mapping[str, str],
         encoder: Encoder,
     ) -> None:
-        self.entities = Entities(named_in(documents, tables), short_names)
+        self.entities = Entities(named_in(documents, database.tables), short_names)
         self.index = Index(documents, topics, self.entities, encoder)
-        self.database = Database(tables, links)
+        self.database = database
         self._cells: defaultdict[str, dict[tuple[str, str], set[int]]] = defaultdict(dict)
-        for domain, rows in tables.items():
+        for domain, rows in database.tables.items():
             for number, row in enumerate(rows):
                 for column, cell in row.items():
                     if (
@@ -130,13 +130,13 @@ class KnowledgeBase:
         mentioned = [entity for entity in context.mentions if entity.domain == domain]
         discussed = self.database.rows_named(mentioned[-1]) if mentioned else set()
         numbers = sorted(meeting, key=lambda number: number not in discussed)
-        # A name that the user has just said overrides what they asked for before.
-        if (
-            discussed.isdisjoint(meeting)
-            and discussed
-            and (context.mentions[mentioned[-1]] == "user" or not meeting)
-        ):
-            numbers = sorted(discussed)
+        if discussed and discussed.isdisjoint(meeting):
+            in_time = [n for n in self.database.rows_in_time(domain, context.state) if n in discussed]
+            # A name that the user has just said overrides what they asked for before.
+            if context.mentions[mentioned[-1]] == "user":
+                numbers = in_time or sorted(discussed)
+            elif not meeting:
+                numbers = in_time
         return [self.database.tables[domain][number] for number in numbers[: len(BUCKETS)]]
 
     def _without_names(self, words: list[str]) -> list[str]:

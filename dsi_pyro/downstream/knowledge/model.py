@@ -16,9 +16,11 @@ from dsi_pyro.downstream.common.copying import END, CopyingDecoder, Vocabulary, 
 from dsi_pyro.downstream.common.encoders import recorded_encoder
 from dsi_pyro.downstream.common.storage import restore_network, stored_data, system_run
 from dsi_pyro.downstream.knowledge.data import REPLY_WORDS, STATE_WORDS
+from dsi_pyro.downstream.knowledge.database import Database
 from dsi_pyro.downstream.knowledge.documents import TOPIC_WORDS, Document, topics_of
 from dsi_pyro.downstream.knowledge.knowledge_base import KnowledgeBase
 from dsi_pyro.downstream.knowledge.network import KnowledgeNetwork, KnowledgeSettings, Read
+from dsi_pyro.downstream.knowledge.quoting import quoted
 from dsi_pyro.downstream.knowledge.retrieval import ANSWERED, Match
 from dsi_pyro.downstream.knowledge.run_format import KNOWLEDGE_MODEL
 from dsi_pyro.downstream.knowledge.state import Context, Query, parse_state
@@ -39,8 +41,11 @@ class Answer(NamedTuple):
     Attributes
     ----------
     text : str or None
-        The reply, with the facts that the look-ups have. Any other stays a placeholder, such as ``[value]``.
-        None if the turn needs a document and none answers it.
+        The reply to show. For a turn that drew on a document, it is that document's own answer and any
+        question that the network asks next. None if the turn needs a document and none answers it.
+    generated : str or None
+        The network's words, with the facts that the look-ups have. Any other stays a placeholder, such as
+        ``[value]``. They are the `text` of an ordinary turn. They may reverse a document's answer.
     words : tuple of str
         The reply as the network wrote it, with placeholders.
     update, state : dict
@@ -52,6 +57,7 @@ class Answer(NamedTuple):
     """
 
     text: str | None
+    generated: str | None
     words: tuple[str, ...]
     update: Update
     state: dict[str, str]
@@ -123,13 +129,9 @@ class KnowledgeModel:
         index, old = self.base.index, self.base.database
         documents = index.documents if documents is None else documents
         topics = topics_of(documents, load_language(self.language).is_content)
-        tables, short_names = (
-            old.tables if database is None else tidy_tables(database),
-            self.base.entities.short_names,
-        )
-        return replace(
-            self, base=KnowledgeBase(documents, topics, tables, old.links, short_names, index.encoder)
-        )
+        new = old if database is None else Database(tidy_tables(database), old.links, old.sides)
+        short_names = self.base.entities.short_names
+        return replace(self, base=KnowledgeBase(documents, topics, new, short_names, index.encoder))
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write a run, as `Fit.save` does. It holds the FAQ and the tables."""
@@ -140,6 +142,7 @@ class KnowledgeModel:
             "documents": [d._asdict() | {"topic": topic} for d, topic in index.topics.items()],
             "tables": self.base.database.tables,
             "links": self.base.database.links,
+            "sides": self.base.database.sides,
             "short_names": self.base.entities.short_names,
             "encoder": {"name": encoder.name, "layers": encoder.layers, "fingerprint": encoder.fingerprint},
             "settings": asdict(self.settings),
@@ -189,7 +192,7 @@ class KnowledgeModel:
             query = query._replace(topic=tuple(topics[i])) if query and topics else query
             after.append(context.updated(update))
             nearest = base.nearest(query, after[i]) if query and replying else None
-            answers.append(Answer(None, (), update, dict(after[i].state), query, nearest))
+            answers.append(Answer(None, None, (), update, dict(after[i].state), query, nearest))
         if not replying:
             return answers
 
@@ -205,8 +208,10 @@ class KnowledgeModel:
             return answer
         words = [word for word in words if len(word) == 1 or not word.startswith("<")]
         filled = self.base.filled(words, context, answer.document)
-        text = capitalized(joined(filled, self._forms_in(context, answer.document)))
-        return answer._replace(text=text, words=tuple(words))
+        text = generated = capitalized(joined(filled, self._forms_in(context, answer.document)))
+        if answer.document:
+            text = quoted(answer.document, generated, load_language(self.language))
+        return answer._replace(text=text, generated=generated, words=tuple(words))
 
     def _forms_in(self, context: Context, document: Document | None = None) -> dict[str, str]:
         """Spell the words of the vocabulary as the agents do, and any others as they were just typed."""
@@ -245,7 +250,8 @@ def from_run(run: Run, *, encoder: PathLike | None = None, device: Device = None
     network = restore_network(run, lambda: KnowledgeNetwork(len(vocabulary), settings), device)
     documents = [Document(*(each[field] for field in Document._fields)) for each in data["documents"]]
     topics = [tuple(each["topic"]) for each in data["documents"]]
-    base = KnowledgeBase(documents, topics, data["tables"], data["links"], data["short_names"], frozen)
+    database = Database(data["tables"], data["links"], data["sides"])
+    base = KnowledgeBase(documents, topics, database, data["short_names"], frozen)
     learned = frozenset(data["learned"])
     return KnowledgeModel(network, vocabulary, data["forms"], base, settings, data["language"], learned)
 

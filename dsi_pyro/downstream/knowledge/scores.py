@@ -29,9 +29,9 @@ def score_knowledge(model: KnowledgeModel, corpus: Corpus, answers: Sequence[Seq
     -------
     Series
         In per cent. Detection is of the turns that need a document. The right document, the right entity and
-        "answered" are shares of those turns, and a turn that wasn't detected is a miss. BLEU is of the
-        filled replies, in lower case. Joint accuracy is there if the dialogues have states, and is of the
-        turns that need no document.
+        "answered" are shares of those turns, and a turn that wasn't detected is a miss. BLEU is in lower
+        case, and of the generated words unless it is "as shown". Joint accuracy is there if the dialogues
+        have states, and is of the turns that need no document.
     """
     labels = scored_labels(model, corpus)
     replies = (reply for dialogue in corpus for reply in dialogue.replies())
@@ -48,8 +48,13 @@ def score_knowledge(model: KnowledgeModel, corpus: Corpus, answers: Sequence[Seq
         "answered": sum(bool(answer.document) for answer, _ in asking) / len(asking),
     }
     figures = {name: 100 * share for name, share in shares.items()}
-    for name, wanted in {"BLEU, with a document": True, "BLEU, without": False}.items():
-        if pairs := [(a.text or "", reply) for a, d, reply in turns if reply and bool(d) == wanted]:
+    compared = {
+        "BLEU, with a document": [(a.generated or "", reply) for a, d, reply in turns if reply and d],
+        "BLEU, with a document, as shown": [(a.text or "", reply) for a, d, reply in turns if reply and d],
+        "BLEU, without": [(a.generated or "", reply) for a, d, reply in turns if reply and not d],
+    }
+    for name, pairs in compared.items():
+        if pairs:
             written, logged = zip(*pairs, strict=True)
             figures[name] = BLEU(lowercase=True).corpus_score(written, [logged]).score
     if any(map(Dialogue.has_states, corpus)):

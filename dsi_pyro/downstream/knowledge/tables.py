@@ -1,4 +1,4 @@
-"""The tables of entities: reading them, the slots that constrain them, and the rows that a state selects."""
+"""The tables of entities: reading them, and the slots that constrain them."""
 
 from __future__ import annotations
 
@@ -6,8 +6,7 @@ import logging
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,6 @@ from dsi_pyro.corpus.content import cell_text
 from dsi_pyro.downstream.knowledge.entities import Entity
 from dsi_pyro.downstream.knowledge.sheets import heading, read_sheets
 from dsi_pyro.downstream.knowledge.words import has_digit, key_of
-from dsi_pyro.states.equality import matches
 
 Tables = Mapping[str, Sequence[Mapping[str, str]]]
 """For each domain, its rows: each cell's text by its column."""
@@ -29,7 +27,6 @@ NAME = "name"
 LINKED_SHARE = 0.7
 """A slot that isn't named after a column constrains the one that has this share of its values."""
 
-_TIME = re.compile(r"(\d{1,2}):(\d\d)(?::00)?")
 _FILES = re.compile(r"(?![.~]|schema\.json$).*\.(csv|tsv|xlsx|xlsm|json|jsonl)(\.gz)?", re.IGNORECASE)
 _log = logging.getLogger("dsi_pyro")
 
@@ -109,66 +106,6 @@ def link_slots(tables: Tables, values: Mapping[str, Counter[str]]) -> dict[str, 
         if not links[slot] and len(holding) == 1:
             links[slot] = holding
     return {slot: own for slot, own in links.items() if own}
-
-
-class Database:
-    """Looks states up in tables."""
-
-    def __init__(self, tables: Tables, links: Links) -> None:
-        self.tables, self.links = tables, links
-        self._select = lru_cache(2**12)(self._selected)
-        self._having = lru_cache(2**14)(self._rows_having)
-        self._cells: defaultdict[tuple[str, str], defaultdict[str, set[int]]] = defaultdict(
-            lambda: defaultdict(set)
-        )
-        for domain, rows in tables.items():
-            for number, row in enumerate(rows):
-                for column, cell in row.items():
-                    self._cells[domain, column][cell].add(number)
-
-    def constrained(self, slots: Iterable[str]) -> list[str]:
-        """Return the tables that these slots constrain, that of the last slot at the end."""
-        domains = [domain for slot in slots for domain, _ in self.links.get(slot, ())]
-        return list(dict.fromkeys(reversed(domains)))[::-1]
-
-    def rows(self, domain: str, state: Mapping[str, str]) -> tuple[int, ...]:
-        """Return the numbers of a table's rows that meet a state. A time excludes none: the nearest lead."""
-        wanted = [
-            (column, value)
-            for slot, value in state.items()
-            for table, column in self.links.get(slot, ())
-            if table == domain and value != "dontcare"
-        ]
-        return self._select(domain, tuple(sorted(wanted)))
-
-    def rows_named(self, entity: Entity) -> set[int]:
-        """Return the numbers of an entity's rows in its domain's table."""
-        return self._cells[entity.domain, NAME].get(entity.name, set())
-
-    def _selected(self, domain: str, wanted: tuple[tuple[str, str], ...]) -> tuple[int, ...]:
-        rows = self.tables.get(domain, ())
-        kept, times = set(range(len(rows))), []
-        for column, value in wanted:
-            if (minute := _minute(value)) is None:
-                kept &= self._having(domain, column, value)
-            else:
-                times.append((column, minute))
-
-        def distance(number: int) -> int:
-            return sum(abs((_minute(rows[number].get(column, "")) or 0) - minute) for column, minute in times)
-
-        return tuple(sorted(sorted(kept), key=distance))
-
-    def _rows_having(self, domain: str, column: str, value: str) -> set[int]:
-        cells = self._cells[domain, column]
-        equal = [cell for cell in cells if key_of(cell) == key_of(value)]
-        return {n for cell in equal or [c for c in cells if c and matches(value, c)] for n in cells[cell]}
-
-
-@lru_cache(2**12)
-def _minute(text: str) -> int | None:
-    found = _TIME.fullmatch(text)
-    return 60 * int(found[1]) + int(found[2]) if found else None
 
 
 def _is_header(row: Sequence[Any]) -> bool:

@@ -21,14 +21,17 @@ from dsi_pyro.corpus.seen import signatures
 from dsi_pyro.downstream.acts.data import with_states
 from dsi_pyro.downstream.common.copying import SPECIAL, Vocabulary
 from dsi_pyro.downstream.knowledge import data
+from dsi_pyro.downstream.knowledge.database import Database
 from dsi_pyro.downstream.knowledge.documents import Document, read_documents, topics_of
 from dsi_pyro.downstream.knowledge.entities import Entities
 from dsi_pyro.downstream.knowledge.knowledge_base import KnowledgeBase, named_in
 from dsi_pyro.downstream.knowledge.labelling import given_labels, matched_labels
 from dsi_pyro.downstream.knowledge.model import KnowledgeModel
 from dsi_pyro.downstream.knowledge.network import KnowledgeNetwork, KnowledgeSettings
+from dsi_pyro.downstream.knowledge.offers import count_offers
 from dsi_pyro.downstream.knowledge.retrieval import unit_vectors
 from dsi_pyro.downstream.knowledge.tables import Tables, link_slots, read_tables, tidy_tables
+from dsi_pyro.downstream.knowledge.times import Side, likeliest_side
 from dsi_pyro.downstream.knowledge.words import usual_forms, words_of
 from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.fitting.featurizing import featurize
@@ -134,16 +137,30 @@ def train_knowledge(
 def _knowledge_base(
     corpus: Corpus, documents: Sequence[Document], tables: Tables, language: str, encoder: Encoder
 ) -> KnowledgeBase:
+    messages = ([words_of(turn.text) for turn in dialogue.turns] for dialogue in corpus)
+    short_names = Entities(named_in(documents, tables), {}).short_names_in(messages)
+    topics = topics_of(documents, load_language(language).is_content)
+    return KnowledgeBase(documents, topics, _database(corpus, tables), short_names, encoder)
+
+
+def _database(corpus: Corpus, tables: Tables) -> Database:
+    """Link the slots to columns, learn which side of an asked time is wanted, and report both."""
     links = link_slots(tables, data.slot_values(corpus))
+    offers, sides = count_offers(corpus, Database(tables, links, {})), dict[str, dict[str, Side]]()
     for domain in tables:
         if own := [f"{c} by {slot}" for slot, pairs in links.items() for d, c in pairs if d == domain]:
             _log.info("The table %s is searched in %s.", domain, ", ".join(own))
         else:
             _log.warning("No slot searches the table %s: name slots after it, as %s-COLUMN.", domain, domain)
-    messages = ([words_of(turn.text) for turn in dialogue.turns] for dialogue in corpus)
-    short_names = Entities(named_in(documents, tables), {}).short_names_in(messages)
-    topics = topics_of(documents, load_language(language).is_content)
-    return KnowledgeBase(documents, topics, tables, links, short_names, encoder)
+        for column, counts in ((c, counts) for (d, c), counts in offers.items() if d == domain):
+            side = sides.setdefault(domain, {})[column] = likeliest_side(*counts)
+            _log.info(
+                "Its %s %s the asked time: agents offered a later one in %d dialogues, and an earlier in %d.",
+                column,
+                "may be on either side of" if side == "near" else f"must be at or {side}",
+                *counts,
+            )
+    return Database(tables, links, sides)
 
 
 def _turns(corpus: Corpus, base: KnowledgeBase) -> list[data.LoggedTurn]:

@@ -44,8 +44,19 @@ def test_it_answers_for_entities_that_training_never_had(model, sample):
     moved = model.with_knowledge(documents, tables)
     answers = moved.respond(corpus)
     assert downstream.score_knowledge(moved, corpus, answers)["right document first"] > 80
-    named = [a.document.entity in a.text for a in chain(*answers) if a.document and a.document.entity]
+    named = [a.document.entity in a.generated for a in chain(*answers) if a.document and a.document.entity]
     assert sum(named) > 0.8 * len(named) > 10
+
+
+def test_a_user_is_shown_the_documents_own_answer_whatever_is_generated(model, sample):
+    # The network never learned these words, so it can't be relied on to write them.
+    changed = model.with_knowledge(
+        [d._replace(answer=f"Until May, never: {d.answer}") for d in sample.documents]
+    )
+    drawn = [answer for answer in chain(*changed.respond(NEW)) if answer.document]
+    assert sum(answer.document.answer not in answer.generated for answer in drawn) > 10
+    assert all(answer.document.answer in answer.text == answer.to_json()["response"] for answer in drawn)
+    assert sum(answer.text.endswith("?") for answer in drawn) > 0.7 * len(drawn)
 
 
 def test_an_answer_depends_on_no_label_and_no_later_turn(model):

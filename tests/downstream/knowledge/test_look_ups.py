@@ -4,6 +4,7 @@ import pytest
 
 from dsi_pyro.corpus.dialogue import Exchange
 from dsi_pyro.downstream import Document
+from dsi_pyro.downstream.knowledge.database import Database
 from dsi_pyro.downstream.knowledge.documents import topics_of
 from dsi_pyro.downstream.knowledge.entities import Entities, Entity
 from dsi_pyro.downstream.knowledge.knowledge_base import KnowledgeBase
@@ -28,7 +29,7 @@ ACORN = Entity("hotel", "Acorn Guest House")
 
 @pytest.fixture(scope="module")
 def base():
-    return KnowledgeBase([PETS], [("pets",)], TABLES, LINKS, {}, encoder=None)
+    return KnowledgeBase([PETS], [("pets",)], Database(TABLES, LINKS, {}), {}, encoder=None)
 
 
 def heard(base, agent, user, state=()):
@@ -49,7 +50,7 @@ def test_slots_find_their_columns_by_name_or_by_values():
     }
 
 
-def test_a_state_selects_rows_and_a_time_only_orders_them(base):
+def test_a_state_selects_rows_and_a_time_with_no_side_only_orders_them(base):
     assert base.database.rows("hotel", {"hotel-area": "the North"}) == (0, 2)
     assert base.database.rows("hotel", {"hotel-area": "dontcare"}) == (0, 1, 2)
     assert base.database.rows("bus", {"bus-to": "ely", "bus-leaves": "09:00"}) == (1, 0)
