@@ -214,7 +214,7 @@ class Benchmark:
     def scale(self) -> Iterator[Row]:
         """Time and score a fit of ten copies, among which a few dialogues have topics of their own."""
         count = round(RARE_SHARE * COPIES * len(self.task.fitted))
-        rare = {"SGD's homes": corpora.of_one_domain(self.data, "homes")}
+        rare = {"SGD's homes": corpora.of_one_domain(corpora.sgd_train(self.data), "homes")}
         if (coffee := self.data / "field" / "coffee-a.jsonl.gz").exists():
             rare["`coffee`"] = dsi.read(coffee)
         planted = (dialogue for topic in rare.values() for dialogue in topic[:count])

@@ -66,15 +66,22 @@ def load(folder: Path, name: str, final: bool) -> Task:
     return Task(train, read("dev") if final else train[:NAMING_DIALOGUES], read(held_out))
 
 
-def of_one_domain(folder: Path, domain: str) -> dsi.Corpus:
-    """Return the dialogues of SGD train whose slots all have this domain."""
+def sgd_train(folder: Path) -> dsi.Corpus:
+    """Return SGD train, which no task has."""
     converted = folder / "sgd" / "train.jsonl.gz"
+    return dsi.read(converted if converted.exists() else f"{folder}/sgd:train")
+
+
+def of_one_domain(corpus: dsi.Corpus, domain: str) -> dsi.Corpus:
+    """Return the dialogues that are marked with this domain, or else whose slots all have it."""
 
     def is_own(dialogue: dsi.Dialogue) -> bool:
+        if "domain" in dialogue.metadata:
+            return dialogue.metadata["domain"] == domain
         slots = [slot.lower() for turn in dialogue.user_turns for slot in turn.state or ()]
         return bool(slots) and all(slot.startswith(domain) for slot in slots)
 
-    return dsi.Corpus(filter(is_own, dsi.read(converted if converted.exists() else f"{folder}/sgd:train")))
+    return dsi.Corpus(filter(is_own, corpus))
 
 
 def features(task: Task, model: ModelSpec | None = None, **settings: object) -> tuple[dsi.Features, ...]:

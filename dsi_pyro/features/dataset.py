@@ -90,14 +90,14 @@ class Features(Generic[FeaturizerT]):
     ----------
     featurizer : Featurizer
     corpus : Corpus
-    parts : list of Part
+    parts : sequence of Part
     split : Split, optional
         Set where the featurizer was learned from this corpus.
     """
 
     featurizer: FeaturizerT
     corpus: Corpus
-    parts: list[Part]
+    parts: Sequence[Part]
     split: Split | None = None
 
     @property

@@ -1,84 +1,142 @@
-"""Finding the dialogues of topics that a random sample has too few of, by their words alone."""
+"""Finding the dialogues of topics that a random sample has too few of, by their words alone.
+
+A topic is a distribution of words: half that of its dialogues, and half the corpus's. A dialogue's gain is
+the log of how much likelier its words are under the topic than under the corpus.
+"""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from dsi_pyro.core.allocation import without_collection
 from dsi_pyro.core.forking import batched, forked
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue
+from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.text.identifiers import UNSPACED
 
 SEARCHED_TURNS = 1_000_000
 """Of a larger corpus, a random choice of dialogues with so many user turns is searched."""
-COMMON_SHARE = 0.015
-"""A word is common if this share of the sample's dialogues have it."""
-LEAST_DIALOGUES, LEAST_LIFT = 15, 20
-"""A topic's word is in so many unusual dialogues, and so many times likelier in those than in others."""
-LEAST_WORDS = 2
-"""A topic's dialogue has so many such words."""
-ENOUGH_DIALOGUES = 150
-"""With a word in so many dialogues, the sample needs no more of it."""
+MOST_TOPICS, ROUNDS = 100, 3
+"""So many topics are tried at most, each with so many rounds of hard EM."""
 
-_WORD = re.compile(rf"[^\W\d_{UNSPACED}]+")
+_WORD = re.compile(rf"[^\W_{UNSPACED}]+")
 _PAIR = re.compile(f"(?=([{UNSPACED}]{{2}}))")
+_SPACED = {code: chr(code) if chr(code).isalnum() else " " for code in range(128)}
+
+Rows = NDArray[np.intp]
+
+
+def rare_topic_dialogues(corpus: Corpus, sample: Sequence[int], settings: FeatureSettings) -> list[int]:
+    """Return the places of the dialogues to add to a random sample. They double its user turns at most."""
+    places = np.union1d(corpus.choose(SEARCHED_TURNS), sample)
+    words, lengths = word_matrix(corpus, places.tolist()), np.asarray(corpus.lengths)[places]
+    return places[rare_topic_rows(words, np.isin(places, sample), lengths, settings)].tolist()
+
+
+def rare_topic_rows(
+    words: csr_array, sampled: NDArray[np.bool_], lengths: NDArray[np.int_], settings: FeatureSettings
+) -> Rows:
+    """Return the sorted rows to add to a sample, so that it has ``rare_dialogues`` of each rare topic.
+
+    Parameters
+    ----------
+    words : csr_array, shape (D, V)
+        From `word_matrix`.
+    sampled, lengths : ndarray, shape (D,)
+        Whether each dialogue is in the sample, and its user turns.
+    settings : FeatureSettings
+    """
+    words = words[:, np.flatnonzero(words.sum(0) >= settings.rare_least)]
+    # Copies of a dialogue would pass for a topic, so those with the same recurring words count once.
+    rng = np.random.default_rng(0)
+    _, distinct, copy_of = np.unique(
+        words @ rng.random(words.shape[1]), return_index=True, return_inverse=True
+    )
+    words, held = words[distinct], np.bincount(copy_of, sampled)
+    added = [distinct[:0]]
+    for topic in _rare_topics(words, held / held.sum(), settings):
+        wanted = max(0, settings.rare_dialogues - np.count_nonzero(held[topic]))
+        added.append(new := rng.permutation(topic[held[topic] == 0])[:wanted])
+        held[new] = 1
+    rows = distinct[np.concatenate(added)]
+    return np.sort(rows[lengths[rows].cumsum() <= lengths[sampled].sum()])
+
+
+def _rare_topics(words: csr_array, share: NDArray[np.float64], settings: FeatureSettings) -> Iterator[Rows]:
+    """Yield each rare topic's rows, the most distinct first. `share`, shape (D,), is a row's of the sample.
+
+    A topic starts as the dialogues that have one rare word. Those of a name or a typo gain little from each
+    other, or else they grow into the common topic that they are of.
+    """
+    having = words.T.tocsr()
+    uses, sizes = np.diff(having.indptr), np.diff(words.indptr)
+    usual = uses / max(words.nnz, 1)
+    seeds = np.flatnonzero((uses >= settings.rare_least) & (having @ share < settings.rare_share))
+    gains = np.array([g for some in batched(seeds, 500) for g in _gains(some, having, words, usual)])
+    seen, tried = np.zeros(len(sizes), bool), 0
+    for seed in seeds[np.argsort(-gains, kind="stable")][: np.sum(gains >= settings.rare_gain)]:
+        topic = having.indices[having.indptr[seed] : having.indptr[seed + 1]]
+        if seen[topic].mean() > 0.5:
+            continue
+        if (tried := tried + 1) > MOST_TOPICS:
+            return
+        seen[topic] = True
+        for _ in range(ROUNDS):
+            counts = words[topic].sum(0)
+            gain = words @ _log_ratio(counts / counts.sum(), usual).astype(words.dtype)
+            odds = np.log(len(sizes) / len(topic))  # which a dialogue of a few words must overcome too
+            topic = np.flatnonzero(gain > np.maximum(settings.rare_gain * sizes, odds))
+            if len(topic) < settings.rare_least or share[topic].sum() >= settings.rare_share:
+                break
+        else:
+            yield topic
+        seen[topic] = True
+
+
+def _gains(
+    seeds: list[int], having: csr_array, words: csr_array, usual: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """Return the gain per word of each seed's dialogues, each left out of its topic, and the seed too."""
+    counts = (having[seeds] @ words).tocoo()
+    totals = np.bincount(counts.row, counts.data)
+    gains = counts.data * _log_ratio((counts.data - 1) / totals[counts.row], usual[counts.col])
+    return np.bincount(counts.row, gains * (counts.col != np.take(seeds, counts.row))) / totals
+
+
+def _log_ratio(own: NDArray[np.float64], usual: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.log((own + usual) / 2 / usual)
 
 
 @without_collection()
-def rare_topic_dialogues(corpus: Corpus, sample: Sequence[int], turns: int) -> list[int]:
-    """Return the places of the dialogues to add to a random sample, with about so many user turns at most.
+def word_matrix(corpus: Corpus, places: Sequence[int]) -> csr_array:
+    """Return which words each of these dialogues has, shape (D, V). Numbers and codes are no words."""
 
-    A dialogue is unusual if its share of uncommon words is an outlier, by Tukey's fence. A word tells a
-    topic if many unusual dialogues have it and few others do, which seldom holds for a name or a typo.
-    Dialogues are added while the sample still lacks most of their telling words.
-    """
-    sampled = [_words(corpus[place]) for place in sample]
-    counts = Counter(word for words in sampled for word in words)
-    common = {word for word, n in counts.items() if n >= COMMON_SHARE * len(sampled)}
-    low, high = np.quantile([len(words - common) / max(len(words), 1) for words in sampled], [0.25, 0.75])
-    rest = sorted(set(corpus.choose(SEARCHED_TURNS)).difference(sample))
-    unusual, elsewhere = _search(corpus, rest, common, high + 1.5 * (high - low))
-    uses = Counter(word for words in unusual.values() for word in words)
-    weight = LEAST_LIFT * len(unusual) / max(len(rest) - len(unusual), 1)
-    telling = {word for word, n in uses.items() if n >= max(LEAST_DIALOGUES, weight * elsewhere[word])}
-    added = []
-    for place in np.random.default_rng(0).permutation(list(unusual)).tolist():
-        words = telling.intersection(unusual[place])
-        lacking = sum(counts[word] < ENOUGH_DIALOGUES for word in words)
-        if turns > 0 and lacking >= max(LEAST_WORDS, len(words) / 2):
-            added.append(place)
-            counts.update(words)
-            turns -= corpus.lengths[place]
-    return sorted(added)
-
-
-def _search(
-    corpus: Corpus, places: list[int], common: set[str], fence: float
-) -> tuple[dict[int, tuple[str, ...]], Counter[str]]:
-    """Return the uncommon words of each unusual dialogue, and how many other dialogues have each."""
-
-    def part(places: list[int]) -> tuple[dict[int, tuple[str, ...]], Counter[str]]:
-        unusual, elsewhere = {}, Counter[str]()
+    def part(places: list[int]) -> tuple[list[str], NDArray[np.int32], list[int]]:
+        index, columns, sizes = defaultdict[str, int](count().__next__), list[int](), []
         for place in places:
-            words = _words(corpus[place])
-            if len(uncommon := words - common) > fence * len(words):
-                unusual[place] = tuple(uncommon)
-            else:
-                elsewhere.update(uncommon)
-        return unusual, elsewhere
+            columns += map(index.__getitem__, own := dict.fromkeys(_words(corpus[place])))
+            sizes.append(len(own))
+        return list(index), np.array(columns, np.int32), sizes
 
-    unusual, elsewhere = dict[int, tuple[str, ...]](), Counter[str]()
-    for found, counts in forked(part, batched(places, 2500)):
-        unusual |= found
-        elsewhere.update(counts)
-    return unusual, elsewhere
+    index, columns, sizes = defaultdict[str, int](count(1).__next__), [], [0]
+    for vocabulary, own, own_sizes in forked(part, batched(places, 2500)):
+        columns.append(np.array([index[w] if w.isalpha() else 0 for w in vocabulary], np.int32)[own])
+        sizes += own_sizes
+    ends = np.cumsum(sizes, dtype=np.int32)
+    shape = len(places), len(index) + 1
+    return csr_array((np.ones(ends[-1], np.float32), np.concatenate(columns), ends), shape)[:, 1:]
 
 
-def _words(dialogue: Dialogue) -> set[str]:
+def _words(dialogue: Dialogue) -> list[str]:
     """Return both speakers' words. In a script with no spaces, each pair of neighbours is one."""
     text = " ".join([turn.text for turn in dialogue.turns]).lower()
-    return {*_WORD.findall(text), *(() if text.isascii() else _PAIR.findall(text))}
+    if text.isascii():  # the same words, three times as fast
+        return text.translate(_SPACED).split()
+    return _WORD.findall(text) + _PAIR.findall(text)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -16,36 +16,52 @@ from dsi_pyro.features.pipeline import make_parts
 from dsi_pyro.features.shards import Shard
 
 
+class DeferredParts(Sequence[Part]):
+    """A corpus's shards, made like those of a sample when they are first read. Until then `made` is empty."""
+
+    def __init__(self, corpus: Corpus, sample: Features[Featurizer]) -> None:
+        self._corpus, self._sample, self.made = corpus, sample, list[Part]()
+
+    def _parts(self) -> list[Part]:
+        if not self.made:
+            sample = self._sample
+            self.made = list(make_parts(sample.featurizer, self._corpus, sample.is_cached, True, None))
+        return self.made
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._parts()[place]
+
+    def __len__(self) -> int:
+        return len(self._parts())
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class SampledFeatures(Features[Featurizer]):
     """Stands for a whole corpus, like any `Features`, but has at first only those of a sample.
 
-    Parameters
+    Attributes
     ----------
-    corpus : Corpus
-    sample : Features
+    sampled : Features
     places : Tensor, shape (n,)
-        Those of the sample's dialogues in the corpus, sorted.
-    split : Split
-        Of those places.
+        Those of the sample's dialogues in the corpus, sorted. The ``split`` is of these.
     """
 
-    _sample: Features[Featurizer]
-    _places: Tensor
+    parts: DeferredParts
+    sampled: Features[Featurizer]
+    places: Tensor
 
-    def __init__(self, corpus: Corpus, sample: Features[Featurizer], places: Tensor, split: Split) -> None:
-        vars(self).update(
-            featurizer=sample.featurizer, corpus=corpus, split=split, _sample=sample, _places=places
-        )
+    @classmethod
+    def of(
+        cls, corpus: Corpus, sample: Features[Featurizer], places: Tensor, split: Split
+    ) -> SampledFeatures:
+        """Let the features of the dialogues at these places stand for the corpus."""
+        parts = DeferredParts(corpus, sample)
+        return cls(sample.featurizer, corpus, split, parts=parts, sampled=sample, places=places)
 
     @property
     def sample(self) -> Features[Featurizer]:
         """The features that were made for the fit."""
-        return self._sample
-
-    @cached_property
-    def parts(self) -> list[Part]:  # type: ignore[override]
-        """The shards of the whole corpus, which are made when they are first asked for."""
-        return self._made(self.corpus).parts
+        return self.sampled
 
     @property
     def fingerprint(self) -> str:
@@ -61,21 +77,18 @@ class SampledFeatures(Features[Featurizer]):
         """Yield all the dialogues with their features, a few thousand turns at a time."""
         return Features(self.featurizer, self.corpus, self.parts).shards()
 
-    def _made(self, corpus: Corpus) -> Features[Featurizer]:
-        parts = make_parts(self.featurizer, corpus, self.is_cached, True, None)
-        return Features(self.featurizer, corpus, list(parts))
-
     def _gather(self, dialogues: Tensor, of: Callable[[Shard], Rows]) -> Rows:
-        if torch.isin(dialogues, self._places).all():
-            return self.sample._gather(torch.searchsorted(self._places, dialogues), of)
-        if "parts" in vars(self):
+        if torch.isin(dialogues, self.places).all():
+            return self.sample._gather(torch.searchsorted(self.places, dialogues), of)
+        if self.parts.made:
             return super()._gather(dialogues, of)
         chosen = Corpus(map(self.corpus.__getitem__, dialogues.tolist()))
-        return self._made(chosen)._gather(torch.arange(len(dialogues)), of)
+        features = Features(self.featurizer, chosen, DeferredParts(chosen, self.sample))
+        return features._gather(torch.arange(len(dialogues)), of)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SampledFeatures, (self.corpus, self.sample, self._places, self.split)
+        return SampledFeatures.of, (self.corpus, self.sample, self.places, self.split)
 
     def __repr__(self) -> str:
         size = f"{len(self.corpus):,} dialogues, {sum(self.corpus.lengths):,} turns"
-        return f"Features({size}, with a sample of {len(self._places):,} dialogues)"
+        return f"Features({size}, with a sample of {len(self.places):,} dialogues)"

@@ -20,7 +20,7 @@ from dsi_pyro.features.making import cache_key_text
 from dsi_pyro.features.pipeline import make_parts
 from dsi_pyro.features.rare_topics import rare_topic_dialogues
 from dsi_pyro.features.sampled import SampledFeatures
-from dsi_pyro.features.settings import SAMPLE_TURNS, FeatureSettings
+from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.features.spans.featurizer import SpanFeaturizer
 from dsi_pyro.models import ModelSpec
 from dsi_pyro.states.registry import featurizer_for
@@ -102,18 +102,19 @@ def featurize(
         parts = list(make_parts(learned, read, cache, progress, client))
     if read is corpus:
         return Features(learned, corpus, parts, split)
-    return SampledFeatures(corpus, Features(learned, read, parts), torch.tensor(places), split)
+    return SampledFeatures.of(corpus, Features(learned, read, parts), torch.tensor(places), split)
 
 
 def _sample(corpus: Corpus, settings: dict[str, Any]) -> tuple[Sequence[int], list[int]]:
     """Return the places of the random dialogues that DSI-State learns from, and of those added to them."""
-    turns = FeatureSettings(sample_turns=settings.get("sample_turns", SAMPLE_TURNS)).sample_turns
+    chosen = FeatureSettings(**settings | {"language": "en"})  # not yet found, and the search needs none
+    turns = chosen.sample_turns
     while len(random := corpus.choose(turns)) < MIN_DIALOGUES:
         turns *= 2
     if len(random) == len(corpus):
         return random, []
-    added = rare_topic_dialogues(corpus, random, turns)
-    news = "Learning from %s random dialogues of the %s, and from %s more with words that those lack."
+    added = rare_topic_dialogues(corpus, random, chosen)
+    news = "Learning from %s random dialogues of the %s, and from %s more of rare topics."
     _log.info(news, *(f"{len(dialogues):,}" for dialogues in (random, corpus, added)))
     return random, added
 

@@ -29,7 +29,5 @@ def tracked_sample(fit: Fit, data: Features | Corpus | None, turns: int = COUNTE
     corpus = data.corpus if isinstance(data, Features) else Corpus.of(data)
     if not sum(corpus.lengths):
         raise DSIError("these dialogues have no user turn")
-    if len(positions := corpus.choose(turns)) < len(corpus):
-        data = data.select(positions) if isinstance(data, Features) else corpus.sample(turns)
-    features = fit.transform(data if isinstance(data, Features | Corpus) else corpus)
-    return Sample(positions, features, Tracked.of(fit.reader(), features))
+    features = fit.transform(data.at_most(turns) if isinstance(data, Features) else corpus.sample(turns))
+    return Sample(corpus.choose(turns), features, Tracked.of(fit.reader(), features))

@@ -8,6 +8,7 @@ import dsi_pyro as dsi
 from dsi_pyro.core.randomness import draw_seed, seeded
 from dsi_pyro.corpus.seen import signatures
 from dsi_pyro.features.rare_topics import rare_topic_dialogues
+from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.features.spans.featurizer import SpanFeaturizer
 from dsi_pyro.models.state import grouping
 
@@ -27,16 +28,36 @@ def chatter(letters, space, rare):
     return dsi.Corpus(dsi.Dialogue(str(n), (dsi.Turn("user", space.join(x)),)) for n, x in enumerate(said))
 
 
+def added(corpus, sample=range(1000), **settings):
+    return rare_topic_dialogues(corpus, sample, FeatureSettings(**settings))
+
+
 @pytest.mark.parametrize(("letters", "space"), [(LATIN, " "), (IDEOGRAPHS, "，")], ids=["spaced", "unspaced"])
 def test_a_sample_grows_by_a_rare_topic_and_not_by_typos_or_gibberish(letters, space):
-    corpus, sample = chatter(letters, space, rare=50), range(1000)
-    assert rare_topic_dialogues(corpus, sample, 1000) == list(range(4060, 4110))
-    assert len(rare_topic_dialogues(corpus, sample, 10)) == 10
-    assert not rare_topic_dialogues(corpus[:4060], sample, 1000)
+    corpus = chatter(letters, space, rare=50)
+    assert added(corpus) == list(range(4060, 4110))
+    assert len(added(corpus, range(30))) == 30  # it doubles at most
+    assert not added(corpus[:4060]) and not added(corpus, rare_share=0)
 
 
 def test_a_sample_stops_growing_once_it_has_enough_of_a_topic():
-    assert 150 <= len(rare_topic_dialogues(chatter(LATIN, " ", rare=600), range(1000), 1000)) < 250
+    corpus = chatter(LATIN, " ", rare=200)
+    assert len(added(corpus)) == 150
+    assert len(added(corpus, [*range(1000), *range(4060, 4070)], rare_dialogues=40)) == 30
+    assert not added(corpus, [*range(1000), *range(4060, 4100)])  # 4% is not rare
+
+
+def test_copies_of_a_dialogue_are_no_topic_though_each_has_its_own_code():
+    corpus = chatter(LATIN, " ", rare=0)
+    texts = [f"{corpus[4000 + n % 3].turns[0].text} ab{n}cd {n}" for n in range(90)]
+    assert not added(dsi.Corpus([*corpus, *(dsi.Dialogue(x, (dsi.Turn("user", x),)) for x in texts)]))
+
+
+@pytest.mark.parametrize("text", ["", "1234 ?", "hello"])
+def test_logs_with_no_words_to_tell_apart_get_nothing_added(text):
+    assert not added(
+        dsi.Corpus(dsi.Dialogue(str(n), (dsi.Turn("user", text),)) for n in range(40)), range(20)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +68,7 @@ def sampled():
 
 def test_a_fit_reads_only_its_sample_and_counts_that(sampled):
     features, chosen = sampled.features, sampled.features.corpus.choose(1000)
-    assert len(chosen) < len(features.corpus) == 260 and "parts" not in vars(features)
+    assert len(chosen) < len(features.corpus) == 260 and not features.parts.made
     assert list(features.sample.corpus) == [features.corpus[place] for place in chosen]
     assert sorted(torch.cat(list(vars(features.split).values())).tolist()) == chosen
     assert sampled.learned < signatures(features.sample.corpus)
@@ -61,7 +82,7 @@ def test_the_rest_is_featurised_on_demand_as_any_text_is(sampled):
     for places in corpus.choose(30)[::-1], [unsampled, 7, -1]:
         ours, whole = sampled.predict(features.select(places)), [predicted[place] for place in places]
         assert [[t.state for t in d.turns] for d in ours] == [[t.state for t in d.turns] for d in whole]
-    assert "parts" not in vars(features)
+    assert not features.parts.made
     assert [each.id for each in predicted] == [each.id for each in corpus]
     assert (
         features.batch.turns
