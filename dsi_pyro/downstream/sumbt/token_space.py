@@ -68,8 +68,10 @@ class TokenSpace:
         with tqdm(total=len(new), desc="Encoding", unit="turn", disable=hidden, leave=False) as bar:
             for start in range(0, len(new), EXCHANGES_PER_CHUNK):
                 chunk = new[start : start + EXCHANGES_PER_CHUNK]
-                for exchange, found in zip(chunk, self._whitened(map(text_of, chunk)), strict=True):
-                    self._cache[exchange] = Tokens(found.vectors.half().cpu(), found.offsets)
+                vectors, offsets = zip(*self._whitened(map(text_of, chunk)), strict=True)
+                # One copy for the chunk, since each makes the host wait for the device.
+                held = torch.cat([own.half() for own in vectors]).cpu().split(list(map(len, vectors)))
+                self._cache.update(zip(chunk, map(Tokens, held, offsets), strict=True))
                 bar.update(len(chunk))
 
     def clear_cache(self) -> None:

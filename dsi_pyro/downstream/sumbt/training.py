@@ -169,6 +169,7 @@ def learn(
 ) -> BeliefTracker:
     """Return a copy of a tracker that has these states' values too, and is trained on them."""
     tracker = replace(start, network=deepcopy(start.network), tuned=deepcopy(start.tuned))
+    tracker.network.memory.lstm.flatten_parameters()  # cuDNN needs one block, and a copy has several
     tracker = tracker.with_values(values_in(labelled))
     space, targets = tracker.space, targets_of(labelled, tracker.ontology)
 
