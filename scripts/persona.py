@@ -1,7 +1,7 @@
 """Reproduce the figures of docs/persona.md: BoB, its ablations and its baselines.
 
 ``train`` trains variants, prints their figures and writes 300 replies of each decoder. ``judge`` has an
-inference model read those replies. ``baselines`` needs no training.
+inference model read those replies. ``baselines`` and ``kinds`` need no training.
 """
 
 import argparse
@@ -25,7 +25,9 @@ import dsi_pyro as dsi
 from dsi_pyro import downstream
 from dsi_pyro.core.devices import choose_device
 from dsi_pyro.downstream import Example
-from dsi_pyro.downstream.persona.facts import examples_of
+from dsi_pyro.downstream.persona.data import Reader
+from dsi_pyro.downstream.persona.facts import examples_of, stated_facts
+from dsi_pyro.downstream.persona.flags import KindOfFacts
 from dsi_pyro.features.settings import ENGLISH_ENCODER
 from dsi_pyro.text.encoder import load_encoder
 
@@ -203,6 +205,27 @@ def baselines(folder: Path, split: str) -> None:
             )
 
 
+def kinds(folder: Path, split: str) -> None:
+    """Print how many sets of facts a run from the personas would take for its own kind, and so judge."""
+    reader = Reader(None, ENGLISH_ENCODER, 6, choose_device())
+    personas = [
+        stated_facts(dsi.read(folder / f"persona/{x}.jsonl.gz")) for x in ("train", "synthetic", split)
+    ]
+    pairs = downstream.read_pairs(folder / "nli/train.jsonl.gz")
+    premises = [(pair.premise,) for pair in pairs if pair.label == "entailment"]
+    kind = KindOfFacts.learn(reader, list(dict.fromkeys(personas[0] + personas[1])), premises)
+    policies = policy_contest()[0][0].facts
+    confirmations = confirmation_contests(dsi.read(folder / f"sgd-guided/{split}.jsonl.gz"))["confirmations"]
+    for name, stated in {
+        "unseen personas": personas[2],
+        "the states of confirmations": [true.facts for true, _ in confirmations],
+        "all the policies": [policies],
+        "each policy alone": [(policy,) for policy in policies],
+    }.items():
+        covered = kind.covers(reader, stated)
+        print(f"{name}: {sum(map(covered.get, stated))} of {len(stated)} judged")
+
+
 @cache
 def load_judge() -> Callable[[Sequence[tuple[str, str]]], list[str]]:
     """Return a function that labels pairs of a premise and a hypothesis, and reads each pair only once."""
@@ -247,11 +270,11 @@ def judge(files: Sequence[Path], stages: Sequence[str], most: int) -> None:
 
 
 def main() -> None:
-    """Run one of the three parts."""
+    """Run one of the parts."""
     parser = argparse.ArgumentParser(description=__doc__)
     parts = parser.add_subparsers(dest="part", required=True)
-    training, simple, judging = map(parts.add_parser, ("train", "baselines", "judge"))
-    for part in training, simple:
+    training, judging, *simple = map(parts.add_parser, ("train", "judge", "baselines", "kinds"))
+    for part in training, *simple:
         part.add_argument("folder", type=Path, help="the folder that holds persona, nli and sgd-guided")
         part.add_argument("--split", choices=("dev", "test"), default="test")
     training.add_argument("--only", nargs="+", choices=VARIANTS, default=list(VARIANTS))
@@ -264,6 +287,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.part == "judge":
         judge(arguments.files, arguments.stages, arguments.most)
+    elif arguments.part == "kinds":
+        kinds(arguments.folder, arguments.split)
     elif arguments.part == "baselines":
         baselines(arguments.folder, arguments.split)
     else:

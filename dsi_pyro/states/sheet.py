@@ -195,8 +195,8 @@ def _edited(header: Collection[str]) -> tuple[str, ...]:
 
 
 def heading(cell: Any) -> str:
-    """Return the name of a column, however its header cell is spaced or capitalised."""
-    return fold(cell_text(cell).replace("\ufeff", "")).replace(" ", "_")
+    """Return the name of a column, however its header cell is spaced, hyphenated or capitalised."""
+    return re.sub("[ -]", "_", fold(cell_text(cell).replace("\ufeff", "")))
 
 
 def _rows(table: Table) -> Iterator[Row]:

@@ -29,8 +29,15 @@ def test_a_persona_run_replies_and_checks_the_logs(cli, refusal):
     checking = "check-replies bob new.csv --facts facts.txt --encoding cp1252"
     assert "is the input" in refusal(f"{checking} --out new.csv --overwrite")
     assert "too low to tell" in refusal(f"{checking} --out flags.csv")
-    assert "of 1 replies are flagged" in cli(f"{checking} --false-alarms 0.5 --out flags.csv").stderr
-    cli(f"{checking} --false-alarms 0.5 --out flags.xlsx")
+    assert "would be at chance" in refusal(f"{checking} --false-alarms 0.5 --out flags.csv")
+    cli(f"{checking} --no-flags --out flags.csv")
+    cli(f"{checking} --no-flags --out flags.xlsx")
     text, book = pd.read_csv("flags.csv"), pd.read_excel("flags.xlsx")
     assert (text.reply[0], book.reply[0]) == ("'=Yes we are.", "=Yes we are.")
-    assert text[["conflict", "flagged"]].values.tolist() == book[["conflict", "flagged"]].values.tolist()
+    assert list(text.conflict) == list(book.conflict) and "flagged" not in text
+
+    dsi.write(dsi.sample(1, seed=1), "today.jsonl")
+    assert (
+        "replies are flagged" in cli("check-replies bob today.jsonl --false-alarms 0.5 --out own.csv").stderr
+    )
+    assert pd.read_csv("own.csv").eval("flagged == (p_value <= 0.5)").all()

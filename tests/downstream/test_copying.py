@@ -5,14 +5,15 @@ import torch
 from torch import nn
 
 from dsi_pyro.core.randomness import seeded
-from dsi_pyro.downstream.common.copying import END, PAD, UNKNOWN, CopyingDecoder, Memory, Vocabulary, padded
+from dsi_pyro.downstream.common.copying import END, PAD, UNKNOWN, CopyingDecoder, Memory, Vocabulary
+from dsi_pyro.downstream.common.sequences import padded
 
 WORDS = Vocabulary(["a", "b"])
 SOURCES = [["a", "x", "y", "x"], ["z", "b"]]
 
 
 def decoder_and_inputs(seed=0, **options):
-    tokens = padded(WORDS.encode(source, WORDS.extension(source)) for source in SOURCES)
+    tokens = padded(WORDS.encode(source, WORDS.extension(source)) for source in SOURCES)[0]
     with seeded(seed):
         decoder = CopyingDecoder(nn.Embedding(len(WORDS), 4), 6, 8, **options).eval()
         decoder.bias.data[END] = -2
@@ -21,7 +22,7 @@ def decoder_and_inputs(seed=0, **options):
 
 def scores_of(decoder, memory, summary, example, targets):
     rows = [example] * len(targets)
-    return decoder(Memory(memory.states[rows], memory.tokens[rows]), summary[rows], padded(targets))[0]
+    return decoder(Memory(memory.states[rows], memory.tokens[rows]), summary[rows], padded(targets)[0])[0]
 
 
 def test_the_vocabulary_is_extended_by_each_source():
@@ -63,7 +64,7 @@ def test_a_wide_beam_finds_what_teacher_forcing_scores_highest(seed, cell):
 @pytest.mark.parametrize("copying", [True, False])
 def test_only_copying_writes_a_word_beyond_the_vocabulary(copying):
     decoder, memory, summary = decoder_and_inputs(copying=copying)
-    targets = padded([[7, 6, END], [6, END]])
+    targets = padded([[7, 6, END], [6, END]])[0]
     optimizer = torch.optim.Adam(decoder.parameters(), 0.05)
     for _ in range(40):
         optimizer.zero_grad()

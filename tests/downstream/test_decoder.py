@@ -7,7 +7,8 @@ from transformers import GPT2Config, GPT2LMHeadModel
 from dsi_pyro.core.randomness import seeded
 from dsi_pyro.downstream.common.decoder import CausalDecoder
 from dsi_pyro.downstream.common.decoding import decode, generate, next_tokens, seeded_sampling
-from dsi_pyro.downstream.common.pieces import count_pieces, masked, padded, to_pieces, to_text
+from dsi_pyro.downstream.common.pieces import count_pieces, masked, to_pieces, to_text
+from dsi_pyro.downstream.common.sequences import padded
 from dsi_pyro.features.settings import ENGLISH_ENCODER
 from dsi_pyro.text.pretrained import load_pretrained
 
@@ -70,10 +71,22 @@ def test_transformers_writes_what_the_plain_loop_does():
             GPT2Config(vocab_size=20, n_embd=8, n_layer=1, n_head=1, initializer_range=1.0)
         ).eval()
     start = torch.arange(1, 20)
-    written = generate(model, start[:, None], 0, 6)
-    assert written == decode(lambda ids: model(ids).logits[:, -1], start, 0, 6)
+    written = generate(model, start[:, None], 0, 3)  # too few for a repeat
+    assert written == decode(lambda ids: model(ids).logits[:, -1], start, 0, 3)
     with seeded_sampling(CPU, 0):
-        assert generate(model, start[:, None], 0, 6, 0.9) != written
+        assert generate(model, start[:, None], 0, 3, 0.9) != written
+
+
+def cycling(tokens):
+    """Logits of a model that is sure of 1 2 3 4 5 1 2 ..., and would otherwise end with 0."""
+    return torch.tensor([-20.0] + [-40.0] * 6).repeat(len(tokens), 1).scatter(1, tokens[:, -1:] % 5 + 1, 0)
+
+
+@pytest.mark.parametrize("top_p", [None, 0.9])
+def test_a_loop_is_stopped_but_a_copy_is_not_cut_short(top_p):
+    start, source = torch.tensor([6, 6]), torch.tensor([[2, 3, 4, 5, 1], [6, 6, 6, 6, 6]])
+    assert decode(cycling, start, 0, 40, top_p) == [[2, 3, 4, 5, 1, 2, 3, 4]] * 2
+    assert decode(cycling, start, 0, 40, top_p, source) == [[2, 3, 4, 5, 1] * 2, [2, 3, 4, 5, 1, 2, 3, 4]]
 
 
 def test_padding_and_unknown_pieces_are_not_scored(pretrained, decoder):

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from dsi_pyro import downstream
 from dsi_pyro.commands.console import say
 from dsi_pyro.commands.options import (
     Inputs,
@@ -14,10 +15,8 @@ from dsi_pyro.commands.options import (
     Seed,
     reads_dialogues,
 )
-from dsi_pyro.commands.outputs import reserve_run
 from dsi_pyro.commands.system import System
-from dsi_pyro.commands.training import Epochs, NewRun, checkpoints_for, given, load_states
-from dsi_pyro.corpus import read
+from dsi_pyro.commands.training import Epochs, NewRun, given, training_on_states
 from dsi_pyro.downstream.acts.run_format import ACT_PREDICTOR
 
 
@@ -35,16 +34,10 @@ def train_acts(
     reading: Reading,
 ) -> None:
     """Train a predictor of the system's next acts, on dialogues that have acts."""
-    reserve_run(out, ACT_PREDICTOR, overwrite, [*inputs, None if states in ("gold", "none") else states])
-    corpus = read(*inputs, **reading)
-    from dsi_pyro import downstream
-
-    source = load_states(states, encoder, device)
-    with checkpoints_for(out) as checkpoints:
-        predictor = downstream.train_acts(
-            corpus, source, seed=seed, device=device, checkpoints=checkpoints, **given(epochs=epochs)
-        )
-        predictor.save(out, overwrite)
+    options = given(seed=seed, device=device, epochs=epochs)
+    training = training_on_states(ACT_PREDICTOR, inputs, reading, states, out, overwrite, encoder, device)
+    with training as (corpus, source, checkpoints):
+        downstream.train_acts(corpus, source, checkpoints=checkpoints, **options).save(out, overwrite)
     say(f"Saved {out}. Use it with: dsi-pyro respond INPUT --acts {out} --out replies.jsonl")
 
 

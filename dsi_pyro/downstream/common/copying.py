@@ -14,10 +14,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
 SPECIAL = ("<pad>", "<unknown>", "<start>", "<end>")
 PAD, UNKNOWN, START, END = range(len(SPECIAL))
+"""`PAD` is the zero that `padded` fills in."""
 IMPOSSIBLE = -1e9
 """The logarithm of zero. It is finite, so that no gradient is NaN."""
 
@@ -50,11 +50,6 @@ class Vocabulary:
         """Return the words that these numbers stand for, without the special tokens."""
         size = len(self)
         return [self._tokens[i] if i < size else extension[i - size] for i in numbers if i >= len(SPECIAL)]
-
-
-def padded(rows: Iterable[Sequence[int]]) -> Tensor:
-    """Return rows of numbers as one tensor, filled out with `PAD`."""
-    return pad_sequence([torch.tensor(row, dtype=torch.long) for row in rows], True, PAD)
 
 
 def embed(embedding: nn.Embedding, tokens: Tensor) -> Tensor:

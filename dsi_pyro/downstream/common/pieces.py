@@ -7,10 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import torch
-from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
-
 from dsi_pyro.downstream.common.identifiers import identifier_spans
 from dsi_pyro.text.private import widely_used, with_shapes
 
@@ -33,12 +29,6 @@ def to_text(tokenizer: Any, pieces: Sequence[int]) -> str:
     """Join pieces into a text, with no space before a comma, around an apostrophe or within 10:30."""
     spaced = tokenizer.decode(pieces, skip_special_tokens=True, clean_up_tokenization_spaces=False)
     return _STRAY_SPACE.sub("", spaced)
-
-
-def padded(rows: Iterable[Sequence[int]], device: torch.device) -> tuple[Tensor, Tensor]:
-    """Return B rows of ids with zeros on the right, and where they are real. Both have shape (B, n)."""
-    ids = pad_sequence([torch.tensor(row, dtype=torch.long) for row in rows], True, -1).to(device)
-    return ids.clamp(min=0), ids >= 0
 
 
 def count_pieces(tokenizer: Any, dialogues: Iterable[Iterable[str]]) -> dict[int, int]:

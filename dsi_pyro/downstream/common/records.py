@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.content import cell_text
-from dsi_pyro.corpus.options import ReadOptions, fold
+from dsi_pyro.corpus.options import ReadOptions
 from dsi_pyro.corpus.readers.delimited import csv_tables
 from dsi_pyro.corpus.readers.documents import json_values
 from dsi_pyro.corpus.readers.workbooks import xlsx_tables
@@ -20,7 +19,7 @@ from dsi_pyro.corpus.report import ReadReport, listing
 from dsi_pyro.corpus.sources import Source, open_sources
 from dsi_pyro.corpus.splits import SplitFilter
 from dsi_pyro.corpus.tables import Table
-from dsi_pyro.states.sheet import Row
+from dsi_pyro.states.sheet import Row, heading
 
 Columns = Mapping[str, Collection[str]]
 """The columns that a table must have, each with the other headings that it may go by, in lower case."""
@@ -88,11 +87,6 @@ def header_of(source: Source, columns: Columns) -> Sequence[Any]:
         return tables[0].header if tables else []
 
 
-def as_heading(cell: Any) -> str:
-    """Return a heading in lower case, with underscores for spaces and hyphens."""
-    return re.sub("[ -]", "_", fold(cell_text(cell).replace("\ufeff", "")))
-
-
 def _has_all(header: Iterable[Any], columns: Columns) -> bool:
     return len(places_in(header, columns)) == len(columns)
 
@@ -133,7 +127,7 @@ def _row(place: str, cells: Sequence[Any], places: Mapping[str, int]) -> Row:
 
 def places_in(header: Iterable[Any], columns: Columns) -> dict[str, int]:
     """Return where a header has each of the columns, under its own name if it can."""
-    headings = list(map(as_heading, header))
+    headings = list(map(heading, header))
     found = {name: [x for x in (name, *others) if x in headings] for name, others in columns.items()}
     return {name: headings.index(own[0]) for name, own in found.items() if own}
 

@@ -19,7 +19,6 @@ from dsi_pyro.corpus.dialogue import Dialogue, Turn
 from dsi_pyro.corpus.options import ReadOptions
 from dsi_pyro.corpus.readers.frames import frame_table
 from dsi_pyro.downstream.common.records import (
-    as_heading,
     header_of,
     open_file,
     places_in,
@@ -27,7 +26,7 @@ from dsi_pyro.downstream.common.records import (
     table_rows,
 )
 from dsi_pyro.states.cells import refuse_formula_errors
-from dsi_pyro.states.sheet import Row, as_typed
+from dsi_pyro.states.sheet import Row, as_typed, heading
 
 TEXT = ("text", "utterance", "example", "sentence", "query", "question", "message", "phrase", "examples")
 INTENT = ("intent", "intent_name", "intents", "label", "category", "class")
@@ -55,8 +54,8 @@ def read_intents(*inputs: Source, intent_column: str | None = None, **options: A
         An intent is a turn's ``metadata["intent"]``.
     """
     reading = ReadOptions(**options)
-    text = (as_heading(reading.text_column),) if reading.text_column else TEXT
-    intent = (as_heading(intent_column),) if intent_column else INTENT
+    text = (heading(reading.text_column),) if reading.text_column else TEXT
+    intent = (heading(intent_column),) if intent_column else INTENT
     listed, logs = list[Dialogue](), []
     for given in inputs:
         if (rows := _rows(given, text, intent, reading)) is None:
@@ -113,8 +112,8 @@ def _with_intents(dialogue: Dialogue, key: str) -> Dialogue:
     shared = dialogue.metadata if len(dialogue.user_turns) == 1 else {}
 
     def labelled(turn: Turn) -> Turn:
-        found = {as_heading(name): value for name, value in {**shared, **turn.metadata}.items()}
-        label = found.get(as_heading(key))
+        found = {heading(name): value for name, value in {**shared, **turn.metadata}.items()}
+        label = found.get(heading(key))
         return (
             turn
             if label == turn.metadata.get("intent")

@@ -12,8 +12,9 @@ from torch import Tensor
 from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.dialogue import Corpus, Exchange
-from dsi_pyro.downstream.common.copying import END, CopyingDecoder, Vocabulary, padded
+from dsi_pyro.downstream.common.copying import END, CopyingDecoder, Vocabulary
 from dsi_pyro.downstream.common.encoders import recorded_encoder
+from dsi_pyro.downstream.common.sequences import padded
 from dsi_pyro.downstream.common.storage import restore_network, stored_data, system_run
 from dsi_pyro.downstream.knowledge.data import REPLY_WORDS, STATE_WORDS
 from dsi_pyro.downstream.knowledge.database import Database
@@ -177,7 +178,7 @@ class KnowledgeModel:
         extensions = list(map(vocabulary.extension, sources))
 
         def numbers(rows: Sequence[Sequence[str]], end: Sequence[int] = ()) -> Tensor:
-            return padded([*vocabulary.encode(*pair), *end] for pair in zip(rows, extensions, strict=True))
+            return padded([*vocabulary.encode(*pair), *end] for pair in zip(rows, extensions, strict=True))[0]
 
         def write(decoder: CopyingDecoder, read: Read, limit: int) -> list[list[str]]:
             rows = decoder.generate(*read, limit).tolist()

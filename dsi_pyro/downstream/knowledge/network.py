@@ -16,6 +16,7 @@ from torch.nn import functional
 
 from dsi_pyro.core.settings import Natural, Positive, Share, Spec, must_be
 from dsi_pyro.downstream.common.copying import PAD, UNKNOWN, CopyingDecoder, Memory, embed
+from dsi_pyro.downstream.common.sequences import both_ways
 from dsi_pyro.downstream.common.storage import Parts, StoredNetwork
 
 CPU_GROUP = 32
@@ -73,7 +74,6 @@ class WordEncoder(nn.Module):
         super().__init__()
         self.embedding, self.word_dropout = embedding, settings.word_dropout
         self.dropout = nn.Dropout(settings.dropout)
-        # Two GRUs, since a CPU is slow to take gradients through one that reads packed sequences both ways.
         self.rightward, self.leftward = (
             nn.GRU(settings.embedding, settings.width // 2, batch_first=True) for _ in range(2)
         )
@@ -87,13 +87,11 @@ class WordEncoder(nn.Module):
         return Read(Memory(states, words.to(device)), summary)
 
     def _encode(self, words: Tensor) -> tuple[Tensor, Tensor]:
-        last = (words != PAD).sum(1, keepdim=True) - 1
-        backwards = (last - torch.arange(words.shape[1], device=words.device)).clamp(min=0)
-        rightward, _ = self.rightward(self.dropout(embed(self.embedding, words)))
-        leftward, _ = self.leftward(self.dropout(embed(self.embedding, words.gather(1, backwards))))
-        leftward = leftward.take_along_dim(backwards[..., None], 1)
-        ends = torch.cat([rightward.take_along_dim(last[..., None], 1), leftward[:, :1]], 2)[:, 0]
-        return torch.cat([rightward, leftward], 2), ends
+        real, embedded = words != PAD, self.dropout(embed(self.embedding, words))
+        states = both_ways(self.rightward, self.leftward, embedded, real)
+        rightward, leftward = states.chunk(2, 2)
+        last = real.sum(1)[:, None, None] - 1
+        return states, torch.cat([rightward.take_along_dim(last, 1), leftward[:, :1]], 2)[:, 0]
 
 
 class KnowledgeNetwork(StoredNetwork):

@@ -86,6 +86,9 @@ def check_replies(
     false_alarms: Annotated[
         float, typer.Option(metavar="SHARE", help="Flag this share of replies like those of training.")
     ] = FALSE_ALARMS,
+    flags: Annotated[
+        bool, typer.Option(help="Without flags, it scores replies against facts of any kind.")
+    ] = True,
     device: OnDevice = None,
     overwrite: Overwrite = False,
     encoder: MovedEncoder = None,
@@ -101,10 +104,11 @@ def check_replies(
 
     stated = downstream.read_facts(facts, reading["encoding"]) if facts else None
     generator = downstream.load_persona_generator(run, device=device, encoder=encoder)
-    table = generator.check(corpus, stated, false_alarms=false_alarms, cache=cache)
+    table = generator.check(corpus, stated, false_alarms=false_alarms if flags else None, cache=cache)
     table = table.sort_values("conflict", ascending=False, kind="stable").round(4)
-    write_table(table, out, "replies")
-    say(f"Wrote {out}: {table.flagged.sum():,} of {len(table):,} replies are flagged.")
+    write_table(table.astype(object).fillna(""), out, "replies")
+    flagged = f": {table.flagged.sum():,} of {table.flagged.count():,} replies are flagged" if flags else ""
+    say(f"Wrote {out}{flagged}.")
 
 
 def _respond(

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
-from dsi_pyro.downstream.common.pieces import padded, to_pieces
+from dsi_pyro.downstream.common.pieces import to_pieces
+from dsi_pyro.downstream.common.sequences import padded
 from dsi_pyro.downstream.persona.facts import Example
 from dsi_pyro.downstream.persona.network import Source
 from dsi_pyro.text.encoder import load_encoder
@@ -72,7 +73,7 @@ class Reader:
         pieces = dict(zip(texts, to_pieces(self.tokenizer, texts), strict=True))
         crowded = {e for e in examples if sum(len(pieces[fact]) for fact in e.facts) > FACT_PIECES}
         cues = {e: (e.query, e.reply) if choose_by_reply else (e.query,) for e in examples if e in crowded}
-        vectors = self._vectors(text for e, own in cues.items() for text in (*e.facts, *own))
+        vectors = self.vectors(text for e, own in cues.items() for text in (*e.facts, *own))
         encoded = []
         for example in examples:
             facts = {fact: pieces[fact][:FACT_PIECES] for fact in example.facts}
@@ -99,10 +100,11 @@ class Reader:
 
     def nearest_facts(self, examples: Sequence[Example]) -> list[str]:
         """Return the fact of each example that is most like its reply."""
-        vectors = self._vectors(text for example in examples for text in (*example.facts, example.reply))
+        vectors = self.vectors(text for example in examples for text in (*example.facts, example.reply))
         return [max(e.facts, key=lambda fact: vectors[fact] @ vectors[e.reply]) for e in examples]
 
-    def _vectors(self, texts: Iterable[str]) -> dict[str, NDArray[np.float32]]:
+    def vectors(self, texts: Iterable[str]) -> dict[str, NDArray[np.float32]]:
+        """Return each text's unit vector, from the frozen encoder."""
         if not (distinct := list(dict.fromkeys(texts))):
             return {}
         encoder = load_encoder(self.encoder, self.layers, self.device)

@@ -53,10 +53,9 @@ def examples_of(
     """
     if not (states is None or states == "gold" or isinstance(states, Fit)):
         raise DSIError(f'states must be a fit, "gold" or None, not {states!r:.60}')
-    shared = None if facts is None else as_facts(facts, "facts")
-    examples = []
-    for dialogue in corpus if states == "gold" else with_states(corpus, states, cache):
-        stated = _persona(dialogue) if shared is None else shared
+    examples, given = [], stated_facts(corpus, facts)
+    tracked = corpus if states == "gold" else with_states(corpus, states, cache)
+    for dialogue, stated in zip(tracked, given, strict=True):
         turns = zip(_state_facts(dialogue), _queries(dialogue), dialogue.replies(), strict=True)
         examples.append([Example((*stated, *held), query, reply) for held, query, reply in turns])
     if not any(example.facts for own in examples for example in own):
@@ -65,6 +64,11 @@ def examples_of(
             f'there are no facts: no dialogue has a "persona"{lacking}. Give --facts FILE (facts=)'
         )
     return examples
+
+
+def stated_facts(corpus: Corpus, facts: Iterable[str] | None = None) -> list[tuple[str, ...]]:
+    """Return each dialogue's facts but for its states: `facts`, or else its own ``persona``."""
+    return list(map(_persona, corpus)) if facts is None else [as_facts(facts, "facts")] * len(corpus)
 
 
 def read_facts(path: PathLike, encoding: str = "utf-8") -> tuple[str, ...]:

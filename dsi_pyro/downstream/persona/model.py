@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -24,7 +23,8 @@ from dsi_pyro.downstream.common.encoders import recorded_encoder
 from dsi_pyro.downstream.common.replies import by_dialogue
 from dsi_pyro.downstream.common.storage import restore_network, stored_data, system_run
 from dsi_pyro.downstream.persona.data import REPLY_PIECES, Encoded, Reader
-from dsi_pyro.downstream.persona.facts import Example, examples_of
+from dsi_pyro.downstream.persona.facts import Example, as_facts, examples_of, stated_facts
+from dsi_pyro.downstream.persona.flags import KindOfFacts, familiar, flags_of
 from dsi_pyro.downstream.persona.network import BoB, Stage
 from dsi_pyro.downstream.persona.run_format import PERSONA_GENERATOR
 from dsi_pyro.downstream.persona.settings import PersonaSettings
@@ -36,8 +36,6 @@ from dsi_pyro.runs.store import read_run, write_run
 from dsi_pyro.text.pretrained import load_pretrained
 
 CPU_BATCH, GPU_BATCH = 32, 256
-EXCESS_OF_FLAGS = 4
-"""Replies like those of training get up to twice the flags that are expected, and others often five times."""
 
 _log = logging.getLogger("dsi_pyro")
 
@@ -59,6 +57,8 @@ class PersonaGenerator:
     settings : PersonaSettings
     usual_conflicts : tuple of float
         The conflicts of the replies that were held out of training, in rising order.
+    kind_of_facts : KindOfFacts or None
+        What the personas or policies of training were like, if it had any.
     learned : frozenset of str
         The `signatures` of the dialogues that it was trained on.
     """
@@ -70,6 +70,7 @@ class PersonaGenerator:
     states: StateSource
     settings: PersonaSettings
     usual_conflicts: tuple[float, ...]
+    kind_of_facts: KindOfFacts | None
     learned: frozenset[str]
 
     def respond(
@@ -131,7 +132,7 @@ class PersonaGenerator:
         corpus: Corpus,
         facts: Iterable[str] | None = None,
         *,
-        false_alarms: float = 0.05,
+        false_alarms: float | None = 0.05,
         cache: bool = True,
     ) -> pd.DataFrame:
         """Score each logged reply that has facts, and flag those that seem to contradict them.
@@ -141,8 +142,8 @@ class PersonaGenerator:
         corpus : Corpus
         facts, cache
             As for `respond`.
-        false_alarms : float
-            The share of ordinary replies to flag, if they and their facts are like those of training.
+        false_alarms : float or None
+            The share of ordinary replies to flag. With None, replies are only scored.
 
         Returns
         -------
@@ -150,38 +151,42 @@ class PersonaGenerator:
             A row for each reply: ``dialogue``, ``turn`` (the user turn that it answers, from 0), ``reply``,
             the columns of `score`, the ``fact`` most like the reply, ``p_value`` and ``flagged``. The p-value
             is the share of held-out training replies with as much conflict, counting this one among them.
+            Those two are missing for a dialogue whose facts are of another kind than those of training.
+
+        Raises
+        ------
+        DSIError
+            If flags would mean nothing: all the facts are of another kind, or far too many replies stand out.
         """
-        check(Share, false_alarms=false_alarms)
-        usual = np.array(self.usual_conflicts)
-        if false_alarms * (len(usual) + 1) < 1:
+        check(Share | None, false_alarms=false_alarms)
+        held_out = len(self.usual_conflicts)
+        if false_alarms is not None and false_alarms * (held_out + 1) < 1:
             raise DSIError(
-                f"a false alarm rate of {false_alarms:g} is too low to tell from the {len(usual)} replies "
+                f"a false alarm rate of {false_alarms:g} is too low to tell from the {held_out} replies "
                 "that training held out: raise it, or train on more dialogues"
             )
+        facts = None if facts is None else as_facts(facts, "facts")
+        dialogues = corpus, stated_facts(corpus, facts), examples_of(corpus, facts, self.states, cache)
         found = [
-            (dialogue.id, turn, example)
-            for dialogue, own in zip(corpus, examples_of(corpus, facts, self.states, cache), strict=True)
+            (dialogue.id, turn, stated, example)
+            for dialogue, stated, own in zip(*dialogues, strict=True)
             for turn, example in enumerate(own)
             if example.facts and example.reply.strip()
         ]
         if not found:
             raise DSIError("there is nothing to check: the agent replies to no user turn that has facts")
+        ids, turns, stated, examples = zip(*found, strict=True)
+        judged = None if false_alarms is None else familiar(self.kind_of_facts, self.reader, stated)
         if seen := find_seen(self.learned, corpus):
             _log.warning(
                 "Dialogues that it was trained on: %d. It may miss contradictions that it learned.",
                 len(seen),
             )
-        ids, turns, examples = zip(*found, strict=True)
         table = pd.DataFrame({"dialogue": ids, "turn": turns, "reply": [e.reply for e in examples]})
         table = table.join(self.score(examples)).assign(fact=self.reader.nearest_facts(examples))
-        p_values = (1 + len(usual) - usual.searchsorted(table.conflict)) / (1 + len(usual))
-        flagged = p_values <= false_alarms
-        if flagged.sum() > 1 + EXCESS_OF_FLAGS * false_alarms * len(flagged):
-            _log.warning(
-                "Far more replies are flagged than false alarms explain. If they or their facts are unlike "
-                "those of training, the flags mean little: train on such dialogues."
-            )
-        return table.assign(p_value=p_values, flagged=flagged)
+        if false_alarms is None or judged is None:
+            return table
+        return table.join(flags_of(table.conflict, judged, self.usual_conflicts, false_alarms))
 
     def score(self, examples: Sequence[Example], stage: Stage = "revision") -> pd.DataFrame:
         """Score each example's reply with one of the decoders.
@@ -237,6 +242,7 @@ class PersonaGenerator:
             "states": "fit" if fit else self.states,
             "settings": asdict(self.settings),
             "usual_conflicts": list(self.usual_conflicts),
+            "kind_of_facts": self.kind_of_facts and self.kind_of_facts._asdict(),
             "learned": sorted(self.learned),
         }
         nested = {"states": fit.to_run()} if fit else {}
@@ -278,5 +284,6 @@ def from_run(
         load_run(fit, classes=classes, encoder=encoder, device=device) if fit else data["states"],
         settings,
         tuple(data["usual_conflicts"]),
+        data["kind_of_facts"] and KindOfFacts(**data["kind_of_facts"]),
         frozenset(data["learned"]),
     )

@@ -221,7 +221,8 @@ class BoB(StoredNetwork):
                 hidden = self.revise(torch.cat(drafted, 1), source, memory, last=1)
             return self.outputs[stage](hidden, previous, source, memory)[:, 0]
 
-        return decode(logits, source.pieces.new_full((len(memory),), start), end, max_pieces, top_p)
+        first = source.pieces.new_full((len(memory),), start)
+        return decode(logits, first, end, max_pieces, top_p, source.pieces)
 
 
 def _attend(attention: Any, hidden: Tensor, memory: Tensor, allowed: Tensor) -> Tensor:

@@ -22,7 +22,8 @@ from dsi_pyro.downstream.acts.data import StateSource
 from dsi_pyro.downstream.common.inference_pairs import Pair
 from dsi_pyro.downstream.common.pieces import count_pieces, masked
 from dsi_pyro.downstream.persona.data import Encoded, Reader
-from dsi_pyro.downstream.persona.facts import Example, examples_of
+from dsi_pyro.downstream.persona.facts import Example, as_facts, examples_of, stated_facts
+from dsi_pyro.downstream.persona.flags import KindOfFacts
 from dsi_pyro.downstream.persona.model import PersonaGenerator
 from dsi_pyro.downstream.persona.network import BoB
 from dsi_pyro.downstream.persona.settings import PersonaSettings
@@ -82,6 +83,7 @@ def train_persona(
     entailed, contradicting = _hypotheses(list(pairs))
     if encoder is None:
         _require_english(corpus)
+    facts = None if facts is None else as_facts(facts, "facts")
     learned, held_out = _divided(corpus, examples_of(corpus, facts, states))
     name = str(FeatureSettings("en", encoder=encoder).encoder)
     pretrained = load_pretrained(name, 2 * chosen.layers)
@@ -92,8 +94,10 @@ def train_persona(
     with seeded(seed):
         network = BoB(pretrained.network, counts, chosen.copying).to(place)
         _learn(network, reader, data, chosen, checkpoints, progress)
+    stated = [tuple(map(masked, own)) for own in dict.fromkeys(stated_facts(corpus, facts)) if own]
+    kind = KindOfFacts.learn(reader, stated, [pair.facts for pair in entailed]) if stated else None
     generator = PersonaGenerator(
-        network, reader, pretrained.fingerprint, list(counts), states, chosen, (), signatures(corpus)
+        network, reader, pretrained.fingerprint, list(counts), states, chosen, (), kind, signatures(corpus)
     )
     return replace(generator, usual_conflicts=tuple(sorted(generator.score(held_out).conflict)))
 

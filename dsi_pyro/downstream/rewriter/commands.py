@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from dsi_pyro import downstream
 from dsi_pyro.commands.console import say
 from dsi_pyro.commands.options import (
     Inputs,
@@ -16,9 +17,9 @@ from dsi_pyro.commands.options import (
     require_ending,
     with_its_encoder,
 )
-from dsi_pyro.commands.outputs import reserve_file, reserve_run
+from dsi_pyro.commands.outputs import reserve_file
 from dsi_pyro.commands.system import System
-from dsi_pyro.commands.training import Epochs, NewRun, checkpoints_for, given, load_states
+from dsi_pyro.commands.training import Epochs, NewRun, given, training_on_states
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus import read, write
 from dsi_pyro.downstream.rewriter.run_format import QUERY_REWRITER
@@ -40,16 +41,10 @@ def train_rewriter(
     reading: Reading,
 ) -> None:
     """Train a rewriter of user turns, on labelled rewrites or on the values that users repeat."""
-    reserve_run(out, QUERY_REWRITER, overwrite, [*inputs, None if states in ("gold", "none") else states])
-    corpus = read(*inputs, **reading)
-    from dsi_pyro import downstream
-
-    source = load_states(states, encoder, device)
-    with checkpoints_for(out) as checkpoints:
-        rewriter = downstream.train_rewriter(
-            corpus, source, seed=seed, device=device, checkpoints=checkpoints, **given(epochs=epochs)
-        )
-        rewriter.save(out, overwrite)
+    options = given(seed=seed, device=device, epochs=epochs)
+    training = training_on_states(QUERY_REWRITER, inputs, reading, states, out, overwrite, encoder, device)
+    with training as (corpus, source, checkpoints):
+        downstream.train_rewriter(corpus, source, checkpoints=checkpoints, **options).save(out, overwrite)
     say(f"Saved {out}. Use it with: dsi-pyro rewrite {out} INPUT --out rewritten.jsonl")
 
 
@@ -73,7 +68,6 @@ def rewrite(
         reserve_file(out, overwrite, [run, *inputs])
         require_ending(out, ".jsonl", ".jsonl.gz")
     corpus = read(*inputs, **reading)
-    from dsi_pyro import downstream
     from dsi_pyro.corpus.seen import require_unseen
     from dsi_pyro.downstream.rewriter.scores import require_rewrites
     from dsi_pyro.fitting.fit import Fit

@@ -15,9 +15,10 @@ from torch.nn.utils.rnn import pad_sequence
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Turn
 from dsi_pyro.corpus.options import fold
 from dsi_pyro.downstream.acts.data import StateSource, with_states
-from dsi_pyro.downstream.common.copying import END, START, Vocabulary, padded
+from dsi_pyro.downstream.common.copying import END, START, Vocabulary
 from dsi_pyro.downstream.common.metadata import text_under
 from dsi_pyro.downstream.common.pieces import masked
+from dsi_pyro.downstream.common.sequences import padded
 from dsi_pyro.downstream.rewriter.placeholders import (
     Value,
     Word,
@@ -214,7 +215,7 @@ class Batch(NamedTuple):
     def of(cls, sources: Sequence[Source], vocabulary: Vocabulary) -> Batch:
         """Return these sources as numbers."""
         features = [torch.tensor(source.features(), dtype=torch.int16) for source in sources]
-        return cls(padded(source.numbers(vocabulary) for source in sources), pad_sequence(features, True))
+        return cls(padded(source.numbers(vocabulary) for source in sources)[0], pad_sequence(features, True))
 
 
 def numbered_rewrites(examples: Iterable[tuple[Source, str]], vocabulary: Vocabulary) -> Tensor:
@@ -227,7 +228,7 @@ def numbered_rewrites(examples: Iterable[tuple[Source, str]], vocabulary: Vocabu
             END,
         ]
         for source, rewrite in examples
-    )
+    )[0]
 
 
 def _public_keys(source: Source, rewrite: str) -> set[str]:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dsi_pyro.downstream.common.copying import END, PAD, CopyingDecoder, Memory, embed
+from dsi_pyro.downstream.common.sequences import both_ways, mean_of
 from dsi_pyro.downstream.common.storage import Parts, StoredNetwork
 from dsi_pyro.downstream.rewriter.data import FORMS, PLACEHOLDER, Batch
 from dsi_pyro.downstream.rewriter.settings import RewriterSettings
@@ -55,15 +56,9 @@ class RewriterNetwork(StoredNetwork):
         """Return the words' states, and their mean over the turn that is to be rewritten, shape (B, W)."""
         features, real = batch.features.long().unbind(2), batch.tokens != PAD
         x = embed(self.words, batch.tokens) + sum(e(f) for e, f in zip(self.features, features, strict=True))
-        # Each row is reversed within its own length, since packed sequences miss the CPU's fast LSTM.
-        places = torch.arange(x.shape[1], device=x.device)
-        mirror = ((real.sum(1, keepdim=True) - 1 - places) % x.shape[1])[..., None]
         for rightwards, leftwards in zip(self.rightwards, self.leftwards, strict=True):
-            x = self.dropout(x)
-            reversed_states = leftwards(x.take_along_dim(mirror, 1))[0]
-            x = torch.cat([rightwards(x)[0], reversed_states.take_along_dim(mirror, 1)], 2)
-        in_turn = (real & (features[0] == 0))[..., None]
-        return Memory(x, batch.tokens), (x * in_turn).sum(1) / in_turn.sum(1)
+            x = both_ways(rightwards, leftwards, self.dropout(x), real)
+        return Memory(x, batch.tokens), mean_of(x, real & (features[0] == 0))
 
     def losses(self, batch: Batch, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Return the rewrites' negative log-likelihood, and the entity loss, each as a mean over queries.

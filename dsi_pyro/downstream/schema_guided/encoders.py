@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from dsi_pyro.downstream.common.sequences import mean_of
 from dsi_pyro.downstream.common.storage import Parts
 from dsi_pyro.downstream.schema_guided.inputs import Batch, Description, Segment
 
@@ -83,7 +84,7 @@ class CrossEncoder(PairEncoder):
         hidden = self.read(embeddings + self.likeness(_likeness(embeddings, own).mT).mT, own)
         described = (own == Segment.DESCRIPTION) | (own == Segment.VALUE)
         places = order.argsort(dim=1)[:, batch.description_ids.shape[1] :].clamp(max=batch.longest - 1)
-        return Encoded(_mean(hidden, described), hidden.take_along_dim(places[..., None], 1))
+        return Encoded(mean_of(hidden, described), hidden.take_along_dim(places[..., None], 1))
 
 
 class SeparateEncoder(PairEncoder):
@@ -122,9 +123,9 @@ class DualEncoder(SeparateEncoder):
 
     def forward(self, batch: Batch) -> Encoded:
         """Encode the pairs. Both summaries are means of tokens."""
-        description = _mean(*self.descriptions(batch))[batch.description_of, None]
+        description = mean_of(*self.descriptions(batch))[batch.description_of, None]
         tokens, real = self.passages(batch)
-        own = torch.cat([_mean(tokens, real)[:, None], tokens], 1)[batch.passage_of]
+        own = torch.cat([mean_of(tokens, real)[:, None], tokens], 1)[batch.passage_of]
         joined = functional.gelu(
             self.join(torch.cat([own, description.expand_as(own), own * description], 2))
         )
@@ -159,7 +160,7 @@ class FusionEncoder(SeparateEncoder):
         padding = ~torch.cat([described, said[batch.passage_of]], 1)
         for layer in self.layers:
             hidden = layer(hidden, src_key_padding_mask=padding)
-        return Encoded(_mean(hidden[:, : left.shape[1]], described), hidden[:, left.shape[1] :])
+        return Encoded(mean_of(hidden[:, : left.shape[1]], described), hidden[:, left.shape[1] :])
 
 
 ARCHITECTURES: dict[str, type[PairEncoder]] = {
@@ -167,11 +168,6 @@ ARCHITECTURES: dict[str, type[PairEncoder]] = {
     "fusion": FusionEncoder,
     "cross": CrossEncoder,
 }
-
-
-def _mean(tokens: Tensor, chosen: Tensor) -> Tensor:
-    """Average tokens, shape (B, L, H), where `chosen`, shape (B, L), is true."""
-    return (tokens * chosen[..., None]).sum(1) / chosen.sum(1, keepdim=True)
 
 
 def _likeness(embeddings: Tensor, segments: Tensor) -> Tensor:

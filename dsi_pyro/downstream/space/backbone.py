@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from dsi_pyro.downstream.common.decoder import require_bert
-from dsi_pyro.downstream.common.pieces import padded, to_pieces
+from dsi_pyro.downstream.common.pieces import to_pieces
+from dsi_pyro.downstream.common.sequences import mean_of, padded
 
 EARLIER_USER, EARLIER_SYSTEM, LAST_USER, LAST_SYSTEM, WRITTEN = range(5)
 """The roles of pieces: who said them, and whether in the context's last message or in the reply."""
@@ -120,8 +120,3 @@ def attention_mask(real: Tensor, context: int) -> Tensor:
     """
     places = torch.arange(real.shape[1], device=real.device)
     return ((places <= places[:, None]) | (places < context)) & real[:, None]
-
-
-def mean_of(hidden: Tensor, real: Tensor) -> Tensor:
-    """Return the mean (B, H) of the real positions of `hidden`, shape (B, n, H)."""
-    return (functional.normalize(real.float(), p=1)[:, None] @ hidden)[:, 0]

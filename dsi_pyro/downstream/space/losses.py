@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dsi_pyro.downstream.common.pieces import padded
+from dsi_pyro.downstream.common.sequences import padded
 from dsi_pyro.downstream.space.backbone import Hidden, Segment
 from dsi_pyro.downstream.space.data import (
     Example,

@@ -7,7 +7,8 @@ import torch
 import dsi_pyro as dsi
 from dsi_pyro import downstream
 from dsi_pyro.core.randomness import seeded
-from dsi_pyro.downstream.common.copying import END, padded
+from dsi_pyro.downstream.common.copying import END
+from dsi_pyro.downstream.common.sequences import padded
 from dsi_pyro.downstream.knowledge import network
 from dsi_pyro.downstream.knowledge.labelling import given_labels, matched_labels
 
@@ -117,7 +118,7 @@ def test_the_replys_loss_trains_tracking_only_if_joint_and_groups_change_nothing
             [[*torch.randint(4, 20, (int(n),)).tolist(), END] for n in torch.randint(9, (7,))]
             for _ in range(5)
         ]
-    batch = network.Batch(*map(padded, rows))
+    batch = network.Batch(*(padded(part)[0] for part in rows))
     whole = net(batch)
     monkeypatch.setattr(network, "CPU_GROUP", 3)
     torch.testing.assert_close(net(batch), whole)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 import torch
@@ -8,10 +9,21 @@ from dsi_pyro import downstream
 from dsi_pyro.corpus.dialogue import Dialogue, Turn
 from dsi_pyro.downstream import Example, Pair
 from dsi_pyro.downstream.common.pieces import to_pieces
+from dsi_pyro.downstream.persona.flags import KindOfFacts, familiar
 from dsi_pyro.downstream.persona.spelling import spelled
+from dsi_pyro.features.settings import ENGLISH_ENCODER
 from dsi_pyro.training import Schedule, trainer
 
 FACTS = ("My car is green.", "I live in Tokyo.")
+POLICIES = ["Refunds take ten days.", "We do not ship abroad."]
+HOBBIES = [
+    "I like to ski.",
+    "I have two cats.",
+    "I am a nurse.",
+    "My wife cooks.",
+    "I love jazz.",
+    "I am tall.",
+]
 
 
 def chats(*replies, query="Where do you live?"):
@@ -133,8 +145,26 @@ def test_a_stopped_training_carries_on_to_the_same_weights(train, people, tmp_pa
     assert resumed.usual_conflicts == train(people[:20], steps=4).usual_conflicts
 
 
-def test_a_flood_of_flags_is_warned_of(generator, caplog):
-    generator.check(chats("My home is Leeds.", *["My home is Tokyo."] * 5))
-    assert "Far more" not in caplog.text
-    generator.check(chats(*["My home is Leeds."] * 6))
-    assert "Far more" in caplog.text
+def test_a_flood_of_flags_is_refused(generator):
+    assert generator.check(chats("My home is Leeds.", *["My home is Tokyo."] * 5)).flagged.sum() == 1
+    with pytest.raises(dsi.DSIError, match="6 of 6 replies would be flagged"):
+        generator.check(chats(*["My home is Leeds."] * 6))
+
+
+def test_facts_of_another_kind_are_scored_but_never_flagged(generator, train):
+    with pytest.raises(dsi.DSIError, match="unlike those that it was trained on"):
+        generator.check(chats("Yes."), iter(POLICIES))
+    with pytest.raises(dsi.DSIError, match="are no states"):
+        train(dsi.sample(5), states="gold").check(chats("Yes."), false_alarms=0.5)
+    assert list(generator.check(chats("Yes."), POLICIES, false_alarms=None))[-1] == "fact"
+    own, other = chats("My home is Leeds.", "My home is Leeds.")
+    table = generator.check(dsi.Corpus([own, replace(other, metadata={"persona": POLICIES})]))
+    assert list(table.query("flagged").dialogue) == [own.id] and table.flagged.isna()[1]
+
+
+@pytest.mark.parametrize("premises", [["A man rides a horse.", "Two dogs run on a beach."], HOBBIES])
+def test_minilm_tells_a_new_persona_from_policies_and_states(generator, premises):
+    reader = replace(generator.reader, encoder=ENGLISH_ENCODER, layers=6)
+    kind = KindOfFacts.learn(reader, list(pairwise(HOBBIES)), [(premise,) for premise in premises])
+    stated = [tuple(HOBBIES[::2]), tuple(POLICIES), ("The ferry day is Monday.", "The ferry time is 9:00.")]
+    assert list(familiar(kind, reader, stated)) == [True, False, False]
