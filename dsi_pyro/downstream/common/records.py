@@ -115,7 +115,8 @@ def table_rows(table: Table, columns: Columns) -> Iterator[Row]:
             cells = [f"{table.delimiter} ".join(cells)]
         if table.delimiter and any(map(str.strip, cells[len(table.header) :])):
             raise DSIError(f"{place} has more cells than the header: are quotes missing?")
-        if places_in(cells, columns) != places:  # or the header is repeated
+        # Not a repeated header, nor the fence that ends a table copied from Markdown.
+        if places_in(cells, columns) != places and list(cells) != ["```"]:
             yield _row(place, cells, places)
 
 
@@ -135,5 +136,6 @@ def places_in(header: Iterable[Any], columns: Columns) -> dict[str, int]:
 def _required_places(header: Sequence[Any], columns: Columns, place: str) -> dict[str, int]:
     places = places_in(header, columns)
     if lacking := [name for name in columns if name not in places]:
-        raise DSIError(f"{place} has no {listing(lacking)}, only {listing(map(cell_text, header))}")
+        others = f", only {listing(map(cell_text, header))}" if header else ""
+        raise DSIError(f"{place} has no {listing(lacking)}{others}")
     return places

@@ -21,7 +21,7 @@ def mean_of(vectors: Tensor, chosen: Tensor) -> Tensor:
     return (functional.normalize(chosen.to(vectors.dtype), p=1)[:, None] @ vectors)[:, 0]
 
 
-def both_ways(rightward: nn.RNNBase, leftward: nn.RNNBase, inputs: Tensor, real: Tensor) -> Tensor:
+def both_ways(rightward: nn.Module, leftward: nn.Module, inputs: Tensor, real: Tensor) -> Tensor:
     """Read inputs (B, n, E) with a recurrent layer each way, and join their states: shape (B, n, 2 H).
 
     Each row is reversed within its own length, which `real` (B, n) gives. A bidirectional layer would need

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import permutations
 
+from dsi_pyro.corpus.options import fold
 from dsi_pyro.downstream.knowledge.entities import Entity
 from dsi_pyro.downstream.knowledge.tables import NAME, Links, Tables
 from dsi_pyro.downstream.knowledge.times import DAY, Sides, minute_of
@@ -15,6 +17,8 @@ from dsi_pyro.states.equality import matches
 
 Wanted = tuple[tuple[str, str], ...]
 """Columns, each with the value that a slot asks of it."""
+
+_DECIMALS = re.compile(r"(?<=\d)[.,](\d\d?)(?![\d.,])")
 
 
 class Database:
@@ -92,7 +96,7 @@ class Database:
 
     def _rows_having(self, domain: str, column: str, value: str) -> set[int]:
         cells = self._cells[domain, column]
-        equal = [cell for cell in cells if key_of(cell) == key_of(value)]
+        equal = [cell for cell in cells if _key(cell) == _key(value)]
         return {n for cell in equal or [c for c in cells if c and matches(value, c)] for n in cells[cell]}
 
     def _columns_of_times(self) -> Iterator[tuple[tuple[str, str], dict[int, int]]]:
@@ -112,3 +116,11 @@ class Database:
                 overnight = [number for number in starts.keys() & ends if ends[number] < starts[number]]
                 if 2 * len(overnight) < len(ends):  # or the two are no start and end
                     ends.update({number: ends[number] + DAY for number in overnight})
+
+
+@lru_cache(2**16)
+def _key(text: str) -> str:
+    """Return `key_of`, but equal for 4 and 4.0, and for 4.5 and 4,50, and not for 4.5 and 45."""
+    return key_of(
+        _DECIMALS.sub(lambda found: f"point{found[1]}".rstrip("0").removesuffix("point"), fold(text))
+    )

@@ -73,7 +73,10 @@ def read_documents(path: PathLike, encoding: str = "utf-8") -> list[Document]:
             if own["id"] in documents:
                 raise DSIError(f"{place} has the id {own['id']!r:.60}, as an earlier document does")
             entity = own.get("entity", "")
-            own |= {"domain": fold(own.get("domain", "")), "entity": entity if key_of(entity) else ""}
+            own |= {
+                "domain": fold(own.get("domain", "")).rstrip("."),
+                "entity": entity if key_of(entity) else "",
+            }
             documents[own["id"]] = Document(**own)
     if not documents:
         raise DSIError(f"{path} has no documents: it needs rows under the columns 'question' and 'answer'")

@@ -65,7 +65,8 @@ class _RowFinder:
 
     def told_of(self, domain: str, reply: str, state: Mapping[str, str]) -> list[set[int]]:
         """Return the rows that have each cell of a reply, but for the cells that only repeat the state."""
-        said = {*minutes_in(reply), *(key for _, _, key in self._phrases.find(words_of(reply)))}
+        said: set[int | str] = {key for _, _, key in self._phrases.find(words_of(reply))}
+        said.update(minutes_in(reply))
         return [self._having.get((domain, key), set()) for key in said - set(map(_key, state.values()))]
 
 

@@ -15,6 +15,7 @@ from dsi_pyro.corpus.readers.workbooks import xlsx_tables
 from dsi_pyro.corpus.sources import Source
 from dsi_pyro.corpus.tables import HeaderTest, Table
 from dsi_pyro.downstream.common.records import open_file
+from dsi_pyro.downstream.knowledge.words import key_of
 from dsi_pyro.states.cells import refuse_formula_errors, tidy_text
 from dsi_pyro.states.sheet import Row
 
@@ -32,31 +33,42 @@ def heading(cell: Any) -> str:
     return fold(_text(cell))
 
 
-def read_sheets(path: PathLike, is_header: HeaderTest, encoding: str = "utf-8") -> list[Sheet]:
-    """Read the sheets of one file. A file with only one gives it its own name."""
+def read_sheets(
+    path: PathLike, is_header: HeaderTest, encoding: str = "utf-8", whole: bool = False
+) -> list[Sheet]:
+    """Read the sheets of one file. A file with only one gives it its own name.
+
+    With `whole`, a cell between the columns that has no heading is refused, and not left out.
+    """
     with open_file(path, encoding) as source:
         if source.format in ("json", "jsonl"):
             sheets = _json_sheets(source)
         elif source.format in ("csv", "xlsx"):
             with (xlsx_tables if source.format == "xlsx" else csv_tables)(source, is_header) as tables:
-                sheets = [Sheet(t.name.rpartition("/")[2], t.place, list(_rows(t))) for t in tables]
+                sheets = [Sheet(t.name.rpartition("/")[2], t.place, list(_rows(t, whole))) for t in tables]
         else:
             raise DSIError(f"{path} is not a sheet that can be read: save it as .csv, .xlsx or .json")
     return [sheets[0]._replace(name=source.stem)] if len(sheets) == 1 else sheets
 
 
-def _rows(table: Table) -> Iterator[Row]:
+def _rows(table: Table, whole: bool) -> Iterator[Row]:
     header = list(map(heading, table.header))
     if twice := [name for name in header if name and header.count(name) > 1]:
         raise DSIError(f"{table.place} has two columns called {twice[0]!r:.60}")
+    gaps = [at for at, name in enumerate(header) if not name and any(header[:at]) and any(header[at:])]
     for number, row in table.rows:
         place, texts = f"{table.place}, row {number}", list(map(_text, row))
         if table.delimiter and any(texts[len(header) :]):
             raise DSIError(f"{place} has more cells than the header: are quotes missing?")
         texts += [""] * (len(header) - len(texts))
+        if whole and any(texts[at] for at in gaps):
+            raise DSIError(
+                f"{place} has a cell under no heading. If this row is the header, delete the rows above it, "
+                "and otherwise name the column"
+            )
         cells = {name: text for name, text in zip(header, texts, strict=False) if name}
         refuse_formula_errors(cells, tuple(cells), place)
-        if any(cells.values()) and any(fold(text) != name for name, text in cells.items()):
+        if any(map(key_of, cells.values())) and any(fold(text) != name for name, text in cells.items()):
             yield Row(place, cells)
 
 

@@ -15,7 +15,9 @@ from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.content import cell_text
 from dsi_pyro.downstream.knowledge.entities import Entity
 from dsi_pyro.downstream.knowledge.sheets import heading, read_sheets
+from dsi_pyro.downstream.knowledge.times import minute_of
 from dsi_pyro.downstream.knowledge.words import has_digit, key_of
+from dsi_pyro.states.sheet import Row
 
 Tables = Mapping[str, Sequence[Mapping[str, str]]]
 """For each domain, its rows: each cell's text by its column."""
@@ -27,6 +29,7 @@ NAME = "name"
 LINKED_SHARE = 0.7
 """A slot that isn't named after a column constrains the one that has this share of its values."""
 
+_TOTAL = re.compile("(grand|sub)?totals?|sum")
 _FILES = re.compile(r"(?![.~]|schema\.json$).*\.(csv|tsv|xlsx|xlsm|json|jsonl)(\.gz)?", re.IGNORECASE)
 _log = logging.getLogger("dsi_pyro")
 
@@ -44,11 +47,11 @@ def read_tables(path: PathLike, encoding: str = "utf-8") -> dict[str, list[dict[
     place = Path(os.path.expanduser(path))
     files = sorted(f for f in place.iterdir() if _FILES.fullmatch(f.name)) if place.is_dir() else [place]
     tables: dict[str, list[dict[str, str]]] = {}
-    for sheet in (sheet for file in files for sheet in read_sheets(file, _is_header, encoding)):
+    for sheet in (sheet for file in files for sheet in read_sheets(file, _is_header, encoding, whole=True)):
         if (domain := heading(sheet.name).removesuffix("_db")) in tables:
             raise DSIError(f"{sheet.place} is a second table called {domain!r:.60}: rename or remove one")
-        if sheet.rows:
-            tables[domain] = [row.cells for row in sheet.rows]
+        if rows := [row.cells for row in sheet.rows if not _is_total(row)]:
+            tables[domain] = rows
         else:
             _log.warning("Left out %s, which has no rows of text or numbers.", sheet.place)
     if not tables:
@@ -106,6 +109,15 @@ def link_slots(tables: Tables, values: Mapping[str, Counter[str]]) -> dict[str, 
         if not links[slot] and len(holding) == 1:
             links[slot] = holding
     return {slot: own for slot, own in links.items() if own}
+
+
+def _is_total(row: Row) -> bool:
+    """Tell a row of sums, which would be counted and offered as an entity called Total."""
+    label, *others = [cell for cell in row.cells.values() if cell]
+    sums = others and all(has_digit(cell) and minute_of(cell) is None for cell in others)
+    if total := bool(sums and _TOTAL.fullmatch(key_of(label))):
+        _log.warning("Left out %s, which has totals.", row.place)
+    return total
 
 
 def _is_header(row: Sequence[Any]) -> bool:

@@ -25,12 +25,27 @@ def saved(table, path):
 
 @pytest.mark.parametrize("ending", ["csv", "xlsx", "json", "jsonl"])
 def test_every_format_gives_the_same_faq_and_table(tmp_path, ending):
-    faq = pd.DataFrame(FAQ).drop(columns="id").rename(columns=str.title).replace("hotel", "Hotel ")
+    faq = pd.DataFrame(FAQ).drop(columns="id").rename(columns=str.title).replace("hotel", "Hotel. ")
     assert read_documents(saved(faq, tmp_path / f"faq.{ending}")) == FAQ
     (folder := tmp_path / "db").mkdir()
     table = pd.DataFrame({"Hotel name": ["Élan House", "The Mill"], "Stars": [4, None]}, dtype=object)
     saved(table, folder / f"Hotel_db.{ending}")
     assert read_tables(folder) == {"hotel": ROWS}
+
+
+def test_rows_that_are_no_entities_are_left_out(tmp_path):
+    (tmp_path / "fuel.csv").write_text(
+        "```csv\nname,area,pumps\n,,-\nTotal,north,4\nShell,,2\nTotal,,6\n```\n"
+    )
+    assert [row["pumps"] for row in read_tables(tmp_path)["fuel"]] == ["4", "2"]
+
+
+def test_a_header_of_groups_is_refused_but_an_index_and_a_spacer_are_not(tmp_path):
+    (tmp_path / "inn.csv").write_text("Place,,Rating\nname,area,stars\nThe Mill,north,4\n")
+    with pytest.raises(DSIError, match="row 2 has a cell under no heading"):
+        read_tables(tmp_path)
+    (tmp_path / "inn.csv").write_text(",name,,stars\n0,The Mill,,4\n")
+    assert read_tables(tmp_path) == {"inn": [{"name": "The Mill", "stars": "4"}]}
 
 
 def test_one_file_can_hold_several_tables(tmp_path):

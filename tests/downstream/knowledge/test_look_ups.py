@@ -58,6 +58,13 @@ def test_a_state_selects_rows_and_a_time_with_no_side_only_orders_them(base):
     assert counts == ["<rows 0>", "<rows 1>", "<rows 2 or 3>"]
 
 
+def test_a_number_selects_its_rows_however_it_is_spelled():
+    rows = [{"size": size} for size in ("4.0", "4", "４", "40", "4.5", "4,50", "45", "1,200", "1 200")]
+    database = Database({"shoe": rows}, {"size": [("shoe", "size")]}, {})
+    found = [database.rows("shoe", {"size": size}) for size in ("4", "40", "4.5", "45", "1200")]
+    assert found == [(0, 1, 2), (3,), (4, 5), (6,), (7, 8)]
+
+
 def test_names_are_found_through_spacing_typos_and_the_short_forms_of_the_logs(base):
     logs = [["acorn guest house", "the acorn"], ["the house"], ["avalon guest house"], *[["avalon"]] * 3]
     short = base.entities.short_names_in([list(map(words_of, dialogue)) for dialogue in logs])

@@ -103,3 +103,9 @@ def test_its_run_gives_the_same_classifier_and_has_no_example(classifier, tmp_pa
     assert not any(b"money back" in file.read_bytes() for file in (tmp_path / "run").iterdir())
     with pytest.raises(dsi.DSIError, match="also training"):
         classifier.evaluate(downstream.read_intents(EXAMPLES))
+
+
+def test_the_fence_of_a_copied_table_is_no_example(tmp_path):
+    (tmp_path / "copied.csv").write_text("```csv\ntext,intent\nI lost my card,lost\n?,help\n```\n")
+    examples = downstream.read_intents(tmp_path / "copied.csv")
+    assert [example.turns[0].text for example in examples] == ["I lost my card", "?"]
