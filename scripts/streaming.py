@@ -53,6 +53,7 @@ def on_workers(fit: dsi.Fit, logs: Path, warm_up: dsi.Corpus, workers: int) -> f
         ):
             with patch("dsi_pyro.features.dataset.SHARD_TURNS", 20):  # so that each worker loads all it needs
                 fit.predict(warm_up, cache=False, scheduler=client)
+            fit.featurizer.check_language(dsi.read(logs))  # or only the first timing would fill its caches
             start = time.perf_counter()
             dsi.write_states(fit.stream(dsi.read(logs), scheduler=client), Path(scratch, "states.jsonl"))
             return time.perf_counter() - start

@@ -7,8 +7,9 @@ import logging
 import pickle
 import threading
 import uuid
+import zlib
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache, partial
@@ -63,11 +64,10 @@ def spread(
         job, pending = None, deque[tuple[str | None, Any]]()
         for item in items:
             with _failures_named(client):
-                if job is None:
-                    job = _submit(client, None, bytes, _packed((work, shared)))
+                if job is None:  # All workers wait for it, and a model's tables shrink to a tenth.
+                    job = _submit(client, None, bytes, zlib.compress(_packed((work, shared)), level=1))
                 # Left to itself, Dask would queue every task where the job is, while that worker has threads.
-                workers, busy = client.nthreads(), Counter(name for name, task in pending if not task.done())
-                idlest = min(workers, key=busy.__getitem__, default=None)
+                idlest = _idlest(workers := client.nthreads(), pending)
                 pending.append(
                     (idlest, _submit(client, idlest, _entry(), _code_version(), job, _packed(item)))
                 )
@@ -75,6 +75,13 @@ def spread(
                 yield _result(client, pending.popleft()[1])
         while pending:
             yield _result(client, pending.popleft()[1])
+
+
+def _idlest(workers: Iterable[str], pending: Sequence[tuple[str | None, Any]]) -> str | None:
+    """Return the worker with the fewest unfinished tasks. Of equals, the one that got a task longest ago."""
+    busy = Counter(name for name, task in pending if not task.done())
+    latest = {name: number for number, (name, _) in enumerate(pending)}
+    return min(workers, key=lambda name: (busy[name], latest.get(name, -1)), default=None)
 
 
 @contextmanager
@@ -128,7 +135,9 @@ def _entry() -> Callable[[str, bytes, bytes], bytes | None]:
     return dsi_pyro_task
 
 
-_unpacked = lru_cache(maxsize=1)(pickle.loads)  # once for all of a job's items
+@lru_cache(maxsize=1)  # once for all of a job's items
+def _unpacked(job: bytes) -> Any:
+    return pickle.loads(zlib.decompress(job))
 
 
 def _work(job: bytes, item: bytes) -> bytes:

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import Future
 from pathlib import Path
 
 import dask
@@ -166,6 +167,16 @@ def test_workers_with_several_threads_share_the_work(client):
     client.wait_for_workers(2)
     pids = parallel.spread(lambda pause, _: time.sleep(pause) or os.getpid(), 0.2, range(4), client)
     assert len(set(pids)) == 2
+
+
+def test_workers_of_one_speed_get_as_many_tasks():
+    pending, given = [], []
+    for _ in range(10):
+        given.append(parallel._idlest("ab", pending))
+        pending = [*pending, (given[-1], Future())][-2 * parallel.TASKS_PER_WORKER :]
+    assert "".join(given) == "ab" * 5
+    pending[-1][1].set_result(None)
+    assert parallel._idlest("ab", pending) == "b"
 
 
 def test_a_worker_needs_no_dsi_pyro_to_say_that_it_lacks_it():
