@@ -79,7 +79,7 @@ def _rare_topics(words: csr_array, share: NDArray[np.float64], settings: Feature
     uses, sizes = np.diff(having.indptr), np.diff(words.indptr)
     usual = uses / max(words.nnz, 1)
     seeds = np.flatnonzero((uses >= settings.rare_least) & (having @ share < settings.rare_share))
-    gains = np.array([g for some in batched(seeds, 500) for g in _gains(some, having, words, usual)])
+    gains = np.array([g for some in batched(seeds.tolist(), 500) for g in _gains(some, having, words, usual)])
     seen, tried = np.zeros(len(sizes), bool), 0
     for seed in seeds[np.argsort(-gains, kind="stable")][: np.sum(gains >= settings.rare_gain)]:
         topic = having.indices[having.indptr[seed] : having.indptr[seed + 1]]

@@ -107,7 +107,7 @@ def featurize(
 
 def _sample(corpus: Corpus, settings: dict[str, Any]) -> tuple[Sequence[int], list[int]]:
     """Return the places of the random dialogues that DSI-State learns from, and of those added to them."""
-    chosen = FeatureSettings(**settings | {"language": "en"})  # not yet found, and the search needs none
+    chosen = FeatureSettings(**{name: value for name, value in settings.items() if name != "language"})
     turns = chosen.sample_turns
     while len(random := corpus.choose(turns)) < MIN_DIALOGUES:
         turns *= 2
