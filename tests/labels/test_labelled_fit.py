@@ -84,6 +84,8 @@ def test_a_run_predicts_the_same_and_holds_no_private_label(fit, unseen, tmp_pat
     assert loaded.predict(unseen[0]) == unseen[1]
     assert loaded.taught == fit.taught != frozenset()
     assert not any(b"4417 0093" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+    with pytest.raises(dsi.DSIError, match="pass them as labelled"):
+        dsi.sensitivity(dsi.load(tmp_path / "run"), fit.features)
 
 
 def test_a_run_remembers_what_its_start_was_taught(fit, tmp_path):
