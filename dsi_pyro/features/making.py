@@ -70,10 +70,11 @@ class Maker:
             with suppress(OSError):  # `store` reports a cache that can't be written.
                 if cache:
                     cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-                    mark = os.curdir
-                if cache and scheduler is not None:
-                    folder = tempfile.TemporaryDirectory(prefix=".partial-", dir=cache_folder())
-                    mark = Path(stack.enter_context(folder)).name
+                    if scheduler is None:
+                        mark = os.curdir
+                    else:
+                        folder = tempfile.TemporaryDirectory(prefix=".partial-", dir=cache_folder())
+                        mark = Path(stack.enter_context(folder)).name
             yield cls(featurizer, mark)
 
     def has_cache(self, _: object = None) -> bool:

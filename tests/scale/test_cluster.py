@@ -21,7 +21,7 @@ from typer.testing import CliRunner
 import dsi_pyro as dsi
 from dsi_pyro.cli import app
 from dsi_pyro.core import parallel
-from dsi_pyro.features import cache
+from dsi_pyro.features import cache, making
 from dsi_pyro.features.dataset import shard_cuts
 from dsi_pyro.states import export
 from dsi_pyro.states.candidate_reader import CandidateReader
@@ -131,6 +131,18 @@ def test_workers_on_another_disk_send_their_parts(
     monkeypatch.setattr(cache, "load_file", lambda path: read.append(path) or load(path))
     state_fit.predict(logs, scheduler=client)
     assert set(read) == set(small_shards.iterdir())
+
+
+def test_no_worker_takes_its_own_cache_for_one_that_is_read_only(tmp_path, monkeypatch):
+    def read_only(**_):
+        raise PermissionError
+
+    monkeypatch.setattr(making.tempfile, "TemporaryDirectory", read_only)
+    monkeypatch.setenv("DSI_PYRO_CACHE", str(tmp_path / "sender"))
+    with making.Maker.of(None, True, "a scheduler") as maker:
+        monkeypatch.setenv("DSI_PYRO_CACHE", str(tmp_path / "worker"))
+        cache.cache_folder().mkdir(parents=True)
+        assert not maker.has_cache()
 
 
 def test_a_sweep_on_workers_gives_the_same_table(client, logs, tmp_path, monkeypatch):
