@@ -99,9 +99,10 @@ def prevalence(
     if strays := int((groups.labelled == len(groups.names)).sum()):
         advice = "%d labelled dialogues are in no group of the inputs, and so do little for the intervals."
         _log.warning(advice, strays)
-    features = (
-        fit.transform(data) if isinstance(data, Features) else fit.featurizer.transform(corpus, cache=cache)
-    )
+    if isinstance(data, Features) and (cache or data.sample is data):  # a sample would cache the rest
+        features = fit.transform(data)
+    else:
+        features = fit.featurizer.transform(corpus, cache=cache)
     rng = np.random.default_rng(seed)
     mode = Findings.predicted(fit.stream(features))
     drawn = [

@@ -7,6 +7,7 @@ the log of how much likelier its words are under the topic than under the corpus
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -26,7 +27,11 @@ SEARCHED_TURNS = 1_000_000
 MOST_TOPICS, ROUNDS = 100, 3
 """So many topics are tried at most, each with so many rounds of hard EM."""
 
-_WORD = re.compile(rf"[^\W_{UNSPACED}]+")
+# The vowel signs of Hindi, Tamil, Thai and their kin are parts of words, though they are no letters.
+_SIGNS = "".join(sign for sign in map(chr, range(0x900, 0x1800)) if unicodedata.category(sign)[0] == "M")
+_UNSIGNED = str.maketrans("", "", _SIGNS)
+_LETTER = rf"[^\W_{UNSPACED}]"
+_WORD = re.compile(f"{_LETTER}+(?:[{_SIGNS}]+{_LETTER}*)*")
 _PAIR = re.compile(f"(?=([{UNSPACED}]{{2}}))")
 _SPACED = {code: chr(code) if chr(code).isalnum() else " " for code in range(128)}
 
@@ -127,11 +132,15 @@ def word_matrix(corpus: Corpus, places: Sequence[int]) -> csr_array:
 
     index, columns, sizes = defaultdict[str, int](count(1).__next__), [], [0]
     for vocabulary, own, own_sizes in forked(part, batched(places, 2500)):
-        columns.append(np.array([index[w] if w.isalpha() else 0 for w in vocabulary], np.int32)[own])
+        columns.append(np.array([index[w] if _is_word(w) else 0 for w in vocabulary], np.int32)[own])
         sizes += own_sizes
     ends = np.cumsum(sizes, dtype=np.int32)
     shape = len(places), len(index) + 1
     return csr_array((np.ones(ends[-1], np.float32), np.concatenate(columns), ends), shape)[:, 1:]
+
+
+def _is_word(text: str) -> bool:
+    return text.isalpha() or text.translate(_UNSIGNED).isalpha()
 
 
 def _words(dialogue: Dialogue) -> list[str]:

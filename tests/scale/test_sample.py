@@ -13,6 +13,7 @@ from dsi_pyro.features.spans.featurizer import SpanFeaturizer
 from dsi_pyro.models.state import grouping
 
 LATIN, IDEOGRAPHS = "abcdefghijklmnopqrstuvwxyz", "".join(map(chr, range(0x4E00, 0x5200)))
+SYLLABLES = [consonant + vowel for consonant in "कगचजतदनपबमरलस" for vowel in "ािीुूेो"]
 
 
 def chatter(letters, space, rare):
@@ -32,7 +33,11 @@ def added(corpus, sample=range(1000), **settings):
     return rare_topic_dialogues(corpus, sample, FeatureSettings(**settings))
 
 
-@pytest.mark.parametrize(("letters", "space"), [(LATIN, " "), (IDEOGRAPHS, "，")], ids=["spaced", "unspaced"])
+@pytest.mark.parametrize(
+    ("letters", "space"),
+    [(LATIN, " "), (IDEOGRAPHS, "，"), (SYLLABLES, " ")],
+    ids=["spaced", "unspaced", "with vowel signs"],
+)
 def test_a_sample_grows_by_a_rare_topic_and_not_by_typos_or_gibberish(letters, space):
     corpus = chatter(letters, space, rare=50)
     assert added(corpus) == list(range(4060, 4110))
@@ -45,6 +50,7 @@ def test_a_sample_stops_growing_once_it_has_enough_of_a_topic():
     assert len(added(corpus)) == 150
     assert len(added(corpus, [*range(1000), *range(4060, 4070)], rare_dialogues=40)) == 30
     assert not added(corpus, [*range(1000), *range(4060, 4100)])  # 4% is not rare
+    assert len(added(corpus, [*range(1000), *range(4060, 4100)], rare_share=0.05)) == 110
 
 
 def test_copies_of_a_dialogue_are_no_topic_though_each_has_its_own_code():
@@ -89,6 +95,12 @@ def test_the_rest_is_featurised_on_demand_as_any_text_is(sampled):
         == sum(shard.batch.turns for _, shard in features.shards())
         == sum(corpus.lengths)
     )
+
+
+def test_prevalence_with_no_cache_keeps_the_rest_out_of_it(sampled, monkeypatch):
+    for module in "making", "pipeline":
+        monkeypatch.setattr(f"dsi_pyro.features.{module}.cached", lambda *_: pytest.fail("it was used"))
+    dsi.prevalence(sampled, cache=False, draws=10, state_draws=0)
 
 
 def test_cached_features_need_no_encoder(sampled, monkeypatch):
