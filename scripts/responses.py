@@ -13,7 +13,7 @@ import dsi_pyro as dsi
 from dsi_pyro import downstream
 from dsi_pyro.core.files import atomic_file
 
-MODELS = {"gm": dsi.DSIGM(), "hmm": dsi.DSIHMM()}
+MODELS = {"DSI-GM": dsi.DSIGM(), "DSI-HMM": dsi.DSIHMM(), "DSI-State": dsi.DSIState()}
 NAMES = ("sgd", "multiwoz")
 
 
@@ -35,7 +35,7 @@ def measure(folder: Path, name: str, out: Path, seeds: int) -> str:
     for kind, model in MODELS.items():
         if not (run := out / f"{name}-{kind}").exists():
             corpora.whole_fit(fitted, model, seed=0).save(run)
-        fits[f"DSI-{kind.upper()}"] = dsi.load(run)
+        fits[kind] = dsi.load(run)
     if not (run := out / f"{name}-responses").exists():
         downstream.train_responses(training, checkpoints=out / "checkpoints").save(run)
     generator = downstream.load_response_generator(run)
