@@ -61,21 +61,22 @@ def rare_topic_rows(
     words = words[:, np.flatnonzero(words.sum(0) >= settings.rare_least)]
     # Copies of a dialogue would pass for a topic, so those with the same recurring words count once.
     rng = np.random.default_rng(0)
+    words.sort_indices()  # or equal rows would round differently
     _, distinct, copy_of = np.unique(
         words @ rng.random(words.shape[1]), return_index=True, return_inverse=True
     )
-    words, held = words[distinct], np.bincount(copy_of, sampled)
+    words, held = words[distinct], np.bincount(copy_of, sampled) > 0
     added = [distinct[:0]]
-    for topic in _rare_topics(words, held / held.sum(), settings):
-        wanted = max(0, settings.rare_dialogues - np.count_nonzero(held[topic]))
-        added.append(new := rng.permutation(topic[held[topic] == 0])[:wanted])
-        held[new] = 1
+    for topic in _rare_topics(words, held.copy(), settings):
+        wanted = max(0, settings.rare_dialogues - held[topic].sum())
+        added.append(new := rng.permutation(topic[~held[topic]])[:wanted])
+        held[new] = True
     rows = distinct[np.concatenate(added)]
     return np.sort(rows[lengths[rows].cumsum() <= lengths[sampled].sum()])
 
 
-def _rare_topics(words: csr_array, share: NDArray[np.float64], settings: FeatureSettings) -> Iterator[Rows]:
-    """Yield each rare topic's rows, the most distinct first. `share`, shape (D,), is a row's of the sample.
+def _rare_topics(words: csr_array, held: NDArray[np.bool_], settings: FeatureSettings) -> Iterator[Rows]:
+    """Yield each rare topic's rows, the most distinct first. The sample has the rows `held`, (D,).
 
     A topic starts as the dialogues that have one rare word. Those of a name or a typo gain little from each
     other, or else they grow into the common topic that they are of.
@@ -83,7 +84,7 @@ def _rare_topics(words: csr_array, share: NDArray[np.float64], settings: Feature
     having = words.T.tocsr()
     uses, sizes = np.diff(having.indptr), np.diff(words.indptr)
     usual = uses / max(words.nnz, 1)
-    seeds = np.flatnonzero((uses >= settings.rare_least) & (having @ share < settings.rare_share))
+    seeds = np.flatnonzero((uses >= settings.rare_least) & (having @ held < settings.rare_dialogues))
     gains = np.array([g for some in batched(seeds.tolist(), 500) for g in _gains(some, having, words, usual)])
     seen, tried = np.zeros(len(sizes), bool), 0
     for seed in seeds[np.argsort(-gains, kind="stable")][: np.sum(gains >= settings.rare_gain)]:
@@ -98,7 +99,7 @@ def _rare_topics(words: csr_array, share: NDArray[np.float64], settings: Feature
             gain = words @ _log_ratio(counts / counts.sum(), usual).astype(words.dtype)
             odds = np.log(len(sizes) / len(topic))  # which a dialogue of a few words must overcome too
             topic = np.flatnonzero(gain > np.maximum(settings.rare_gain * sizes, odds))
-            if len(topic) < settings.rare_least or share[topic].sum() >= settings.rare_share:
+            if len(topic) < settings.rare_least or held[topic].sum() >= settings.rare_dialogues:
                 break
         else:
             yield topic

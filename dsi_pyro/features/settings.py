@@ -41,13 +41,11 @@ class FeatureSettings(Spec, stored_as="FeatureSettings"):
     sample_turns : int
         For DSI-State. Of a corpus with more user turns, a fit learns from a random sample of this many, and
         from up to as many more of rare topics. The rest are featurised when they are asked for.
-    rare_share, rare_least : float, int
-        For that sample. A rare topic, and the word that it is found by, are in less than this share of the
-        random dialogues, and in at least so many of the corpus's. With a share of 0, nothing is added.
+    rare_dialogues, rare_least : int
+        For that sample. A topic is rare if it has fewer dialogues there than the first, up to which they are
+        then added, and at least the second in the corpus. With a first of 0, nothing is added.
     rare_gain : float
         A rare topic makes its dialogues likelier than the corpus's words do by so many nats a word.
-    rare_dialogues : int
-        A rare topic's dialogues are added until the sample has so many.
     """
 
     language: str = "en"
@@ -60,10 +58,9 @@ class FeatureSettings(Spec, stored_as="FeatureSettings"):
     window: Natural = 2
     word_classes: Annotated[int, Field(ge=4), must_be("a whole number from 4")] = 64
     sample_turns: Annotated[int, Field(ge=1000), must_be("a whole number from 1000")] = SAMPLE_TURNS
-    rare_share: Share = 0.02
+    rare_dialogues: Annotated[int, Field(ge=0), must_be("a whole number from 0")] = 150
     rare_least: Natural = 10
     rare_gain: Positive = 0.55
-    rare_dialogues: Natural = 150
 
     def __post_init__(self) -> None:
         if isinstance(self.encoder, os.PathLike):

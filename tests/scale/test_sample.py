@@ -42,15 +42,15 @@ def test_a_sample_grows_by_a_rare_topic_and_not_by_typos_or_gibberish(letters, s
     corpus = chatter(letters, space, rare=50)
     assert added(corpus) == list(range(4060, 4110))
     assert len(added(corpus, range(30))) == 30  # it doubles at most
-    assert not added(corpus[:4060]) and not added(corpus, rare_share=0)
+    assert not added(corpus[:4060]) and not added(corpus, rare_dialogues=0)
 
 
 def test_a_sample_stops_growing_once_it_has_enough_of_a_topic():
     corpus = chatter(LATIN, " ", rare=200)
     assert len(added(corpus)) == 150
     assert len(added(corpus, [*range(1000), *range(4060, 4070)], rare_dialogues=40)) == 30
-    assert not added(corpus, [*range(1000), *range(4060, 4100)])  # 4% is not rare
-    assert len(added(corpus, [*range(1000), *range(4060, 4100)], rare_share=0.05)) == 110
+    assert len(added(corpus, [*range(1000), *range(4060, 4160)])) == 50  # whatever its share
+    assert not added(corpus, [*range(1000), *range(4060, 4210)])
 
 
 def test_copies_of_a_dialogue_are_no_topic_though_each_has_its_own_code():
@@ -69,7 +69,8 @@ def test_logs_with_no_words_to_tell_apart_get_nothing_added(text):
 @pytest.fixture(scope="module")
 def sampled():
     corpus = dsi.sample(260)
-    return dsi.fit(dsi.featurize(corpus, dsi.DSIState(), sample_turns=1000), training=dsi.Training(steps=1))
+    features = dsi.featurize(corpus, dsi.DSIState(), sample_turns=1000, rare_dialogues=0)
+    return dsi.fit(features, training=dsi.Training(steps=1))
 
 
 def test_a_fit_reads_only_its_sample_and_counts_that(sampled):
@@ -105,7 +106,7 @@ def test_prevalence_with_no_cache_keeps_the_rest_out_of_it(sampled, monkeypatch)
 
 def test_cached_features_need_no_encoder(sampled, monkeypatch):
     monkeypatch.setattr("dsi_pyro.features.featurizer.load_encoder", lambda *_: pytest.fail("it was loaded"))
-    again = dsi.featurize(sampled.features.corpus, dsi.DSIState(), sample_turns=1000)
+    again = dsi.featurize(sampled.features.corpus, dsi.DSIState(), sample_turns=1000, rare_dialogues=0)
     assert again.fingerprint == sampled.features.fingerprint
 
 
