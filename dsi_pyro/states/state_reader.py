@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -65,12 +66,19 @@ class StateReader(Reader):
     def states(self, dialogues: Corpus, shard: Shard, draw: bool) -> list[list[TurnPrediction]]:
         """Infer the dialogues' events, and write them out turn by turn."""
         exchanges = [dialogue.exchanges() for dialogue in dialogues]
-        posterior, flat = self.model.posterior(shard.batch, draw), [e for own in exchanges for e in own]
-        turns, readout = iter(self.in_words(Turns.of(shard.batch), posterior, flat)), self.readout
+        lattices, flat = Turns.of(shard.batch), [exchange for own in exchanges for exchange in own]
+        predictor = self.model.predictor() if draw else self._predictor  # a draw has globals of its own
+        posterior = predictor(lattices, self.model.domain_posterior(shard.batch), draw=draw)
+        turns, readout = iter(self.in_words(lattices, posterior, flat)), self.readout
         if draw:  # under the usual threshold, unlikely mentions could never be drawn
             readout = replace(readout, threshold=0.0)
         writers = (_Writer(self.schema, readout, self.model) for _ in exchanges)
         return [[write(next(turns)) for _ in own] for write, own in zip(writers, exchanges, strict=True)]
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        """All shards share it, since its tables take as long to make as a thousand turns do to infer."""
+        return self.model.predictor()
 
     def trackers(self) -> Callable[[], Tracker]:
         """Share the word vectors and the model's tables between all trackers."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import torch
@@ -54,8 +54,9 @@ class SpanFeaturizer(Featurizer):
         """Learn from the text of these dialogues."""
         if settings.extractor != "phrases":
             raise DSIError("DSI-State finds its own spans: an extractor is for the models hmm, gm and base")
-        encoder = load_encoder(str(settings.encoder), settings.layers, choose_device(device))
-        lexicon, said = Lexicon.learn(corpus, load_language(settings.language, True), settings)
+        load = cache(partial(load_encoder, str(settings.encoder), settings.layers, choose_device(device)))
+        lexicon, said = Lexicon.learn(corpus, load_language(settings.language, True), settings, load)
+        encoder = load()
         if (content := sum(word.content for word in said)) < MIN_CANDIDATES:
             raise DSIError(f"a fit needs at least {MIN_CANDIDATES} content words from users, not {content}")
         vectors = WordVectors.learn(lexicon, said, encoder, settings.dimensions // 4, settings.word_classes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -60,12 +60,19 @@ class Lexicon:
 
     @classmethod
     def learn(
-        cls, corpus: Corpus, language: Language, settings: FeatureSettings
+        cls,
+        corpus: Corpus,
+        language: Language,
+        settings: FeatureSettings,
+        meanwhile: Callable[[], object] = object,
     ) -> tuple[Lexicon, list[Word]]:
-        """Learn from the text of these dialogues. Returns the lexicon, and all the users' words."""
+        """Learn from the text of these dialogues. Returns the lexicon, and all the users' words.
+
+        `meanwhile` is called in this process, where it would wait for another.
+        """
         texts = sorted({turn.text for dialogue in corpus for turn in dialogue.turns})
-        spelling, masker = side_by_side(
-            lambda: Spelling.learn(map(language.tokenize, texts), language),
+        (_, spelling), masker = side_by_side(
+            lambda: (meanwhile(), Spelling.learn(map(language.tokenize, texts), language)),
             lambda: Masker.learn(([turn.text for turn in d.turns] for d in corpus), language),
         )
         split = _split(texts, spelling)
