@@ -71,9 +71,13 @@ class Lexicon:
         `meanwhile` is called in this process, where it would wait for another.
         """
         texts = sorted({turn.text for dialogue in corpus for turn in dialogue.turns})
-        (_, spelling), masker = side_by_side(
-            lambda: (meanwhile(), Spelling.learn(map(language.tokenize, texts), language)),
-            lambda: Masker.learn(([turn.text for turn in d.turns] for d in corpus), language),
+
+        def spelled() -> Spelling:
+            meanwhile()
+            return Spelling.learn(map(language.tokenize, texts), language)
+
+        spelling, masker = side_by_side(
+            spelled, lambda: Masker.learn(([turn.text for turn in d.turns] for d in corpus), language)
         )
         split = _split(texts, spelling)
         dialogues = [[split[turn.text] for turn in dialogue.turns] for dialogue in corpus]
