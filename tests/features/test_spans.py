@@ -7,7 +7,7 @@ import pytest
 from dsi_pyro.core.lattice import Form, Meaning, Response, Stance
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Turn
 from dsi_pyro.features.settings import FeatureSettings
-from dsi_pyro.features.spans.lexicon import Lexicon
+from dsi_pyro.features.spans.lexicon import Lexicon, learn_masker, learn_spelling
 from dsi_pyro.features.spans.proposals import propose, response
 from dsi_pyro.features.spans.words import split_words
 from dsi_pyro.text.languages import load_language
@@ -15,9 +15,9 @@ from dsi_pyro.text.languages import load_language
 
 def lexicon(code, *messages, times=3):
     said = tuple(Turn("user", text) for text in messages)
-    return Lexicon.learn(
-        Corpus(Dialogue(str(n), said) for n in range(times)), load_language(code, True), FeatureSettings()
-    )[0]
+    corpus, language = Corpus(Dialogue(str(n), said) for n in range(times)), load_language(code, True)
+    spelling, masker = learn_spelling(corpus, language), learn_masker(corpus, language)
+    return Lexicon.learn(corpus, spelling, masker, FeatureSettings())[0]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ import dsi_pyro as dsi
 from dsi_pyro.cli import app
 from dsi_pyro.corpus.dialogue import Dialogue, Turn
 from dsi_pyro.features.settings import FeatureSettings
-from dsi_pyro.features.spans.lexicon import Lexicon
+from dsi_pyro.features.spans.lexicon import Lexicon, learn_masker, learn_spelling
 from dsi_pyro.runs.layout import from_files, to_files
 from dsi_pyro.text.languages import load_language
 from dsi_pyro.text.private import shape
@@ -87,7 +87,9 @@ def test_no_stretch_of_a_number_that_is_read_out_is_learned():
     """Stretches that overlap would give the whole number."""
     said = "A ferry to Port Saltby. Ring oh four five three nine one four eight eight zero three"
     corpus = dsi.Corpus(Dialogue(str(i), (Turn("user", said + "!" * i),)) for i in range(5))
-    lexicon, _ = Lexicon.learn(corpus, load_language("en", True), FeatureSettings())
+    english = load_language("en", True)
+    spelling, masker = learn_spelling(corpus, english), learn_masker(corpus, english)
+    lexicon, _ = Lexicon.learn(corpus, spelling, masker, FeatureSettings())
     assert "port saltby" in lexicon.strings
     learned = [*lexicon.words, *lexicon.strings, *lexicon.links, *lexicon.terms, *lexicon.masker.words]
     assert not re.search(r"\d|four|eight", " ".join(learned))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 from dsi_pyro.core.allocation import without_collection
 from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.core.forking import side_by_side
 from dsi_pyro.core.lattice import Form, SpanSizes
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.cache import Entry
@@ -20,12 +21,13 @@ from dsi_pyro.features.featurizer import MIN_CANDIDATES, Featurizer
 from dsi_pyro.features.phrases import Phrasebook
 from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.features.shards import Shard, Spans
-from dsi_pyro.features.spans.lexicon import CONTEXT_WORDS, Lexicon, form_name
+from dsi_pyro.features.spans.lexicon import CONTEXT_WORDS, Lexicon, form_name, learn_masker, learn_spelling
 from dsi_pyro.features.spans.messages import Indexer, with_hindsight
 from dsi_pyro.features.spans.vectors import WordVectors
 from dsi_pyro.features.spans.words import split_words
+from dsi_pyro.features.spelling import Spelling
 from dsi_pyro.features.vocabulary import Vocabulary
-from dsi_pyro.text.encoder import load_encoder
+from dsi_pyro.text.encoder import Encoder, load_encoder
 from dsi_pyro.text.languages import load_language
 
 UNKNOWN = "<unknown>"
@@ -54,9 +56,16 @@ class SpanFeaturizer(Featurizer):
         """Learn from the text of these dialogues."""
         if settings.extractor != "phrases":
             raise DSIError("DSI-State finds its own spans: an extractor is for the models hmm, gm and base")
-        load = cache(partial(load_encoder, str(settings.encoder), settings.layers, choose_device(device)))
-        lexicon, said = Lexicon.learn(corpus, load_language(settings.language, True), settings, load)
-        encoder = load()
+        language, place = load_language(settings.language, True), choose_device(device)
+
+        def here() -> tuple[Encoder, Spelling]:
+            """Load the encoder in this process, which needs it, while a forked copy learns the masker."""
+            encoder = load_encoder(str(settings.encoder), settings.layers, place)
+            return encoder, learn_spelling(corpus, language)
+
+        own, masker = side_by_side(here, lambda: learn_masker(corpus, language))
+        encoder, spelling = own
+        lexicon, said = Lexicon.learn(corpus, spelling, masker, settings)
         if (content := sum(word.content for word in said)) < MIN_CANDIDATES:
             raise DSIError(f"a fit needs at least {MIN_CANDIDATES} content words from users, not {content}")
         vectors = WordVectors.learn(lexicon, said, encoder, settings.dimensions // 4, settings.word_classes)

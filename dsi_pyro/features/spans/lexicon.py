@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -30,6 +30,11 @@ LONGEST_STRING = 8
 CONTEXT_WORDS = 1000
 """The commonest words serve as context. The others count as rare there."""
 YES, NO = "yes", "no"
+OWN_SHARE = 0.6
+"""This process splits this share of the texts into words, and a forked copy the rest.
+
+It is over half because the copy must pickle its words too. No result depends on it.
+"""
 
 
 @dataclass(frozen=True)
@@ -60,26 +65,13 @@ class Lexicon:
 
     @classmethod
     def learn(
-        cls,
-        corpus: Corpus,
-        language: Language,
-        settings: FeatureSettings,
-        meanwhile: Callable[[], object] = object,
+        cls, corpus: Corpus, spelling: Spelling, masker: Masker, settings: FeatureSettings
     ) -> tuple[Lexicon, list[Word]]:
-        """Learn from the text of these dialogues. Returns the lexicon, and all the users' words.
+        """Learn from these dialogues, given their `learn_spelling` and `learn_masker`.
 
-        `meanwhile` is called in this process, where it would wait for another.
+        Returns the lexicon, and all the users' words.
         """
-        texts = sorted({turn.text for dialogue in corpus for turn in dialogue.turns})
-
-        def spelled() -> Spelling:
-            meanwhile()
-            return Spelling.learn(map(language.tokenize, texts), language)
-
-        spelling, masker = side_by_side(
-            spelled, lambda: Masker.learn(([turn.text for turn in d.turns] for d in corpus), language)
-        )
-        split = _split(texts, spelling)
+        language, split = spelling.language, _split(_texts(corpus), spelling)
         dialogues = [[split[turn.text] for turn in dialogue.turns] for dialogue in corpus]
         common = _common(
             {word.standard for said in messages for word in said if word.form in PUBLIC_FORMS}
@@ -153,6 +145,16 @@ class Lexicon:
         )
 
 
+def learn_spelling(corpus: Corpus, language: Language) -> Spelling:
+    """Learn how both speakers spell. A message counts once, however often it is sent."""
+    return Spelling.learn(map(language.tokenize, _texts(corpus)), language)
+
+
+def learn_masker(corpus: Corpus, language: Language) -> Masker:
+    """Learn which of both speakers' words are common enough to show."""
+    return Masker.learn(([turn.text for turn in dialogue.turns] for dialogue in corpus), language)
+
+
 _FORM_NAMES = [f"<{form.name.lower().replace('_', '-')}>" for form in Form]
 
 
@@ -166,11 +168,15 @@ def public_words(words: Sequence[Word]) -> list[str]:
     return [word.standard if word.form in PUBLIC_FORMS else form_name(word.form or 0) for word in words]
 
 
+def _texts(corpus: Corpus) -> list[str]:
+    return sorted({turn.text for dialogue in corpus for turn in dialogue.turns})
+
+
 def _split(texts: list[str], spelling: Spelling) -> dict[str, list[Word]]:
     def part(own: list[str]) -> dict[str, list[Word]]:
         return {text: split_words(text, spelling) for text in own}
 
-    cut = int(len(texts) * 0.6)  # the other part must be pickled too
+    cut = int(len(texts) * OWN_SHARE)
     first, rest = side_by_side(lambda: part(texts[:cut]), lambda: part(texts[cut:]))
     return first | rest
 
