@@ -29,5 +29,10 @@ def tracked_sample(fit: Fit, data: Features | Corpus | None, turns: int = COUNTE
     corpus = data.corpus if isinstance(data, Features) else Corpus.of(data)
     if not sum(corpus.lengths):
         raise DSIError("these dialogues have no user turn")
-    features = fit.transform(data.at_most(turns) if isinstance(data, Features) else corpus.sample(turns))
-    return Sample(corpus.choose(turns), features, Tracked.of(fit.reader(), features))
+    positions = corpus.choose(turns)
+    if not isinstance(data, Features):
+        data = Corpus(corpus[position] for position in positions)
+    elif len(positions) < len(corpus):
+        data = data.select(positions)
+    features = fit.transform(data)
+    return Sample(positions, features, Tracked.of(fit.reader(), features))

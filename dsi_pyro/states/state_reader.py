@@ -67,8 +67,8 @@ class StateReader(Reader):
         """Infer the dialogues' events, and write them out turn by turn."""
         exchanges = [dialogue.exchanges() for dialogue in dialogues]
         lattices, flat = Turns.of(shard.batch), [exchange for own in exchanges for exchange in own]
-        predictor = self.model.predictor() if draw else self._predictor  # a draw has globals of its own
-        posterior = predictor(lattices, self.model.domain_posterior(shard.batch), draw=draw)
+        # A draw has globals of its own.
+        posterior = self.model.posterior(shard.batch, draw, None if draw else self._predictor)
         turns, readout = iter(self.in_words(lattices, posterior, flat)), self.readout
         if draw:  # under the usual threshold, unlikely mentions could never be drawn
             readout = replace(readout, threshold=0.0)
@@ -77,12 +77,12 @@ class StateReader(Reader):
 
     @cached_property
     def _predictor(self) -> Predictor:
-        """All shards share it, since its tables take as long to make as a thousand turns do to infer."""
+        """Shards and trackers share it: its tables take as long to make as a thousand turns do to infer."""
         return self.model.predictor()
 
     def trackers(self) -> Callable[[], Tracker]:
         """Share the word vectors and the model's tables between all trackers."""
-        shared = self.featurizer.live_indexer(), self.model.predictor()
+        shared = self.featurizer.live_indexer(), self._predictor
         return lambda: Tracker(_LiveDialogue(self, *shared))
 
     @torch.no_grad()

@@ -109,7 +109,7 @@ def _in_shard(
     """Return a shard's mentions, and its turns' topics."""
     dialogues, (batch, *_) = shard
     turns, exchanges, frames = Turns.of(batch), [e for d in dialogues for e in d.exchanges()], []
-    posterior = predictor(turns, model.topics.filtered(batch))
+    posterior = model.posterior(batch, predictor=predictor)
     chosen, (span, slot) = posterior.stated, _taken(turns, posterior)
     for said, slots, texts in (
         (turns.user.take(chosen.span), chosen.slot, [exchange.user for exchange in exchanges]),

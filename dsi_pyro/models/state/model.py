@@ -131,9 +131,14 @@ class StateModel(SlotModel):
         return Predictor(self.spec, self.evidence(), self.conventions)
 
     @torch.no_grad()
-    def posterior(self, batch: Batch, draw: bool = False) -> StatePosterior:
-        """Return each turn's topic, mentions and events, using no later turn."""
-        return self.predictor()(Turns.of(batch), self.topics.filtered(batch), draw=draw)
+    def posterior(
+        self, batch: Batch, draw: bool = False, predictor: Predictor | None = None
+    ) -> StatePosterior:
+        """Return each turn's topic, mentions and events, using no later turn.
+
+        A `predictor` that was made at the same values of the globals saves making its tables again.
+        """
+        return (predictor or self.predictor())(Turns.of(batch), self.topics.filtered(batch), draw=draw)
 
     @torch.no_grad()
     def domain_posterior(self, batch: Batch) -> Tensor:
