@@ -24,7 +24,7 @@ from dsi_pyro.fitting import procedure
 from dsi_pyro.fitting.featurizing import featurize
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.inference import Training
-from dsi_pyro.models.state.model import StateModel
+from dsi_pyro.models.abilities import TakesLabels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -82,7 +82,7 @@ def sensitivity(
     require_fits([fit])
     check(Natural, seeds=seeds)
     spec, seed, labelled = fit.model.spec, fit.seed or 0, labelled or fit.labelled
-    if labelled is None and isinstance(fit.model, StateModel) and fit.model.glossary:
+    if labelled is None and isinstance(fit.model, TakesLabels) and fit.model.glossary:
         raise DSIError("this fit learned from labels, which its run doesn't hold: pass them as labelled")
     changed, unvaried = alternatives_to(spec, alternatives)
     features = _fittable(fit, data)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.features.dataset import Features
 from dsi_pyro.fitting.fit import Fit
-from dsi_pyro.models.state.model import StateModel
+from dsi_pyro.models.abilities import TakesLabels
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction
 from dsi_pyro.states.succession import Overlap, Succession
 
@@ -45,7 +45,7 @@ def carry_over(fit: Fit, earlier: Fit, data: Features | Corpus | None = None) ->
     seeds = {seed.name for seed in getattr(earlier.model.spec, "seeds", ())}
     names = {decision.name for decision in fit.schema.decisions.values() if decision.name}
     given = {name for name in names if not any(name == seed or name.endswith(f"-{seed}") for seed in seeds)}
-    if isinstance(fit.model, StateModel) and fit.model.glossary:  # a label's name may end as a seed's does
+    if isinstance(fit.model, TakesLabels) and fit.model.glossary:  # a label's name may end like a seed's
         given |= set(fit.model.glossary.names)
     succession = Succession(earlier.schema, fit.schema, overlap, given)
     summary, *changes = succession.news()

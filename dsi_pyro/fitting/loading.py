@@ -12,8 +12,8 @@ from dsi_pyro.core.settings import from_dict
 from dsi_pyro.fitting.fit import Fit
 from dsi_pyro.fitting.run_format import FIT, stored_reviews, stored_schema
 from dsi_pyro.inference import History
+from dsi_pyro.models.abilities import TakesLabels
 from dsi_pyro.models.state.labels import Glossary
-from dsi_pyro.models.state.model import StateModel
 from dsi_pyro.models.weights import load_tensors
 from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.store import read_run
@@ -66,7 +66,7 @@ def from_run(
                 f"the weights in {run.source} don't fit the model as it is now defined: {error}"
             ) from error
     labels = run.documents.get("labels", {})
-    if isinstance(model, StateModel) and labels:
+    if isinstance(model, TakesLabels) and labels:
         model.glossary = Glossary(tuple(labels["names"]), tuple(labels["constants"]))
     return Fit(
         featurizer,

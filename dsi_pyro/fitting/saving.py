@@ -9,7 +9,7 @@ from dsi_pyro.fitting.run_format import FIT, Review, reviews_to_json
 from dsi_pyro.fitting.version_1_text import without_stored_identifiers
 from dsi_pyro.inference import History
 from dsi_pyro.models import SlotModel
-from dsi_pyro.models.state.model import StateModel
+from dsi_pyro.models.abilities import TakesLabels
 from dsi_pyro.models.weights import stored_tensors
 from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.tensors import to_arrays
@@ -37,7 +37,7 @@ def to_run(
         "history": history.to_dict(),
         "versions": {package: version(package) for package in ("dsi-pyro", "pyro-ppl", "torch", "spacy")},
     }
-    glossary = model.glossary if isinstance(model, StateModel) else None
+    glossary = model.glossary if isinstance(model, TakesLabels) else None
     labels = {"labels": glossary._asdict()} if glossary else {}
     run = Run(
         FIT.name,

@@ -185,7 +185,15 @@ class TakesSeeds(Protocol):
 
 @runtime_checkable
 class TakesLabels(Protocol):
-    """It learns from labelled dialogues too."""
+    """It learns from labelled dialogues too.
+
+    Attributes
+    ----------
+    glossary : Glossary or None
+        The one that `observe` was given, if any. A run stores it, and loading sets it again.
+    """
+
+    glossary: Glossary | None
 
     def observe(self, labelled: Batch, glossary: Glossary) -> None:
         """Take a batch that has `Labels`. It is called before `initialize`."""
