@@ -194,9 +194,14 @@ def _edited(header: Collection[str]) -> tuple[str, ...]:
     return EDITED_OF_VALUES if of_values else EDITED
 
 
+def tidy_name(cell: Any) -> str:
+    """Return a name of the user's as it is kept: in lower case, with single spaces and nothing invisible."""
+    return fold(cell_text(cell).replace("\ufeff", "").replace("\u200b", ""))
+
+
 def heading(cell: Any) -> str:
-    """Return the name of a column, however its header cell is spaced, hyphenated or capitalised."""
-    return re.sub("[ -]", "_", fold(cell_text(cell).replace("\ufeff", "")))
+    """Return what a known column is found by, however its name is spaced, hyphenated or capitalised."""
+    return re.sub("[ -]", "_", tidy_name(cell))
 
 
 def _rows(table: Table) -> Iterator[Row]:

@@ -24,6 +24,7 @@ SAID = {"007": ["u: Zoë, here\nagain", "s: 007"], "7": ["s: None", "u: NA", "u:
         "sep=;\n" + CLEAN.replace(",", ";").replace("; here", ", here"),
         'Chats, "March\n\n' + CLEAN,
         CLEAN.replace("\n7,Bot", "\n,,\n\n" + HEADER + "7,Bot"),
+        f"```csv\n{CLEAN}```\n",
         CLEAN.replace(HEADER, "CHAT ID , Speaker,TEXT,,\n"),
         CLEAN.replace(" here", "\xa0here").replace("Agent", " ＡＧＥＮＴ "),
     ],

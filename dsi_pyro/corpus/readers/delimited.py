@@ -13,6 +13,8 @@ from dsi_pyro.corpus.sources import Source
 from dsi_pyro.corpus.tables import HEADER_WITHIN, HeaderTest, Rows, Table, is_header, read_table
 
 _DELIMITERS = ",;\t|"
+_FENCE = ["```"]
+"""The last row of a table that was copied from Markdown. The opening fence passes for a title."""
 
 
 def read_csv(source: Source) -> list[MessageTable]:
@@ -91,4 +93,5 @@ def _rows(lines: Iterator[str], delimiter: str, width: int, number: int, source:
                 raise DSIError(f"{source}, row {number}: {cause}") from error
         if row is None:
             return
-        yield number, row
+        if row != _FENCE:
+            yield number, row

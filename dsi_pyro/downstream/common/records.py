@@ -115,8 +115,7 @@ def table_rows(table: Table, columns: Columns) -> Iterator[Row]:
             cells = [f"{table.delimiter} ".join(cells)]
         if table.delimiter and any(map(str.strip, cells[len(table.header) :])):
             raise DSIError(f"{place} has more cells than the header: are quotes missing?")
-        # Not a repeated header, nor the fence that ends a table copied from Markdown.
-        if places_in(cells, columns) != places and list(cells) != ["```"]:
+        if places_in(cells, columns) != places:  # not a repeated header
             yield _row(place, cells, places)
 
 

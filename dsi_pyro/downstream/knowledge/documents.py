@@ -11,12 +11,13 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.options import fold
 from dsi_pyro.corpus.report import listing
-from dsi_pyro.downstream.knowledge.sheets import heading, read_sheets
+from dsi_pyro.downstream.knowledge.sheets import read_sheets
 from dsi_pyro.downstream.knowledge.words import has_digit, key_of, words_of
+from dsi_pyro.states.sheet import heading
 
 TOPIC_WORDS = 3
 _COLUMNS = {
-    "id": ("id", "faq id", "faq_id", "doc id", "doc_id"),
+    "id": ("id", "faq_id", "doc_id"),
     "question": ("question", "questions", "q", "title"),
     "answer": ("answer", "answers", "a", "body"),
     "domain": ("domain",),
@@ -117,10 +118,10 @@ def _topic_words(document: Document, is_content: Callable[[str], bool]) -> list[
 
 def _columns(names: Iterable[str]) -> dict[str, str]:
     """Return the column that holds each field of a `Document`, for those that have one."""
-    present = set(names)
-    found = {field: [name for name in known if name in present] for field, known in _COLUMNS.items()}
+    present = {heading(name): name for name in names}
+    found = {field: [present[x] for x in known if x in present] for field, known in _COLUMNS.items()}
     return {field: columns[0] for field, columns in found.items() if columns}
 
 
 def _is_header(row: Sequence[Any]) -> bool:
-    return {"question", "answer"} <= _columns(map(heading, row)).keys()
+    return {"question", "answer"} <= _columns(row).keys()

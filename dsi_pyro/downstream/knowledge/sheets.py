@@ -17,7 +17,7 @@ from dsi_pyro.corpus.tables import HeaderTest, Table
 from dsi_pyro.downstream.common.records import open_file
 from dsi_pyro.downstream.knowledge.words import key_of
 from dsi_pyro.states.cells import refuse_formula_errors, tidy_text
-from dsi_pyro.states.sheet import Row
+from dsi_pyro.states.sheet import Row, tidy_name
 
 
 class Sheet(NamedTuple):
@@ -26,11 +26,6 @@ class Sheet(NamedTuple):
     name: str
     place: str
     rows: list[Row]
-
-
-def heading(cell: Any) -> str:
-    """Return a column's name in lower case, with single spaces."""
-    return fold(_text(cell))
 
 
 def read_sheets(
@@ -52,7 +47,7 @@ def read_sheets(
 
 
 def _rows(table: Table, whole: bool) -> Iterator[Row]:
-    header = list(map(heading, table.header))
+    header = list(map(tidy_name, table.header))
     if twice := [name for name in header if name and header.count(name) > 1]:
         raise DSIError(f"{table.place} has two columns called {twice[0]!r:.60}")
     gaps = [at for at, name in enumerate(header) if not name and any(header[:at]) and any(header[at:])]
@@ -68,6 +63,7 @@ def _rows(table: Table, whole: bool) -> Iterator[Row]:
             )
         cells = {name: text for name, text in zip(header, texts, strict=False) if name}
         refuse_formula_errors(cells, tuple(cells), place)
+        # Not a row that only has dashes for its blanks, nor a repeated header.
         if any(map(key_of, cells.values())) and any(fold(text) != name for name, text in cells.items()):
             yield Row(place, cells)
 
@@ -102,7 +98,7 @@ def _flat(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, st
         if isinstance(value, dict):
             yield from _flat(value, f"{prefix}{name} ")
         elif not isinstance(value, list):
-            yield heading(prefix + name), _text(value)
+            yield tidy_name(prefix + name), _text(value)
 
 
 def _text(cell: Any) -> str:

@@ -14,10 +14,10 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
 from dsi_pyro.corpus.content import cell_text
 from dsi_pyro.downstream.knowledge.entities import Entity
-from dsi_pyro.downstream.knowledge.sheets import heading, read_sheets
+from dsi_pyro.downstream.knowledge.sheets import read_sheets
 from dsi_pyro.downstream.knowledge.times import minute_of
 from dsi_pyro.downstream.knowledge.words import has_digit, key_of
-from dsi_pyro.states.sheet import Row
+from dsi_pyro.states.sheet import Row, tidy_name
 
 Tables = Mapping[str, Sequence[Mapping[str, str]]]
 """For each domain, its rows: each cell's text by its column."""
@@ -48,7 +48,7 @@ def read_tables(path: PathLike, encoding: str = "utf-8") -> dict[str, list[dict[
     files = sorted(f for f in place.iterdir() if _FILES.fullmatch(f.name)) if place.is_dir() else [place]
     tables: dict[str, list[dict[str, str]]] = {}
     for sheet in (sheet for file in files for sheet in read_sheets(file, _is_header, encoding, whole=True)):
-        if (domain := heading(sheet.name).removesuffix("_db")) in tables:
+        if (domain := tidy_name(sheet.name).removesuffix("_db")) in tables:
             raise DSIError(f"{sheet.place} is a second table called {domain!r:.60}: rename or remove one")
         if rows := [row.cells for row in sheet.rows if not _is_total(row)]:
             tables[domain] = rows
@@ -63,11 +63,11 @@ def tidy_tables(tables: Mapping[str, Sequence[Mapping[str, Any]]]) -> dict[str, 
     """Return tables with lower-case names and cells of text. ``Hotel name`` may stand for `NAME`."""
     tidy = {}
     for domain, rows in tables.items():
-        columns = {column: heading(column) for row in rows for column in row}
+        columns = {column: tidy_name(column) for row in rows for column in row}
         names = [column for column, name in columns.items() if re.search(rf"(^|[ _-]){NAME}$|^entity$", name)]
         if len(names) == 1:
             columns[names[0]] = NAME
-        tidy[heading(domain)] = [{columns[c]: cell_text(cell) for c, cell in row.items()} for row in rows]
+        tidy[tidy_name(domain)] = [{columns[c]: cell_text(cell) for c, cell in row.items()} for row in rows]
     return tidy
 
 
@@ -121,4 +121,4 @@ def _is_total(row: Row) -> bool:
 
 
 def _is_header(row: Sequence[Any]) -> bool:
-    return sum(bool(heading(cell)) for cell in row) > 1
+    return sum(bool(tidy_name(cell)) for cell in row) > 1
