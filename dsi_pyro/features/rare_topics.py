@@ -24,8 +24,10 @@ from dsi_pyro.text.identifiers import UNSPACED
 
 SEARCHED_TURNS = 1_000_000
 """Of a larger corpus, a random choice of dialogues with so many user turns is searched."""
-MOST_TOPICS, ROUNDS = 100, 3
-"""So many topics are tried at most, each with so many rounds of hard EM."""
+MOST_TOPICS = 100
+"""So many topics are tried at most."""
+ROUNDS = 3
+"""A topic must stay rare through so many rounds of hard EM, and has the dialogues of the last."""
 
 # The vowel signs of Hindi, Tamil, Thai and their kin are parts of words, though they are no letters.
 _SIGNS = "".join(sign for sign in map(chr, range(0x900, 0x1800)) if unicodedata.category(sign)[0] == "M")
