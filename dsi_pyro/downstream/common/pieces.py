@@ -10,7 +10,9 @@ from typing import Any
 from dsi_pyro.downstream.common.identifiers import identifier_spans
 from dsi_pyro.text.private import widely_used, with_shapes
 
-_STRAY_SPACE = re.compile(r" (?=[.,!?;:%)])|(?<=[($]) |(?<=\w) (?=['’] )|(?<=\w ['’]) |(?<=\d [:.]) (?=\d)")
+_STRAY_SPACE = re.compile(
+    r" (?=[.,!?;:%)])|(?<=[($]) |(?<=\w) (?=['’] )|(?<=\w ['’]) |(?<=\d [:.]) (?=\d)|(?<=#) (?=#)"
+)
 
 
 def masked(text: str) -> str:
@@ -26,7 +28,7 @@ def to_pieces(tokenizer: Any, texts: Iterable[str]) -> list[list[int]]:
 
 
 def to_text(tokenizer: Any, pieces: Sequence[int]) -> str:
-    """Join pieces into a text, with no space before a comma, around an apostrophe or within 10:30."""
+    """Join pieces into a text, with no space before a comma, around an apostrophe, or within 10:30 or ###."""
     spaced = tokenizer.decode(pieces, skip_special_tokens=True, clean_up_tokenization_spaces=False)
     return _STRAY_SPACE.sub("", spaced)
 

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from dsi_pyro.downstream.common.identifiers import identifier_spans
-from dsi_pyro.downstream.common.pieces import to_text
+from dsi_pyro.downstream.common.pieces import masked, to_text
 from dsi_pyro.text.private import with_shapes
 
 SHORT_WORD = 3
@@ -36,9 +36,10 @@ def words_of(tokenizer: Any, text: str) -> list[Word]:
 def spelled(tokenizer: Any, pieces: Sequence[int], sources: Sequence[str]) -> str:
     """Join a reply, with each run of words that one of the sources has spelled as it is there.
 
-    An identifier that no source has becomes its shape.
+    An identifier that no source has becomes its shape. A shape is spaced as a source's identifier is.
     """
     text = to_text(tokenizer, pieces)
+    sources = list(dict.fromkeys([*sources, *map(masked, sources)]))
     written, *given = ([word for word, _ in groupby(words_of(tokenizer, x))] for x in (text, *sources))
     for first, last, typed in reversed(list(_copies(written, given, sources))):
         text = text[: first.start] + typed + text[last.end :]

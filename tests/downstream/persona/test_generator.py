@@ -105,6 +105,9 @@ def test_what_training_lacks_is_named(train, people, pairs):
         ("yes, the shop in zurich is on it", "Yes, the shop in Zürich is on it"),
         ("try all on me or jose", "Try All On Me or José"),
         ("call 020 7946 0958 or 020 7946 0111", "Call 020 7946 0958 or ### #### ####"),
+        ("call ########### now", "Call ### #### #### now"),
+        ("call ### #### or xxxx@xx-xxxx.xx.xx", "Call ### #### or xxxx@xx-xxxx.xx.xx"),
+        ("it ends in ###", "It ends in ###"),
         ("", ""),
     ],
 )
