@@ -36,6 +36,8 @@ from dsi_pyro.text.encoder import load_encoder
 from dsi_pyro.text.languages.identification import unload_identifier
 
 DIALOGUES_PER_TOPIC = 100
+LARGE_SHARDS = 4
+"""A fit of this many shards frees the readers of text. A smaller one would mostly lose time reloading."""
 
 _log = logging.getLogger("dsi_pyro")
 
@@ -104,7 +106,7 @@ def fit(
         advice = "%d dialogues can do for one topic. To tell topics apart, give about %d for each."
         _log.warning(advice, dialogues, DIALOGUES_PER_TOPIC)
     observed = align(features.featurizer.transform(taught, cache=False)) if taught else None
-    if len(features.sample.parts) > 1:
+    if len(features.sample.parts) >= LARGE_SHARDS:
         _unload_readers()
     fitted = features.stored_training()
     stopping, origin = features.stopping, start.model if start else None

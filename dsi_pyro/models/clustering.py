@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from sklearn.cluster import KMeans
 from sklearn.decomposition import NMF
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfTransformer
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -47,11 +48,17 @@ class SlotStart:
     pooled_variance: Tensor
 
 
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Find scikit-learn's pools once. The search reads every loaded library, and outlasts a small k-means."""
+    return ThreadpoolController()
+
+
 @contextmanager
 def _repeatable() -> Iterator[None]:
     # Threads would add up in a varying order. A start needn't converge, and NMF's report of its error,
     # which we don't use, is the root of a negative rounding error on a tiny corpus.
-    with threadpool_limits(1), np.errstate(invalid="ignore"), warnings.catch_warnings():
+    with _thread_pools().limit(limits=1), np.errstate(invalid="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         yield
 

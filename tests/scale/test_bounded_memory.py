@@ -129,9 +129,11 @@ def test_a_large_mini_batch_is_held_once_and_only_while_it_is_used(held, monkeyp
     assert made == [1000] and rows() is None
 
 
-def test_a_fit_of_several_shards_unloads_the_readers_of_text(logs, small_shards):
-    features = dsi.featurize(logs)
+def test_only_a_fit_of_many_shards_unloads_the_readers_of_text(logs, small_shards):
+    features, few = dsi.featurize(logs), dsi.featurize(logs[:20])
     loaded = identification._identifier.cache_info, load_encoder.cache_info
+    assert len(few.parts) > 1
+    dsi.fit(few, dsi.DSIHMM(), training=dsi.Training(steps=1))
     assert all(info().currsize for info in loaded)
     fit = dsi.fit(features, dsi.DSIHMM(), training=dsi.Training(steps=1))
     assert not any(info().currsize for info in loaded)
