@@ -16,6 +16,8 @@ import pytest
 import dsi_pyro as dsi
 from dsi_pyro.cli import app
 
+pytestmark = pytest.mark.usefixtures("small_reports")
+
 DOCS = Path(__file__).parents[2] / "docs"
 
 
@@ -156,6 +158,7 @@ def test_a_run_gives_a_rasa_project_and_states_beside_their_messages(cli, refusa
     assert list(pd.read_csv("states.csv").drop_duplicates(["dialogue", "turn"]).text) == said
 
 
+@pytest.mark.usefixtures("short_pretraining")
 def test_the_demo_can_be_run_again(cli, monkeypatch, state_fit):
     sample = dsi.sample
     monkeypatch.setattr(dsi, "sample", lambda dialogues=30, seed=0: sample(dialogues, seed))

@@ -23,7 +23,7 @@ def manifest(run):
 
 
 @pytest.fixture
-def small(files):
+def small(files, short_pretraining):
     (files / "small.toml").write_text(SMALL)
     return "fit logs.jsonl --priors small.toml"
 

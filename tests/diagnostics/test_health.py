@@ -13,6 +13,8 @@ from dsi_pyro.features.dataset import Part
 from dsi_pyro.inference import History, start_model, train
 from dsi_pyro.models import Tempered, seeded
 
+pytestmark = pytest.mark.usefixtures("few_simulations")
+
 
 def refit(fit, spec=None, *, resume=True, **settings):
     """Train another model, and skip inducing its slots."""
@@ -26,11 +28,6 @@ def refit(fit, spec=None, *, resume=True, **settings):
 def kinds(fit):
     """Return the kinds of fault but misfit, which has a test of its own."""
     return {finding.kind for finding in dsi.diagnose(fit).findings} - {"misfit"}
-
-
-@pytest.fixture(autouse=True)
-def few_simulations(monkeypatch):
-    monkeypatch.setattr(health, "SIMULATIONS", 2)
 
 
 def test_well_trained_fits(hmm_fit, base_fit, gm_fit):

@@ -34,7 +34,9 @@ def respecified(fit, **changes):
 
 def kinds(fit, data=None):
     """Return the kinds of fault but misfit, which has tests of its own."""
-    return {finding.kind for finding in dsi.diagnose(fit, data).findings} - {"misfit"}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(health, "SIMULATIONS", 2)
+        return {finding.kind for finding in dsi.diagnose(fit, data).findings} - {"misfit"}
 
 
 def test_the_default_fit_is_healthy_and_its_models_limits_are_told(loaded, spans):
@@ -102,6 +104,7 @@ def test_mentions_are_paired_by_their_places():
     assert found.slots.jaccard.to_dict() == pytest.approx({"a": 1, "b": 1 / 3})
 
 
+@pytest.mark.usefixtures("without_wording")
 def test_stability_between_seeds_and_between_models(state_fit, loaded, base_fit):
     other = dsi.fit(state_fit.features, seed=1)
     same, seeds, models = dsi.stability([loaded, state_fit, other, base_fit], dialogues=60).pairs.ari[:3]

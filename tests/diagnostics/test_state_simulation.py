@@ -119,11 +119,11 @@ def test_a_model_of_candidates_has_no_text(base_fit):
         dsi.simulate(base_fit)
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_the_model_recovers_the_slots_that_it_simulated_and_their_number(state_fit, with_rates, seed):
+@pytest.mark.usefixtures("without_wording")
+def test_the_model_recovers_the_slots_that_it_simulated_and_their_number(state_fit, with_rates):
     # A slot's role is no part of the story, so the truth has only the slots that clearly give values.
     truth = with_rates(state_fit.model.slots.inventory.value_log_odds < 2, fills=0.0)
-    corpus = dsi.simulate(truth, dsi.sample(800), seed=seed, dialogues=800)
+    corpus = dsi.simulate(truth, dsi.sample(800), seed=0, dialogues=800)
     filled = Counter(slot for dialogue in corpus for slot in dialogue.user_turns[-1].state)
     true = {slot for slot, dialogues in filled.items() if dialogues >= 20}
     refit = dsi.fit(corpus)

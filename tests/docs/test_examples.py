@@ -16,6 +16,7 @@ from matplotlib import pyplot
 
 import dsi_pyro as dsi
 from dsi_pyro import downstream, inference
+from dsi_pyro.inference import own_guide
 from dsi_pyro.models import seeded
 from dsi_pyro.models.amortized import start
 
@@ -26,7 +27,7 @@ PAGES = [
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
     if "```python" in page.read_text("utf-8")
 ]
-DIALOGUES, STEPS = 40, 2
+DIALOGUES, FOR_TOPICS, STEPS = 30, 100, 2
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +55,11 @@ def few_steps(monkeypatch):
 
     monkeypatch.setattr(dsi, "fit", short_fit)
     monkeypatch.setattr(dsi, "to_arviz", partial(dsi.to_arviz, draws=5))
+    monkeypatch.setattr(dsi, "compare", partial(dsi.compare, samples=25))
+    few = {"data": dsi.sample(20), "training": dsi.Training(steps=1)}
+    monkeypatch.setattr(dsi, "sensitivity", partial(dsi.sensitivity, **few))
     monkeypatch.setattr(inference, "train", short_train)
+    monkeypatch.setattr(own_guide, "MOST_DRAWS", STEPS)
     monkeypatch.setattr(start, "PRETRAINING_STEPS", STEPS)
     monkeypatch.setattr(downstream, "train_tracker", partial(downstream.train_tracker, steps=STEPS))
     for name, small in {"pretrain": {"layers": 1}, "train_replies": {}}.items():
@@ -95,8 +100,8 @@ def on_this_machine(small_features):
             return repr(stack.enter_context(cluster).scheduler_address)
 
         def swap(code):
-            if "downstream" in code:  # the other pages need the whole sample's topics
-                code = code.replace("dsi.sample()", f"dsi.sample({DIALOGUES})")
+            size = FOR_TOPICS if "plots.transitions" in code else DIALOGUES
+            code = code.replace("dsi.sample()", f"dsi.sample({size})")
             code = code.replace('"cuda"', '"cpu"')
             code = code.replace('"/models/minilm"', repr(small_features.featurizer.settings.encoder))
             return re.sub(r'"(tcp|tls)://.*?"', own_scheduler, code)
@@ -105,7 +110,7 @@ def on_this_machine(small_features):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-@pytest.mark.usefixtures("users_files", "few_steps", "few_simulations")
+@pytest.mark.usefixtures("users_files", "few_steps", "small_reports")
 def test_the_examples_of_a_page_run_in_order(page, small_features, small_fit, on_this_machine, monkeypatch):
     text = page.read_text("utf-8")
     examples = list(EXAMPLE.finditer(text))

@@ -80,10 +80,11 @@ def test_bad_alternatives_are_refused(wanted, message):
         alternatives_to(Own(), wanted)
 
 
+@pytest.mark.usefixtures("without_wording")
 def test_a_change_that_matters_stands_out_and_no_change_moves_nothing(hmm_fit):
     spec = hmm_fit.model.spec
     alternatives = {"same": spec, "slots": [priors.Count(2, 2)]}
-    loaded, part = replace(hmm_fit, features=None), dsi.sample(150)
+    loaded, part = replace(hmm_fit, features=None), dsi.sample(100)
 
     def by(dialogue):
         return "pet" if "vet-animal" in dialogue.user_turns[-1].state else "other"

@@ -74,7 +74,7 @@ def test_the_models_own_guide_needs_no_adopting_and_a_stranger_is_refused(batch)
         adopt_guide(model, lambda batch: None, batch)
 
 
-def test_a_fit_has_what_a_guide_of_the_globals_learned(either_fit, monkeypatch):
+def test_a_fit_has_what_a_guide_of_the_globals_learned(either_fit, without_wording, monkeypatch):
     monkeypatch.setattr("dsi_pyro.inference.own_guide.MOST_DRAWS", 2)
     model, features = deepcopy(either_fit.model), either_fit.features
     site = model.component_sites()[0]

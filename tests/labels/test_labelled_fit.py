@@ -88,6 +88,7 @@ def test_a_run_predicts_the_same_and_holds_no_private_label(fit, unseen, tmp_pat
         dsi.sensitivity(dsi.load(tmp_path / "run"), fit.features)
 
 
+@pytest.mark.usefixtures("without_wording")
 def test_a_run_remembers_what_its_start_was_taught(fit, tmp_path):
     dsi.fit(fit.features, start=fit, training=dsi.Training(steps=1)).save(tmp_path / "run")
     assert dsi.load(tmp_path / "run").taught == fit.taught
@@ -217,9 +218,9 @@ def test_a_labels_name_wins_though_it_ends_as_a_seeds_does(fit):
     assert later.schema.decisions[slot].name == "ferry-day"
 
 
-def test_one_labelled_dialogue_is_enough_to_name_its_slots(state_fit):
-    corpus = state_fit.features.corpus
-    fit = dsi.fit(state_fit.features, labelled=corpus[1:2], training=dsi.Training(steps=1))
+def test_one_labelled_dialogue_is_enough_to_name_its_slots(fewer_spans):
+    corpus = fewer_spans.corpus
+    fit = dsi.fit(fewer_spans, labelled=corpus[1:2], training=dsi.Training(steps=1))
     found = fit.predict(corpus[:60])
     assert agreement((corpus[:60], found), "bicycle-town") > 0.6
 

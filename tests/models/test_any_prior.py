@@ -192,12 +192,13 @@ def test_a_strong_prior_moves_the_slots_means(planted):
     assert strong.globals()["slot_mean"].value.median().item() == pytest.approx(1, abs=0.05)
 
 
-def test_a_strong_prior_moves_the_state_models_rates_and_is_saved(state_fit, tmp_path):
+@pytest.mark.usefixtures("without_wording")
+def test_a_strong_prior_moves_the_state_models_rates_and_is_saved(state_fit, fewer_spans, tmp_path):
     spec = DSIState(
         revisions=Distribution("SoftmaxNormal", loc=(0.0, 0.0), scale=0.02),
         uptake=Distribution("Kumaraswamy", concentration1=dist.Gamma(4.0, 2.0), concentration0=3),
     )
-    fit = dsi.fit(state_fit.features, spec, training=Training(steps=2))
+    fit = dsi.fit(fewer_spans, spec, training=Training(steps=2))
     assert state_fit.model.globals()["slot_revisions"].value[:, 1].median() < 0.2
     assert fit.model.globals()["slot_revisions"].value[:, 1].median().item() == pytest.approx(0.5, abs=0.03)
     fit.save(tmp_path / "run")
@@ -210,7 +211,7 @@ def test_a_strong_prior_moves_the_state_models_rates_and_is_saved(state_fit, tmp
     assert (rates.high - rates.low).median() == pytest.approx(0.0233, rel=0.2)
 
 
-@pytest.mark.usefixtures("hurried")
+@pytest.mark.usefixtures("hurried", "without_wording")
 @pytest.mark.parametrize("kind", ["hmm", "state"])
 def test_every_table_of_a_chain_model_takes_one(kind, tmp_path):
     free, centred = (

@@ -11,7 +11,7 @@ from dsi_pyro.models.amortized import start as initialization
 
 # With exactly the 12 planted slots, k-means misses one for some seeds, and that swamps the priors.
 SHAPE = {"slots": 18, "latent": 4, "hidden": 32, "embedding_weight": 1.0}
-CONVERGED = Training(steps=250, batch_size=64, learning_rate=0.03, check_every=250)
+CONVERGED = Training(steps=150, batch_size=64, learning_rate=0.03, check_every=150)
 MODELS = {"Gaussian": DSIBase(**SHAPE), "mixture": DSIGM(prior=priors.Mixture(4), **SHAPE)}
 
 

@@ -1,7 +1,6 @@
 """The mathematics of DSI-State, and what its priors do."""
 
 import math
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -160,15 +159,17 @@ def value_slots(features, spec):
     return sum(map(len, dsi.Fit.from_model(model, features).schema.kept))
 
 
-def test_the_prior_on_the_number_of_slots_moves_their_number(state_fit):
-    fewer, usual, more = (value_slots(state_fit.features, dsi.DSIState(slot_log_odds=x)) for x in (-3, 0, 3))
+@pytest.mark.usefixtures("without_wording")
+def test_the_prior_on_the_number_of_slots_moves_their_number(fewer_spans):
+    fewer, usual, more = (value_slots(fewer_spans, dsi.DSIState(slot_log_odds=x)) for x in (-3, 0, 3))
     assert fewer < usual < more
 
 
-def test_the_prior_on_revisions_moves_how_often_slots_are_revised(state_fit):
+@pytest.mark.usefixtures("without_wording")
+def test_the_prior_on_revisions_moves_how_often_slots_are_revised(fewer_spans):
     def revisions(concentration):
-        spec = replace(state_fit.model.spec, revisions=dsi.priors.Dirichlet(concentration))
-        predictions = dsi.fit(state_fit.features, spec, training=dsi.Training(steps=4)).predict()
+        spec = dsi.DSIState(revisions=dsi.priors.Dirichlet(concentration))
+        predictions = dsi.fit(fewer_spans, spec, training=dsi.Training(steps=4)).predict()
         pairs = (pair for each in predictions for pair in zip(each.turns, each.turns[1:], strict=False))
         return sum(len(before.state.keys() & after.update.keys()) for before, after in pairs)
 

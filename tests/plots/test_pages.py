@@ -13,13 +13,12 @@ import pytest
 from PIL import Image
 
 import dsi_pyro as dsi
-from dsi_pyro.diagnostics import health, html_report
 from dsi_pyro.diagnostics.opening import opening
 from dsi_pyro.fitting.sampling import tracked_sample
 from dsi_pyro.inference import History
 from dsi_pyro.states.predictions import DialoguePrediction, Mention, TurnPrediction
 
-pytestmark = pytest.mark.usefixtures("few_simulations")
+pytestmark = pytest.mark.usefixtures("small_reports")
 
 MARKUP = '"><script>document.title=1</script>$\\x$'
 
@@ -47,16 +46,6 @@ class Page(HTMLParser):
             for (before, _), (start, text) in pairs
             if start.startswith(f"<{tag}") and start is not before
         ]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def small_reports():
-    with pytest.MonkeyPatch.context() as patch:
-        small = {"SIMULATIONS": 3, "PLOTTED_SLOTS": 5, "SHOWN_DIALOGUES": 1, "MAPPED_TURNS": 30, "DPI": 40}
-        for name, value in small.items():
-            patch.setattr(html_report, name, value)
-        patch.setattr(health, "SIMULATIONS", 2)
-        yield
 
 
 def written(folder, *arguments, **options):

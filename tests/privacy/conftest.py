@@ -94,7 +94,9 @@ def chats():
     details = {kind: [] for kind in (*QUESTIONS, "metadata")}
     for dialogue in dsi.sample(400):
         *turns, thanks, farewell = dialogue.turns
-        state = dict(thanks.state)
+        # The rest of the task holds no detail, and would take nearly half the time of a fit.
+        *_, last = [place for place, turn in enumerate(turns) if turn.speaker == "user"][:2]
+        turns, state = turns[: last + 2], dict(turns[last].state)
         for kind in rng.sample(list(QUESTIONS), 3):
             shared = kind in IDENTIFIERS and details[kind] and rng.random() < 0.1
             details[kind].append(detail := details[kind][0] if shared else invent(kind, rng, names))

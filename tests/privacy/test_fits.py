@@ -45,12 +45,11 @@ def fit(request, chats, cache):
 
 @pytest.fixture
 def drawn(monkeypatch):
-    """The text of every figure that is saved."""
-    texts, save = [], Figure.savefig
+    """The text of every figure that would be saved. No search reads the pixels, so none are made."""
+    texts = []
 
     def record(figure, *arguments, **options):
         texts.extend(text.get_text() for text in figure.findobj(Text))
-        save(figure, *arguments, **options)
 
     monkeypatch.setattr(Figure, "savefig", record)
     return texts
@@ -66,6 +65,17 @@ def test_the_search_finds_what_is_there(chats, leaks, tmp_path):
     assert leaks('["4111", "1111"]', ["4111-1111"])
     (tmp_path / "chats.jsonl").write_bytes(b"\xf0\x00\xe2Ferry\xff\x01 4111\n1111\x80")
     assert leaks(tmp_path, ["ferry", "4111-1111", "monday"]) == {"ferry", "4111-1111"}
+
+
+def test_a_dropped_slots_values_stay_out_of_the_report(hmm_fit, drawn, tmp_path):
+    days = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+    # A slot of "this friday" and the like has a day among its values too.
+    slots = [slot.id for slot in hmm_fit.schema.slots if set(days) & set(" ".join(slot.values).split())]
+    dialogues = dsi.Corpus([d for d in dsi.sample(40) if any("Monday" in turn.text for turn in d.turns)])
+    assert "Monday" in hmm_fit.masked(hmm_fit.predict(dialogues)[0])._repr_html_()
+    reviewed = hmm_fit.reviewed(dict.fromkeys(slots, False))
+    text = "\n".join([page(dsi.write_report(reviewed, tmp_path / "report.html", dialogues)), *drawn]).lower()
+    assert not [day for day in days if day in text]
 
 
 def test_a_run_its_sheets_and_its_schema_hold_no_detail(fit, chats, leaks, tmp_path):
@@ -132,17 +142,6 @@ def test_an_arviz_file_holds_no_detail(fit, chats, leaks, tmp_path):
     exported = az.from_netcdf(tmp_path / "fit.nc")
     labels = [str(label) for axis in exported["posterior"].coords.values() for label in axis.values]
     assert labels and not leaks("\n".join(labels), chats.of()) and not leaks(tmp_path, chats.of())
-
-
-def test_a_dropped_slots_values_stay_out_of_the_report(hmm_fit, drawn, tmp_path):
-    days = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
-    # A slot of "this friday" and the like has a day among its values too.
-    slots = [slot.id for slot in hmm_fit.schema.slots if set(days) & set(" ".join(slot.values).split())]
-    dialogues = dsi.Corpus([d for d in dsi.sample(40) if any("Monday" in turn.text for turn in d.turns)])
-    assert "Monday" in hmm_fit.masked(hmm_fit.predict(dialogues)[0])._repr_html_()
-    reviewed = hmm_fit.reviewed(dict.fromkeys(slots, False))
-    text = "\n".join([page(dsi.write_report(reviewed, tmp_path / "report.html", dialogues)), *drawn]).lower()
-    assert not [day for day in days if day in text]
 
 
 def test_what_is_written_from_a_version_1_run_is_masked(leaks, tmp_path):

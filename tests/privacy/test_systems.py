@@ -1,5 +1,6 @@
 """No downstream system stores or recites an identifier from the logs, and a tracker copies them."""
 
+import re
 from dataclasses import replace
 
 import matplotlib.pyplot as plt
@@ -58,14 +59,15 @@ def test_a_trackers_attention_plot_is_masked(tracker):
     said = Turn("user", "It is 4929 8765 4321 9876, says Quillon.")
     dialogue = Dialogue("new", (Turn("system", "What is your card number?"), said))
     ax = downstream.plot_attention(tracker, dialogue, 0, "customer-card")
-    labels = " ".join(text.get_text() for text in ax.figure.findobj(Text))
+    texts = (text.get_text() for text in ax.figure.findobj(Text))
+    labels = " ".join(text for text in texts if not re.fullmatch(r"\.\d\d", text))  # all but the weights
     plt.close(ax.figure)
     assert "card" in labels and "##" in labels
     assert not [part for part in ("49", "87", "43", "98", "Qui") if part in labels]
 
 
 def test_a_tracker_of_induced_states_stores_no_rare_value(short, chats, leaks, tmp_path):
-    fit = dsi.fit(short, dsi.DSIHMM(), training=dsi.Training(steps=5))
+    fit = dsi.fit(short[:200], dsi.DSIHMM(), training=dsi.Training(steps=5))
     fit = fit.reviewed(
         {slot.id: f"detail {n}" for n, slot in enumerate(fit.schema.slots) if slot.role == "slot"}
     )

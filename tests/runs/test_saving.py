@@ -114,7 +114,8 @@ def test_a_newer_format_is_refused(run):
         dsi.load(run)
 
 
-def test_a_prior_of_ones_own_is_supplied_by_its_class(features, tmp_path):
+@pytest.mark.usefixtures("short_pretraining", "without_wording")
+def test_a_prior_of_ones_own_is_supplied_by_its_class(fewer_features, tmp_path):
     @dataclass(frozen=True)
     class Laplace(dsi.priors.Prior):
         spread: dsi.priors.LogNormal = dsi.priors.LogNormal(0.0, 0.5, mode="variational")  # noqa: RUF009
@@ -125,11 +126,11 @@ def test_a_prior_of_ones_own_is_supplied_by_its_class(features, tmp_path):
         def distribution(self, latent, values):
             return dist.Laplace(0.0, values["spread"]).to_event(1)
 
-    fit = dsi.fit(features, dsi.DSIBase(prior=Laplace(), slots=20), training=dsi.Training(steps=2))
+    fit = dsi.fit(fewer_features, dsi.DSIBase(prior=Laplace(), slots=20), training=dsi.Training(steps=2))
     fit.save(tmp_path)
     with pytest.raises(dsi.DSIError, match=r"Laplace is a class of your own.*classes="):
         dsi.load(tmp_path)
-    some = features.select(range(10))
+    some = fewer_features.select(range(10))
     assert dsi.load(tmp_path, classes=[Laplace]).predict(some) == fit.predict(some)
 
 

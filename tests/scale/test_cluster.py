@@ -16,6 +16,7 @@ import pytest
 import torch
 from distributed import Client, LocalCluster
 from distributed.protocol.pickle import dumps
+from distributed.utils import get_mp_context
 from typer.testing import CliRunner
 
 import dsi_pyro as dsi
@@ -29,10 +30,19 @@ from dsi_pyro.states.state_reader import StateReader
 from dsi_pyro.text.encoder import Encoder
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+LIBRARIES = ["distributed", "pyro", "spacy", "sklearn.cluster", "transformers.models.bert.modeling_bert"]
 
 
 @pytest.fixture(scope="module")
-def client(tmp_path_factory):
+def preloaded():
+    """Import the slow libraries once for all the workers. Each still imports dsi_pyro for itself."""
+    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+        get_mp_context().set_forkserver_preload(LIBRARIES)
+        yield
+
+
+@pytest.fixture(scope="module")
+def client(preloaded, tmp_path_factory):
     folder = tmp_path_factory.mktemp("workers")
     options = {
         **LOOPBACK,
@@ -148,7 +158,7 @@ def test_no_worker_takes_its_own_cache_for_one_that_is_read_only(tmp_path, monke
 def test_a_sweep_on_workers_gives_the_same_table(client, logs, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "scripts")
     monkeypatch.chdir(tmp_path)
-    dsi.write(logs, "logs.jsonl")
+    dsi.write(logs[:30], "logs.jsonl")
     Path("models.toml").write_text('[small]\ntype = "DSIBase"\nslots = 30')
     sweep = importlib.import_module("sweep")
     command = ["logs.jsonl", "--models", "models.toml", "--steps", "3", "--seeds", "2", "--samples", "25"]

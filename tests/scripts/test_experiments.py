@@ -14,6 +14,8 @@ from dsi_pyro.inference.step import training_loss
 from dsi_pyro.models import seeded
 from dsi_pyro.models.amortized import start as initialization
 
+pytestmark = pytest.mark.usefixtures("few_simulations")
+
 
 @pytest.fixture
 def script(monkeypatch):
@@ -39,6 +41,7 @@ def test_a_plain_loop_learns_and_saves_a_run(script, logs, tmp_path, model, step
     assert history.held_out["elbo"][-1] > history.held_out["elbo"][0]
 
 
+@pytest.mark.usefixtures("without_wording")
 def test_a_sweep_resumes_and_refuses_other_settings(script, logs, tmp_path, monkeypatch):
     (tmp_path / "models.toml").write_text('[t]\ntype = "DSIBase"\nslots = 30\nprior = { type = "StudentT" }')
     sweep, table = script("sweep"), tmp_path / "out" / "sweep.csv"
@@ -65,6 +68,7 @@ def test_a_sweep_resumes_and_refuses_other_settings(script, logs, tmp_path, monk
     assert len(pd.read_csv(table)) == 2
 
 
+@pytest.mark.usefixtures("without_wording")
 def test_dsi_state_has_a_sweep_of_its_own(script, logs, tmp_path):
     models, sweep = tmp_path / "models.toml", script("sweep")
     command = [
@@ -101,6 +105,7 @@ def test_a_bad_file_of_models(script, tmp_path, text, message):
         script("sweep").read_models(tmp_path / "models.toml")
 
 
+@pytest.mark.usefixtures("without_wording")
 def test_a_sweep_scores_the_four_priors_by_default(script, logs, tmp_path):
     gold, quick = (
         ["--name-on", logs[0], "--score", logs[1]],

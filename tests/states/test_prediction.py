@@ -29,13 +29,17 @@ def users(*texts):
     return dsi.Corpus([dsi.Dialogue("d", tuple(dsi.Turn("user", text) for text in texts))])
 
 
-@pytest.mark.parametrize(("name", "steps"), [("state_fit", None), ("hmm_fit", 30)])
-def test_gold_labels_change_nothing(name, steps, request):
-    fit = request.getfixturevalue(name)
+@pytest.mark.parametrize("model", [dsi.DSIState(), dsi.DSIHMM()], ids=["state", "hmm"])
+def test_gold_labels_change_nothing(model):
+    labelled = dsi.sample(20)
     bare = dsi.Corpus(
-        dsi.Dialogue(d.id, tuple(dsi.Turn(t.speaker, t.text) for t in d.turns)) for d in fit.features.corpus
+        dsi.Dialogue(d.id, tuple(dsi.Turn(t.speaker, t.text) for t in d.turns)) for d in labelled
     )
-    assert dsi.fit(bare, fit.model.spec, training=dsi.Training(steps=steps)).predict(bare) == fit.predict()
+    with_gold, without = (
+        dsi.fit(dsi.featurize(corpus, model, cache=False), model, training=dsi.Training(steps=4)).predict()
+        for corpus in (labelled, bare)
+    )
+    assert with_gold == without and any(each.turns[-1].state for each in without)
 
 
 def test_a_dialogue_does_not_depend_on_its_company(fit):
@@ -156,15 +160,17 @@ def test_the_sample_is_induced_well(features, hmm_fit):
     assert hmm_fit.slots().role.map({"slot": 0, "request": 1, "junk": 2}).is_monotonic_increasing
 
 
+@pytest.mark.usefixtures("without_wording")
 def test_without_the_junk_filter_every_candidate_can_enter(hmm_fit):
     assert set(hmm_fit.slots().role) == {"slot", "request", "junk"}
     assert set(hmm_fit.with_readout(junk=False).slots().role) == {"slot"}
 
 
 @pytest.mark.parametrize("model", [dsi.DSIHMM, dsi.DSIGM, dsi.DSIBase])
-def test_a_seed_names_its_slot(features, model):
+@pytest.mark.usefixtures("short_pretraining")
+def test_a_seed_names_its_slot(fewer_features, model):
     spec = model(seeds=[dsi.priors.Seed("day", ["Monday", "friday"])])
-    fit = dsi.fit(features, spec, training=dsi.Training(steps=5))
+    fit = dsi.fit(fewer_features, spec, training=dsi.Training(steps=5))
     state = fit.predict(users("I need a ferry on Tuesday"))[0].turns[0].state
     assert [name.rpartition("-")[2] for name, value in state.items() if value == "tuesday"] == ["day"]
 
@@ -184,9 +190,10 @@ def named_values(fit, name):
         (dsi.DSIBase, 1e-6, False),
     ],
 )
-def test_data_overrule_a_wrong_seed_unless_it_is_strong(features, model, strength, fused):
+@pytest.mark.usefixtures("short_pretraining", "without_wording")
+def test_data_overrule_a_wrong_seed_unless_it_is_strong(fewer_features, model, strength, fused):
     spec = model(seeds=[dsi.priors.Seed("mixed", ["monday", "saltby"], strength)])
-    fit = dsi.fit(features, spec, training=dsi.Training(steps=2))
+    fit = dsi.fit(fewer_features, spec, training=dsi.Training(steps=2))
     by_name = defaultdict(set)
     for slot in fit.schema.slots:
         if fit.schema.decision(slot).name:
@@ -196,6 +203,7 @@ def test_data_overrule_a_wrong_seed_unless_it_is_strong(features, model, strengt
 
 
 @pytest.mark.parametrize("model", [dsi.DSIHMM, dsi.DSIBase])
+@pytest.mark.usefixtures("short_pretraining", "without_wording")
 def test_a_seeded_word_that_passed_for_junk_reaches_the_states(features, hmm_fit, model):
     word = next(iter(max(hmm_fit.schema.slots, key=lambda slot: (slot.role == "junk", slot.count)).values))
     assert not named_values(hmm_fit, "")[word]

@@ -19,9 +19,8 @@ def marked(dialogue):
     return replace(dialogue, turns=tuple(turns))
 
 
-def test_a_point_sees_only_its_own_labels_and_is_not_redone(
-    state_fit, tracker, unseen, tmp_path, monkeypatch
-):
+def test_a_point_sees_only_its_own_labels_and_is_not_redone(state_fit, unseen, tmp_path, monkeypatch):
+    space = downstream.train_tracker(unseen, steps=1, layers=1).space
     train, scored, seen = dsi.Corpus(map(marked, dsi.sample(20))), unseen[:3], []
     learn, name_slots, score, train_tagger = curve.learn, curve.name_slots, curve.score, curve.train_tagger
 
@@ -52,7 +51,7 @@ def test_a_point_sees_only_its_own_labels_and_is_not_redone(
     spies = {"learn": spy_learn, "name_slots": spy_naming, "score": spy_score, "train_tagger": spy_tagger}
     for name, spy in spies.items():
         monkeypatch.setattr(curve, name, spy)
-    monkeypatch.setattr(curve.TokenSpace, "learn", lambda *_: tracker.space)
+    monkeypatch.setattr(curve.TokenSpace, "learn", lambda *_: space)
     options = {"sizes": [15, 500], "steps": 1, "checkpoint": tmp_path / "points"}
     table = downstream.label_curve(state_fit, train, scored, **options)
 
@@ -77,7 +76,7 @@ def test_a_point_sees_only_its_own_labels_and_is_not_redone(
     empty = [not turn.state for dialogue in scored for turn in dialogue.user_turns]
     assert table.joint_accuracy[:5].tolist() == pytest.approx([100 * sum(empty) / len(empty)] * 5)
 
-    tracker.space.clear_cache()
+    space.clear_cache()
     seen.clear()
     assert downstream.label_curve(state_fit, train, scored, **options).equals(table) and not seen
     with pytest.raises(DSIError, match="not this experiment's checkpoint"):
