@@ -23,11 +23,12 @@ RUNS = {
     "dual": {"architecture": "dual"},
     "nli": {"nli": "nli/train.jsonl.gz"},
     "distilbert": {"encoder": "distilbert/distilbert-base-uncased", "layers": 6},
-    "squad": {"encoder": "distilbert/distilbert-base-cased-distilled-squad", "layers": 6},
-    **{style.replace(" ", "-"): {"style": style} for style in STYLES if style != "original"},
-    "paraphrase": {"style": f"SGD-X {TRAINING_VARIANT}"},
+    "squad": {"encoder": "distilbert/distilbert-base-uncased-distilled-squad", "layers": 6},
+    **{style.replace(" ", "-"): {"style": style, "reword": False} for style in STYLES},
+    "paraphrase": {"style": f"SGD-X {TRAINING_VARIANT}", "reword": False},
 }
-"""What each run changes. The cross encoders that differ only in style are scored under every style."""
+"""What each run changes."""
+SCORED_STYLES = (*STYLES, *(f"SGD-X {variant}" for variant in range(1, 6)))
 
 
 def schemas(folder: Path, split: str) -> dict:
@@ -51,7 +52,12 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=10, help="score every so manyth dialogue")
     parser.add_argument("--steps", type=int)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--no-styles", action="store_true", help="score only the style of the training")
+    parser.add_argument(
+        "--styles",
+        nargs="*",
+        choices=SCORED_STYLES,
+        help="to score beside the training's; all if none follow",
+    )
     parser.add_argument("--plain", action="store_true", help="take the heads' answers as they are")
     parser.add_argument("--out", type=Path, help="keep runs and checkpoints here, to carry on or score again")
     given = parser.parse_args()
@@ -60,9 +66,9 @@ def main() -> None:
     scored = dsi.read(folder / f"sgd-guided/{given.split}.jsonl.gz")[:: given.every]
     learned, tested = schemas(folder, "train"), schemas(folder, given.split)
     print(f"{training} to train on, {scored} to score", flush=True)
+    others = () if given.styles is None else given.styles or SCORED_STYLES
     for name in given.only:
         options, began = dict(RUNS[name]), time.process_time()
-        others = [] if given.no_styles or options.keys() - {"style"} else tested
         style = options.pop("style", "original")
         if "nli" in options:
             options["nli"] = folder / options["nli"]

@@ -28,16 +28,27 @@ def write_sgd(schema: Schema, path: PathLike) -> None:
         partial.write_text(json.dumps(described, indent=2) + "\n", encoding="utf-8")
 
 
+def slot_description(label: str, values: list[str], question: str) -> str:
+    """Describe a slot by its label, its commonest values and the agent's question, which may be empty."""
+    label = re.sub(r"[-_]+", " ", label)
+    asked = f". The agent asks: {question}" if question else ""
+    return f"{label[:1].upper()}{label[1:]}{_examples(values)}{asked}"
+
+
+def intent_description(topic: str, required: list[str]) -> str:
+    """Describe a topic's one intent, given the labels of the slots that it needs."""
+    return f"Handle a request about {topic}" + (f", given {_listing(required, 'and')}" if required else "")
+
+
 def _service(service: Service, added: Iterable[Decision]) -> dict[str, Any]:
     slots = {slot.key: _slot(slot.key, _description(slot), slot.categories) for slot in service.slots}
     for each in added:
         slots.setdefault(str(each.name), _slot(str(each.name), str(each.description), list(each.choices)))
     required = [slot for slot in service.slots if slot.is_required]
     commonest = sorted(service.slots, key=lambda slot: -slot.mentions)[:DESCRIBED_SLOTS]
-    needs = f", given {_listing([slot.label for slot in required], 'and')}" if required else ""
     intent = {
         "name": "Request" + "".join(word.capitalize() for word in re.findall(r"[^\W_]+", service.name)),
-        "description": f"Handle a request about {service.name}{needs}",
+        "description": intent_description(service.name, [slot.label for slot in required]),
         "is_transactional": service.is_transactional,
         "required_slots": [slot.key for slot in required],
         "optional_slots": {key: "dontcare" for key in slots if all(slot.key != key for slot in required)},
@@ -62,17 +73,15 @@ def _slot(name: str, description: str, values: list[str]) -> dict[str, Any]:
 
 
 def _description(slot: ServiceSlot) -> str:
-    label = re.sub(r"[-_]+", " ", slot.label)
-    asked = f". The agent asks: {slot.question}" if slot.question else ""
-    return slot.description or f"{label[:1].upper()}{label[1:]}{_examples(slot)}{asked}"
+    """Quote no names. They are never needed to explain a slot, however common they are."""
+    values = [] if slot.names_something and not slot.categories else list(slot.values)
+    return slot.description or slot_description(slot.label, values, slot.question)
 
 
-def _examples(slot: ServiceSlot) -> str:
-    """Quote a few values. Names and codes are never needed to explain a slot, however common they are."""
-    values = [shape(value) if re.search(r"\d{4}", value) else value for value in slot.values]
-    if not values or (slot.names_something and not slot.categories):
-        return ""
-    if is_shape(values[0]) and "#" in values[0]:
+def _examples(values: list[str]) -> str:
+    """Quote a few values, or the shape of a code."""
+    values = [shape(value) if re.search(r"\d{4}", value) else value for value in values]
+    if values and is_shape(values[0]) and "#" in values[0]:
         return f", in the form {values[0]}"
     shown = [value for value in values if not is_shape(value)][:DESCRIBED_VALUES]
     return f", such as {_listing(shown, 'or')}" if shown else ""

@@ -32,6 +32,7 @@ from dsi_pyro.downstream.schema_guided.labels import (
 )
 from dsi_pyro.downstream.schema_guided.model import SchemaTracker
 from dsi_pyro.downstream.schema_guided.network import Logits, SchemaNetwork
+from dsi_pyro.downstream.schema_guided.rewording import reworded
 from dsi_pyro.downstream.schema_guided.schema import SchemaLike, Services, read_schema
 from dsi_pyro.features.settings import FeatureSettings
 from dsi_pyro.states.sgd import sgd_services
@@ -62,6 +63,7 @@ def train_schema(
     states_from: Fit | None = None,
     start: SchemaTracker | None = None,
     nli: PathLike | None = None,
+    reword: bool = True,
     steps: int | None = None,
     seed: int = 0,
     language: str | None = None,
@@ -88,6 +90,8 @@ def train_schema(
         Carry on from this tracker's weights, with its architecture, encoder and device. It isn't changed.
     nli : path-like, optional
         Supplementary training: first tune the encoder on this file's pairs of premise and hypothesis.
+    reword : bool
+        Also learn from other wordings of the descriptions. Without it, the tracker learns only their style.
     steps : int, optional
         By default, `default_steps` for the number of labelled dialogues.
     seed : int
@@ -130,6 +134,8 @@ def train_schema(
         tracker = _untrained(architecture or "cross", str(settings.encoder), layers, services, place, seed)
     else:
         tracker = replace(start, network=deepcopy(start.network), schema=services)
+    if reword:
+        labels = reworded(labels, services, random.Random(seed))
     sampler, steps = Sampler(tracker.reader, labels), steps or default_steps(len(labels))
     with seeded(seed):
         if inferences:
@@ -225,7 +231,8 @@ def _learn_tracking(
         targets: list[Targets] = [example.targets for example in examples]
         return tracking_loss(logits, torch.tensor(targets).to(network.device))
 
-    inputs = [tracker.schema, [repr(([s.name for s in own.services], *own[1:])) for own in labels]]
+    services = dict.fromkeys(service for own in labels for service in own.services)
+    inputs = [list(services), [repr(([s.name for s in own.services], *own[1:])) for own in labels]]
     _descend(tracker, network, loss, epoch, steps, inputs, **options)
 
 
