@@ -2,9 +2,10 @@
 
     python scripts/exported_schema.py CORPORA TRACKER [--steps 300]
 
-TRACKER is a run of `train-schema` on SGD. Each field corpus is fitted, and one of its slots is dropped and
-added again by a description. Slots get gold names, one to one, on the first half, whose text and induced
-states also train the tracker further. The figures are strict turn F1 on the start of the second half.
+TRACKER is a run of `train-schema` on SGD. Each field corpus is fitted and reviewed: its slots get gold names,
+one to one, on the first half, and the others are dropped. One more is dropped, and added again by a
+description. The first half's text and induced states then train the tracker further. The figures are strict
+turn F1 on the start of the second half.
 """
 
 import argparse
@@ -63,11 +64,14 @@ def rows(task: corpora.Task, case: Case, tracker: downstream.SchemaTracker, step
     names = {key: name.slot for key, name in found.items()}
     yield f"the fit: {figures(gold, fit.predict(gold), names, case.added)}"
 
-    dropped = next(key for key, name in names.items() if name == case.added)
+    if case.added not in names.values():
+        raise dsi.DSIError(f"the fit has no slot for {case.added}")
+    kept = {row.id: names.get(row.id, False) for rows in fit.schema.kept for row in rows}
+    (dropped,) = (key for key, name in names.items() if name == case.added)
     topic = dropped.partition("s")[0]  # "d2" of "d2s1", and nothing where there is one topic
-    fit = fit.reviewed({dropped: False, f"new {topic}".strip() + ": added": case.description})
-    tracker, names = tracker.with_schema(sgd_services(fit.schema)), names | {"added": case.added}
-    keys = {s.key: names[s.name] for service in tracker.schema for s in service.slots if s.name in names}
+    fit = fit.reviewed(kept | {dropped: False, f"new {topic}: {case.added}": case.description})
+    tracker = tracker.with_schema(sgd_services(fit.schema))
+    keys = {slot.key: slot.name for service in tracker.schema for slot in service.slots}
     yield f"as it is: {figures(gold, tracker.predict(gold), keys, case.added)}"
     if steps:
         tracker = downstream.train_schema(task.naming, start=tracker, states_from=fit, steps=steps)

@@ -10,9 +10,15 @@ import json
 import time
 from dataclasses import replace
 from pathlib import Path
+from random import Random
+
+import torch
 
 import dsi_pyro as dsi
 from dsi_pyro import downstream
+from dsi_pyro.downstream.schema_guided.data import Sampler
+from dsi_pyro.downstream.schema_guided.labels import labelled
+from dsi_pyro.downstream.schema_guided.network import best_spans
 from dsi_pyro.downstream.schema_guided.styles import STYLES
 
 TRAINING_VARIANT = 3
@@ -43,6 +49,21 @@ def schemas(folder: Path, split: str) -> dict:
     return styled
 
 
+@torch.no_grad()
+def span_accuracy(tracker: downstream.SchemaTracker, scored: dsi.Corpus) -> tuple[float, int]:
+    """Return how often the span head picks an unseen free slot's value, if the passage has it, and of how many."""
+    labels = [labelled(dialogue, tracker.schema) for dialogue in scored]
+    labels = [own for own in labels if tracker.seen.isdisjoint(service.name for service in own.services)]
+    sampler, rng, right = Sampler(tracker.reader, labels), Random(0), []
+    for pair, targets in (example for own in labels for example in sampler.examples(own, rng)):
+        if 0 <= targets.start < pair.passage.length - 1:
+            batch = tracker.reader.batch([pair], tracker.network.device)
+            first, last = best_spans(tracker.network(batch), batch)[0][0].tolist()
+            found, true = pair.passage.quote(first, last), pair.passage.quote(targets.start, targets.end)
+            right.append(found.casefold() == true.casefold())
+    return 100 * sum(right) / len(right), len(right)
+
+
 def main() -> None:
     """Train each run that is asked for, and print its scores as they come."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
@@ -59,6 +80,7 @@ def main() -> None:
         help="to score beside the training's; all if none follow",
     )
     parser.add_argument("--plain", action="store_true", help="take the heads' answers as they are")
+    parser.add_argument("--spans", action="store_true", help="score only the span head, on unseen services")
     parser.add_argument("--out", type=Path, help="keep runs and checkpoints here, to carry on or score again")
     given = parser.parse_args()
     folder = given.folder / "further"
@@ -82,6 +104,9 @@ def main() -> None:
             print(f"\n{name}: trained in {time.process_time() - began:.0f} CPU s", flush=True)
             if run:
                 tracker.save(run)
+        if given.spans:
+            print(name, "picks {:.1f}% of {} spans".format(*span_accuracy(tracker.with_schema(tested[style]), scored)))
+            continue
         tracker = replace(tracker, plain_readout=given.plain)
         for each in dict.fromkeys([style, *others]):
             began = time.process_time()

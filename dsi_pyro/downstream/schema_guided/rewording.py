@@ -48,7 +48,7 @@ class _Writer:
                     self.questions[turn.updated[0]].append(asked)
 
     def service(self, service: Service) -> Service:
-        topic = re.sub(r"\s*\d+$", "", words_of(service.name)).lower()
+        topic = words_of(re.sub(r"_\d+$", "", service.name))
         slots = tuple(slot._replace(description=self._slot(slot, topic)) for slot in service.slots)
         if self.rng.random() < 0.5:
             intents = tuple(

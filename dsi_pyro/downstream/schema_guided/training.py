@@ -91,7 +91,8 @@ def train_schema(
     nli : path-like, optional
         Supplementary training: first tune the encoder on this file's pairs of premise and hypothesis.
     reword : bool
-        Also learn from other wordings of the descriptions. Without it, the tracker learns only their style.
+        Also learn from other wordings of the descriptions, and not only their own style. A fit's schema
+        is never reworded, since its names may be mere ids.
     steps : int, optional
         By default, `default_steps` for the number of labelled dialogues.
     seed : int
@@ -134,7 +135,7 @@ def train_schema(
         tracker = _untrained(architecture or "cross", str(settings.encoder), layers, services, place, seed)
     else:
         tracker = replace(start, network=deepcopy(start.network), schema=services)
-    if reword:
+    if reword and states_from is None:
         labels = reworded(labels, services, random.Random(seed))
     sampler, steps = Sampler(tracker.reader, labels), steps or default_steps(len(labels))
     with seeded(seed):
