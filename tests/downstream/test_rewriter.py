@@ -9,8 +9,17 @@ import dsi_pyro as dsi
 from dsi_pyro import Corpus, Dialogue, Turn, downstream
 from dsi_pyro.core.randomness import seeded
 from dsi_pyro.downstream.common.copying import END
-from dsi_pyro.downstream.rewriter.data import Batch, Source, made_pairs, numbered_rewrites, queries
+from dsi_pyro.downstream.rewriter.data import (
+    Batch,
+    Source,
+    made_pairs,
+    numbered_rewrites,
+    queries,
+    vocabulary_of,
+)
+from dsi_pyro.downstream.rewriter.network import RewriterNetwork
 from dsi_pyro.downstream.rewriter.placeholders import restore, words_of
+from dsi_pyro.training import trainer
 
 QUICK = {"epochs": 9, "width": 32, "dropout": 0.0, "learning_rate": 0.02, "history": 2}
 
@@ -80,6 +89,74 @@ def test_a_name_keeps_its_capital_and_a_common_word_loses_it():
     turn, history = words_of("Is it far?"), words_of("Zennor has one. Piers are rare.")
     assert restore(["is", "zennor", "far", "?"], turn, history, {"piers"}) == "Is Zennor far?"
     assert restore(["is", "(", "piers", ")", "far", "?"], turn, history, {"piers"}) == "Is (piers) far?"
+
+
+@pytest.mark.parametrize(
+    ("history", "turn", "rewrite"),
+    [
+        ("Try Zennor. What is the fare you want?", "What is the fare?", "What is the fare from Zennor?"),
+        ("We go to Leeds at 10:30 from St Ives.", "Book it", "Book St Ives to Leeds"),
+        ("The 10:30 is from St Ives pier.", "Book it", "Book St Ives pier at 10:30"),
+        ("I need a pier.", "Yes", "Yes, I need a pier"),
+    ],
+)
+def test_a_copied_phrase_is_spelled_as_typed_wherever_it_goes(history, turn, rewrite):
+    keys = [word.key for word in words_of(rewrite)]
+    assert restore(keys, words_of(turn), words_of(history), {"i", "what"}) == rewrite
+
+
+@pytest.mark.parametrize("text", ["Call tel07700 900461", "It is ref_07700900461", "Room 12 07700 900461"])
+def test_an_identifier_that_touches_a_word_or_a_value_stays_out_of_the_vocabulary(text):
+    state = {"room": ("room 12",), "code": ("900461",)}
+    dialogue = Dialogue("d", (Turn("user", text, state), Turn("user", text, state)))
+    examples = [(Source(query), rewrite) for query, rewrite in made_pairs(dialogue, 2, random.Random(0))]
+    words = vocabulary_of([examples] * 3).words
+    assert "[identifier 1]" in words and not any("7700" in word or "900461" in word for word in words)
+
+
+def test_a_vowel_sign_is_part_of_its_word():
+    assert [word.key for word in words_of("किताब, cafe\u0301")] == ["किताब", ",", "cafe\u0301"]
+    for typed, other in ("कील दो", "काल दो"), ("ปู", "ปี"):
+        gold = Corpus([chat("Zennor", typed, typed)])
+        source = Source(list(queries(gold[0], 2))[-1])
+        assert source.removed_in(word.key for word in words_of(other))
+        scores = downstream.score_rewrites(gold, Corpus([chat("Zennor", typed, other)]))
+        assert scores.loc["exact match"].tolist() == [0, 100]
+
+
+def test_a_tables_constant_column_labels_every_turn(tmp_path):
+    rows = "id,speaker,text,Domain,intent\n1,user,Hi,ferry,\n1,agent,Yes?,ferry,\n1,user,Fare?,ferry,ask\n"
+    (tmp_path / "log.csv").write_text(rows)
+    first, last = (Source(query).prefix for query in queries(dsi.read(tmp_path / "log.csv")[0], 2))
+    assert [word.key for word in first] == ["<user>", "<domain ferry>"] and last[-1].key == "<intent ask>"
+
+
+def test_a_label_that_training_never_had_is_not_read(rewriter, monkeypatch):
+    encode, lengths = rewriter.network.encode, []
+    monkeypatch.setattr(rewriter.network, "encode", lambda x: lengths.append(x.tokens.shape) or encode(x))
+    plain = chat("Zennor")
+    last_rewrites(rewriter, plain)
+    last_rewrites(rewriter, replace(plain, turns=[replace(t, metadata={"intent": "a"}) for t in plain.turns]))
+    assert lengths[0] == lengths[1]
+
+
+def test_a_stopped_training_carries_on(tmp_path, monkeypatch):
+    corpus, options = labelled(4, 0), QUICK | {"epochs": 3}
+    whole = downstream.train_rewriter(corpus, **options)
+    losses, calls = RewriterNetwork.losses, []
+
+    def stopping(*arguments):
+        calls.append(None)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return losses(*arguments)
+
+    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(RewriterNetwork, "losses", stopping)
+    with pytest.raises(KeyboardInterrupt):
+        downstream.train_rewriter(corpus, checkpoints=tmp_path, **options)
+    resumed = downstream.train_rewriter(corpus, checkpoints=tmp_path, **options)
+    assert all(map(torch.equal, whole.network.parameters(), resumed.network.parameters())) and len(calls) == 4
 
 
 def test_the_entity_head_learns_which_values_the_rewrite_has(rewriter):

@@ -23,11 +23,13 @@ from dsi_pyro.downstream.rewriter.placeholders import (
     Value,
     Word,
     identifiers_in,
+    is_mark,
     is_placeholder,
     labelled_values,
     mentions,
     number_values,
     text_of,
+    with_identifiers,
     with_placeholders,
     words_of,
 )
@@ -70,16 +72,15 @@ class Query:
 class Source:
     """A query as the network reads it: each message's prefix and words, with placeholders for the values.
 
-    An identifier is always a placeholder, so it is copied whole or not at all.
+    An identifier is always a placeholder, so it is copied whole or not at all. `labels` are the keys that
+    join a prefix.
     """
 
-    def __init__(self, query: Query) -> None:
-        turns, slots = [*query.history, query.turn], dict(query.values)
-        for turn in turns:
-            slots = {**identifiers_in(turn.text), **slots}
-        self.placeholders = number_values([words_of(turn.text) for turn in turns], slots)
-        self.earlier = [[*_prefix(turn), *self.read(turn.text)[:MAX_WORDS]] for turn in query.history]
-        self.prefix, self.turn = _prefix(query.turn), self.read(query.turn.text)
+    def __init__(self, query: Query, labels: Sequence[str] = PREFIXES) -> None:
+        texts = [turn.text for turn in (*query.history, query.turn)]
+        self.placeholders = number_values(list(map(words_of, texts)), with_identifiers(query.values, texts))
+        self.earlier = [[*_prefix(turn, labels), *self.read(turn.text)[:MAX_WORDS]] for turn in query.history]
+        self.prefix, self.turn = _prefix(query.turn, labels), self.read(query.turn.text)
         self.history = [word for message in self.earlier for word in message]
         self.keys = [word.key for word in (*self.history, *self.prefix, *self.turn)]
 
@@ -96,7 +97,7 @@ class Source:
     def removed_in(self, rewrite: Iterable[str]) -> set[str]:
         """Return the turn's words and placeholders that a rewrite has fewer of. Marks don't count."""
         lost = Counter(word.key for word in self.turn) - Counter(rewrite)
-        return {key for key in lost if any(map(str.isalnum, key))}
+        return {key for key in lost if not is_mark(key)}
 
     def features(self) -> list[tuple[int, int, int]]:
         """Describe each of `numbers`: how many messages ago it was, its form, and whether it recurs.
@@ -132,10 +133,11 @@ def with_values(corpus: Corpus, states: StateSource, cache: bool = True) -> Corp
 def queries(dialogue: Dialogue, history: int) -> Iterator[Query]:
     """Yield a query for each user turn. None holds anything of a later turn."""
     values: dict[Value, str] = {}
-    for i, turn in enumerate(dialogue.turns):
+    turns = _labelled_turns(dialogue)
+    for i, turn in enumerate(turns):
         values = values | labelled_values(turn)
         if turn.speaker == "user":
-            yield Query(dialogue.turns[max(0, i - history) : i], turn, values)
+            yield Query(turns[max(0, i - history) : i], turn, values)
 
 
 def has_rewrites(dialogue: Dialogue) -> bool:
@@ -144,7 +146,7 @@ def has_rewrites(dialogue: Dialogue) -> bool:
 
 
 def labelled_pairs(dialogue: Dialogue, history: int) -> Iterator[RewritePair]:
-    """RewritePair each rewrite with its turn, with that turn's variants, and with itself."""
+    """Pair each rewrite with its turn, with that turn's variants, and with itself."""
     for query in queries(dialogue, history):
         if rewrite := text_under(REWRITE, query.turn, dialogue):
             variants = (text_under(key, query.turn, dialogue) for key in VARIANTS)
@@ -163,7 +165,7 @@ def made_pairs(dialogue: Dialogue, history: int, generator: random.Random) -> It
         earlier = {
             value for turn in query.history for _, value in mentions(words_of(turn.text), query.values)
         }
-        for start, value in mentions(words, query.values):
+        for start, value in mentions(words, with_identifiers(query.values, [text])):
             before, after = list(words[:start]), words[start + len(value) :]
             if value not in earlier:
                 continue
@@ -174,7 +176,7 @@ def made_pairs(dialogue: Dialogue, history: int, generator: random.Random) -> It
             )
             if before and before[-1].key in PREPOSITIONS:
                 before.pop()
-            if any(word.key.isalnum() for word in (*before, *after)):
+            if not all(is_mark(word.key) for word in (*before, *after)):
                 yield RewritePair(query.saying(text_of([*before, *after])), text)
 
 
@@ -186,6 +188,11 @@ def vocabulary_of(dialogues: Iterable[Iterable[tuple[Source, str]]]) -> Vocabula
     ]
     counts = Counter(key for keys in used for key in keys)
     return Vocabulary(sorted(widely_used(used), key=lambda key: (-counts[key], key))[:MAX_VOCABULARY])
+
+
+def learned_labels(vocabulary: Vocabulary) -> list[str]:
+    """Return those of `PREFIXES` that training had. Any other would be a word that the network never met."""
+    return [key for key in PREFIXES if any(word.startswith(f"<{key} ") for word in vocabulary.words)]
 
 
 def replaceable_words(dialogues: Iterable[Iterable[tuple[Source, str]]]) -> frozenset[str]:
@@ -231,15 +238,24 @@ def numbered_rewrites(examples: Iterable[tuple[Source, str]], vocabulary: Vocabu
     )[0]
 
 
+def _labelled_turns(dialogue: Dialogue) -> Sequence[Turn]:
+    """Give every turn the labels that only the dialogue has, as a table's constant columns are read."""
+    missing = set(PREFIXES) - {fold(key) for turn in dialogue.turns for key in turn.metadata}
+    shared = {key: label for key, label in dialogue.metadata.items() if fold(key) in missing}
+    return (
+        [replace(t, metadata={**shared, **t.metadata}) for t in dialogue.turns] if shared else dialogue.turns
+    )
+
+
 def _public_keys(source: Source, rewrite: str) -> set[str]:
     """Leave out an identifier that only the rewrite has, since no placeholder stands for it."""
     private = {key for value in identifiers_in(rewrite) for key in value}
     return {word.key for word in source.read(rewrite)} - private
 
 
-def _prefix(turn: Turn) -> list[Word]:
+def _prefix(turn: Turn, keys: Sequence[str]) -> list[Word]:
     given = {fold(key): label for key, label in turn.metadata.items() if isinstance(label, str)}
-    labels = [f"<{key} {masked(fold(given[key]))}>" for key in PREFIXES if key in given]
+    labels = [f"<{key} {masked(fold(given[key]))}>" for key in keys if key in given]
     return [Word(key, "") for key in (f"<{turn.speaker}>", *labels)]
 
 

@@ -14,7 +14,16 @@ from dsi_pyro.corpus.options import fold
 from dsi_pyro.downstream.acts.data import StateSource
 from dsi_pyro.downstream.common.copying import END, Vocabulary
 from dsi_pyro.downstream.common.storage import restore_network, stored_data, system_run
-from dsi_pyro.downstream.rewriter.data import MAX_WORDS, REWRITE, Batch, Query, Source, queries, with_values
+from dsi_pyro.downstream.rewriter.data import (
+    MAX_WORDS,
+    REWRITE,
+    Batch,
+    Query,
+    Source,
+    learned_labels,
+    queries,
+    with_values,
+)
 from dsi_pyro.downstream.rewriter.network import RewriterNetwork
 from dsi_pyro.downstream.rewriter.placeholders import is_placeholder, restore
 from dsi_pyro.downstream.rewriter.run_format import QUERY_REWRITER
@@ -89,7 +98,8 @@ class QueryRewriter:
 
     @torch.no_grad()
     def _texts(self, asked: Sequence[Query]) -> list[str]:
-        texts, sources = [query.turn.text for query in asked], list(map(Source, asked))
+        texts, labels = [query.turn.text for query in asked], learned_labels(self.vocabulary)
+        sources = [Source(query, labels) for query in asked]
         readable = [i for i, source in enumerate(sources) if 0 < len(source.turn) <= MAX_WORDS]
         readable.sort(key=lambda i: len(sources[i].turn))
         device, common = self.network.words.weight.device, set(self.vocabulary.words)

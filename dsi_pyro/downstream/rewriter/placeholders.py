@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import unicodedata
+from bisect import bisect_left, bisect_right
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
@@ -13,7 +15,11 @@ from dsi_pyro.downstream.common.identifiers import IDENTIFIER, identifier_spans
 from dsi_pyro.text.identifiers import UNSPACED
 
 _LETTER = rf"[^\W{UNSPACED}]"
-_WORD = re.compile(rf"(\s*)((?<=\w)['’]{_LETTER}+|{_LETTER}+|\S)")
+# Loose accents, and the vowel signs of Hindi, Arabic, Thai and their kin, are parts of words.
+_SIGNS = "".join(sign for sign in map(chr, range(0x300, 0x1800)) if unicodedata.category(sign)[0] == "M")
+_LETTERS = rf"{_LETTER}(?:{_LETTER}|[{_SIGNS}])*"
+_WORD = re.compile(rf"(\s*)((?<=\w)['’]{_LETTERS}|{_LETTERS}|\S)")
+_SPELLING = re.compile(rf"[^\W_]|[{_SIGNS}]")
 _NO_SPACE_BEFORE = re.compile(rf"[.,?!;:)。，？！{UNSPACED}]|['’]\w")
 
 Value = tuple[str, ...]
@@ -48,10 +54,33 @@ def is_placeholder(key: str) -> bool:
     return key.startswith("[") and key != "["
 
 
+def is_mark(key: str) -> bool:
+    """Tell punctuation or a symbol from a word or a placeholder."""
+    return not _SPELLING.search(key)
+
+
 @lru_cache(maxsize=1024)
 def identifiers_in(text: str) -> Mapping[Value, str]:
-    """Return a text's identifiers, as values of the slot `IDENTIFIER`."""
-    return {_value(text[start:end]): IDENTIFIER for start, end in identifier_spans(text)}
+    """Return the whole words that a text's identifiers touch, as values of the slot `IDENTIFIER`."""
+    if not (found := identifier_spans(text)):
+        return {}
+    starts, ends = zip(*(word.span(2) for word in _WORD.finditer(text)), strict=True)
+    spans: list[tuple[int, int]] = []
+    for start, end in found:
+        first, last = starts[bisect_right(ends, start)], ends[bisect_left(starts, end) - 1]
+        spans.append((spans.pop()[0] if spans and first < spans[-1][1] else first, last))
+    return {_value(text[start:end]): IDENTIFIER for start, end in spans}
+
+
+def with_identifiers(values: Mapping[Value, str], texts: Iterable[str]) -> dict[Value, str]:
+    """Add these texts' identifiers, and leave out a value that could take the first words of one."""
+    found = {value: slot for text in texts for value, slot in identifiers_in(text).items()}
+    openings = {identifier[:size] for identifier in found for size in range(1, len(identifier))}
+    return found | {
+        value: slot
+        for value, slot in values.items()
+        if openings.isdisjoint(value[start:] for start in range(1, len(value)))
+    }
 
 
 def labelled_values(turn: Turn) -> dict[Value, str]:
@@ -106,27 +135,33 @@ def restore(
 
     One of the `common` words loses the capital that it had only for opening an earlier sentence.
     """
-    latest = {word.key: word.typed for word in (*history, *turn)}
-    words = [
-        Word(key, latest[key] if is_placeholder(key) else key, "" if _NO_SPACE_BEFORE.match(key) else " ")
-        for key in keys
-    ]
-    for source in (history, turn):
-        matcher = SequenceMatcher(None, [word.key for word in source], keys, autojunk=False)
-        for theirs, ours, size in matcher.get_matching_blocks()[:-1]:
-            first, *rest = source[theirs : theirs + size]
-            opened = source is history and (theirs == 0 or source[theirs - 1].key[-1] in ".?!>")
-            lowered = (
-                opened
-                and first.key in common
-                and first.key.isalpha()
-                and not (rest and rest[0].typed.istitle())
-            )
-            words[ours : ours + size] = [
-                words[ours] if lowered else first._replace(space=words[ours].space),
-                *rest,
-            ]
+    words = [Word(key, key, "" if _NO_SPACE_BEFORE.match(key) else " ") for key in keys]
+    said, added, done = [*history, *turn], [], 0
+    kept = SequenceMatcher(None, [word.key for word in turn], keys, autojunk=False)
+    for theirs, ours, size in kept.get_matching_blocks():
+        added.append((done, ours))
+        done = ours + size
+        if size:
+            words[ours:done] = _spaced_as(words[ours], turn[theirs : theirs + size])
+    # Each added phrase is looked up on its own, since a rewrite need not keep the history's order.
+    copied = SequenceMatcher(None, [word.key for word in said], keys, autojunk=False)
+    while added:
+        start, end = added.pop()
+        theirs, ours, size = copied.find_longest_match(0, len(said), start, end)
+        if not size:
+            continue
+        first, *rest = said[theirs : theirs + size]
+        opened = theirs in (0, len(history)) or said[theirs - 1].key[-1] in ".?!>"
+        ordinary = first.key in common and first.key.isalpha() and first.key != "i"
+        if opened and ordinary and not (rest and rest[0].typed.istitle()):
+            first = words[ours]
+        words[ours : ours + size] = _spaced_as(words[ours], [first, *rest])
+        added += [(start, ours), (ours + size, end)]
     return text_of(words).replace("( ", "(")
+
+
+def _spaced_as(word: Word, phrase: Sequence[Word]) -> list[Word]:
+    return [phrase[0]._replace(space=word.space), *phrase[1:]]
 
 
 def _value(text: str) -> Value:

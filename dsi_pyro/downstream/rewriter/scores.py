@@ -10,7 +10,7 @@ from dsi_pyro.core.errors import DSIError
 from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.downstream.common.metadata import text_under
 from dsi_pyro.downstream.rewriter.data import REWRITE, Query, has_rewrites, queries
-from dsi_pyro.downstream.rewriter.placeholders import Value, mentions, words_of
+from dsi_pyro.downstream.rewriter.placeholders import Value, is_mark, mentions, words_of
 from dsi_pyro.evaluation.ratios import pair_terms, ratio
 
 RATIOS = ("exact match", "where a change is needed", "where none is", "entity F1")
@@ -65,7 +65,7 @@ def _scores(turns: list[tuple[Query, str, str]]) -> list[float]:
 
 
 def _plain(text: str) -> str:
-    return " ".join(key for word in words_of(text) if (key := word.key.lstrip("'")).isalnum())
+    return " ".join(word.key.lstrip("'") for word in words_of(text) if not is_mark(word.key))
 
 
 def _added(query: Query, text: str) -> set[Value]:
