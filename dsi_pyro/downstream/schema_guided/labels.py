@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -32,6 +33,8 @@ Owners = Mapping[str, Mapping[str, Slot]]
 _ADVICE = (
     "Give their schema with --schema, or score induced slots with --name-on. SGD needs convert-sgd first"
 )
+
+_log = logging.getLogger("dsi_pyro")
 
 
 class TurnLabels(NamedTuple):
@@ -103,7 +106,7 @@ def require_learnable(dialogue: Dialogue, labels: Labelled) -> None:
 
 def with_induced_states(fit: Fit, dialogues: Corpus, schema: Services) -> Corpus:
     """Return the dialogues with no label but a fit's states, less any value that the schema rules out."""
-    owners = _owners(schema)
+    owners, found = _owners(schema), set[str]()
 
     def allowed(key: str, value: str) -> bool:
         return key in owners and not any(_fault(slot, (value,)) for slot in owners[key].values())
@@ -115,11 +118,19 @@ def with_induced_states(fit: Fit, dialogues: Corpus, schema: Services) -> Corpus
                 # A state has standard spellings, and a span must be found as it was typed.
                 for key in guess.update.keys() & guess.state.keys():
                     typed[key] = tuple(m.text for m in guess.givers(key) if m.value == guess.state[key])
+                found.update(guess.state)
                 state = {k: (v, *typed.get(k, ())) for k, v in guess.state.items() if allowed(k, v)}
                 turns += [Turn("system", exchange.system), Turn("user", exchange.user, state)]
             yield replace(dialogue, turns=tuple(turns), metadata={})
 
-    return Corpus(induced())
+    corpus = Corpus(induced())
+    if lacking := sorted(found - owners.keys()):
+        _log.warning(
+            "The schema lacks these slots of the fit, so they are not learned: %s. "
+            "If a review has renamed them, write the schema again.",
+            listing(lacking),
+        )
+    return corpus
 
 
 def _fault(slot: Slot, spellings: tuple[str, ...]) -> str | None:
