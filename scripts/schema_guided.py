@@ -1,4 +1,4 @@
-"""Reproduce the tables of docs/schema-guided.md. Each training takes about 25 CPU minutes.
+"""Reproduce the tables of docs/schema-guided.md. Each training takes about half a CPU hour.
 
 The folder holds further/sgd-guided/{train,dev,test}.jsonl.gz, further/schemas/{train,dev,test}/schema.json,
 further/schemas/sgd-x.jsonl.gz and further/nli/train.jsonl.gz.
@@ -51,7 +51,7 @@ def schemas(folder: Path, split: str) -> dict:
 
 @torch.no_grad()
 def span_accuracy(tracker: downstream.SchemaTracker, scored: dsi.Corpus) -> tuple[float, int]:
-    """Return how often the span head picks an unseen free slot's value, if the passage has it, and of how many."""
+    """Return how often the span head picks an unseen slot's value from a passage, and out of how many."""
     labels = [labelled(dialogue, tracker.schema) for dialogue in scored]
     labels = [own for own in labels if tracker.seen.isdisjoint(service.name for service in own.services)]
     sampler, rng, right = Sampler(tracker.reader, labels), Random(0), []
@@ -80,6 +80,7 @@ def main() -> None:
         help="to score beside the training's; all if none follow",
     )
     parser.add_argument("--plain", action="store_true", help="take the heads' answers as they are")
+    parser.add_argument("--one-wording", action="store_true", help="train with no rewording, as styles do")
     parser.add_argument("--spans", action="store_true", help="score only the span head, on unseen services")
     parser.add_argument("--out", type=Path, help="keep runs and checkpoints here, to carry on or score again")
     given = parser.parse_args()
@@ -95,7 +96,9 @@ def main() -> None:
         if "nli" in options:
             options["nli"] = folder / options["nli"]
         options |= {"steps": given.steps, "seed": given.seed, "language": "en"}
-        run = given.out and given.out / f"{name}-{given.steps or 'default'}-{given.seed}"
+        options.setdefault("reword", not given.one_wording)
+        kind = f"{name}-one-wording" if given.one_wording else name
+        run = given.out and given.out / f"{kind}-{given.steps or 'default'}-{given.seed}"
         if run and run.exists():
             tracker = downstream.load_schema_tracker(run)
         else:
@@ -105,7 +108,8 @@ def main() -> None:
             if run:
                 tracker.save(run)
         if given.spans:
-            print(name, "picks {:.1f}% of {} spans".format(*span_accuracy(tracker.with_schema(tested[style]), scored)))
+            share, count = span_accuracy(tracker.with_schema(tested[style]), scored)
+            print(f"{name} picks {share:.1f}% of {count} spans", flush=True)
             continue
         tracker = replace(tracker, plain_readout=given.plain)
         for each in dict.fromkeys([style, *others]):

@@ -10,7 +10,7 @@ from typing import Any
 from dsi_pyro.core.files import PathLike, atomic_file
 from dsi_pyro.states.added import added_slots
 from dsi_pyro.states.schema import Decision, Schema
-from dsi_pyro.states.services import Service, ServiceSlot, services
+from dsi_pyro.states.services import Service, ServiceSlot, services, topic_names
 from dsi_pyro.text.private import is_shape, shape
 
 DESCRIBED_VALUES, DESCRIBED_SLOTS = 3, 6
@@ -18,7 +18,14 @@ DESCRIBED_VALUES, DESCRIBED_SLOTS = 3, 6
 
 def sgd_services(schema: Schema) -> list[dict[str, Any]]:
     """Return a service with one intent for each topic. Its slots have the keys that predictions use."""
-    return [_service(service, added_slots(schema, service.topic).values()) for service in services(schema)]
+    found = services(schema)
+    held = {slot for service in found for slot in added_slots(schema, service.topic)}
+    found += [  # a topic whose fitted slots are all dropped is still needed for its added ones
+        Service(topic, name, [], False)
+        for topic, name in enumerate(topic_names(schema))
+        if added_slots(schema, topic).keys() - held
+    ]
+    return [_service(service, added_slots(schema, service.topic).values()) for service in found]
 
 
 def write_sgd(schema: Schema, path: PathLike) -> None:
@@ -54,7 +61,7 @@ def _service(service: Service, added: Iterable[Decision]) -> dict[str, Any]:
         "optional_slots": {key: "dontcare" for key in slots if all(slot.key != key for slot in required)},
         "result_slots": list(slots),
     }
-    details = _listing([slot.label for slot in commonest], "and")
+    details = _listing([slot.label for slot in commonest] or list(slots), "and")
     return {
         "service_name": service.name,
         "description": f"Requests about {service.name}, with details such as {details}",

@@ -51,6 +51,12 @@ def test_descriptions_and_added_slots_reach_the_exported_schema(applied):
     assert "voucher" not in reviewed.kept_by_name()
 
 
+def test_an_added_slot_keeps_a_topic_whose_other_slots_are_dropped(schema):
+    dropped = {slot.id: False for slot in schema.slots if slot.id.startswith("d1")}
+    assert ("vet", "pet") in exported(review(schema, dropped | {"new d1: pet": "Its name"}))
+    assert {topic for topic, _ in exported(review(schema, dropped | {"new: pet": "Its name"}))} == {"ferry"}
+
+
 @pytest.mark.parametrize("ending", ["csv", "xlsx"])
 def test_they_survive_the_sheet_the_run_and_a_later_fit(schema, applied, tmp_path, ending):
     reviewed = review(applied(SHEET), {"new: pier": Decision(description="Where", choices=["Pier 1, north"])})

@@ -42,7 +42,8 @@ def openings(dialogues, seed, about_courier):
 
 def test_an_unseen_slot_is_found_by_its_description(sample_schema, monkeypatch):
     monkeypatch.setattr(training, "PAIRS_PER_BATCH", 16)
-    tracker = downstream.train_schema(openings(1200, 0, False), sample_schema, steps=100, **SMALL)
+    others = openings(1200, 0, False)  # in one wording, which takes fewer steps
+    tracker = downstream.train_schema(others, sample_schema, steps=100, reword=False, **SMALL)
     assert "courier" not in tracker.seen
     tracker = replace(tracker, plain_readout=True)  # so few steps leave it less sure than the default asks
     unseen = openings(300, 1, True)
