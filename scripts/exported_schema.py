@@ -32,9 +32,9 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "coffee": Case(150, "coffee-addon", "Flavour or sweetener to add to the drink"),
-    "star3": Case(60, "ride-departurelocation", "Place where the ride starts"),
-    "support": Case(50, "fastfood-drink_item", "Name of the drink that is ordered"),
+    "coffee": Case(150, "coffee-addon", "Sweetener, such as chocolate, caramel or vanilla"),
+    "star3": Case(60, "ride-departurelocation", "Ride origin, such as airport, hospital or university"),
+    "support": Case(50, "fastfood-drink_item", "Drink, such as soda, lemonade or coke"),
 }
 
 
