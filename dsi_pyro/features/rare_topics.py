@@ -7,7 +7,6 @@ the log of how much likelier its words are under the topic than under the corpus
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -20,7 +19,7 @@ from dsi_pyro.core.allocation import without_collection
 from dsi_pyro.core.forking import batched, forked
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue
 from dsi_pyro.features.settings import FeatureSettings
-from dsi_pyro.text.identifiers import UNSPACED
+from dsi_pyro.text.identifiers import UNSPACED, combining_marks
 
 SEARCHED_TURNS = 1_000_000
 """Of a larger corpus, a random choice of dialogues with so many user turns is searched."""
@@ -30,7 +29,7 @@ ROUNDS = 3
 """A topic must stay rare through so many rounds of hard EM, and has the dialogues of the last."""
 
 # The vowel signs of Hindi, Tamil, Thai and their kin are parts of words, though they are no letters.
-_SIGNS = "".join(sign for sign in map(chr, range(0x900, 0x1800)) if unicodedata.category(sign)[0] == "M")
+_SIGNS = combining_marks(0x900)
 _UNSIGNED = str.maketrans("", "", _SIGNS)
 _LETTER = rf"[^\W_{UNSPACED}]"
 _WORD = re.compile(f"{_LETTER}+(?:[{_SIGNS}]+{_LETTER}*)*")

@@ -5,6 +5,7 @@ The libraries find those that are short, that have letters, or that look like so
 """
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 from itertools import groupby
@@ -144,3 +145,8 @@ def _read_out(text: str, number_words: Collection[str]) -> Iterator[Span]:
 
 def _count_digits(text: str) -> int:
     return len(_DIGIT.findall(text))
+
+
+def combining_marks(first: int) -> str:
+    """Return the marks from a code point up to the end of Khmer, which are parts of words but no letters."""
+    return "".join(mark for mark in map(chr, range(first, 0x1800)) if unicodedata.category(mark)[0] == "M")

@@ -19,7 +19,6 @@ from dsi_pyro.downstream.rewriter.data import (
 )
 from dsi_pyro.downstream.rewriter.network import RewriterNetwork
 from dsi_pyro.downstream.rewriter.placeholders import restore, words_of
-from dsi_pyro.training import trainer
 
 QUICK = {"epochs": 9, "width": 32, "dropout": 0.0, "learning_rate": 0.02, "history": 2}
 
@@ -140,19 +139,10 @@ def test_a_label_that_training_never_had_is_not_read(rewriter, monkeypatch):
     assert lengths[0] == lengths[1]
 
 
-def test_a_stopped_training_carries_on(tmp_path, monkeypatch):
+def test_a_stopped_training_carries_on(tmp_path, stop_at_third_step):
     corpus, options = labelled(4, 0), QUICK | {"epochs": 3}
     whole = downstream.train_rewriter(corpus, **options)
-    losses, calls = RewriterNetwork.losses, []
-
-    def stopping(*arguments):
-        calls.append(None)
-        if len(calls) == 3:
-            raise KeyboardInterrupt
-        return losses(*arguments)
-
-    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(RewriterNetwork, "losses", stopping)
+    calls = stop_at_third_step(RewriterNetwork, "losses")
     with pytest.raises(KeyboardInterrupt):
         downstream.train_rewriter(corpus, checkpoints=tmp_path, **options)
     resumed = downstream.train_rewriter(corpus, checkpoints=tmp_path, **options)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
@@ -12,11 +11,11 @@ from typing import NamedTuple
 
 from dsi_pyro.corpus.dialogue import Turn
 from dsi_pyro.downstream.common.identifiers import IDENTIFIER, identifier_spans
-from dsi_pyro.text.identifiers import UNSPACED
+from dsi_pyro.text.identifiers import UNSPACED, combining_marks
 
 _LETTER = rf"[^\W{UNSPACED}]"
 # Loose accents, and the vowel signs of Hindi, Arabic, Thai and their kin, are parts of words.
-_SIGNS = "".join(sign for sign in map(chr, range(0x300, 0x1800)) if unicodedata.category(sign)[0] == "M")
+_SIGNS = combining_marks(0x300)
 _LETTERS = rf"{_LETTER}(?:{_LETTER}|[{_SIGNS}])*"
 _WORD = re.compile(rf"(\s*)((?<=\w)['’]{_LETTERS}|{_LETTERS}|\S)")
 _SPELLING = re.compile(rf"[^\W_]|[{_SIGNS}]")

@@ -11,7 +11,6 @@ from dsi_pyro import downstream
 from dsi_pyro.corpus.dialogue import Dialogue, Turn
 from dsi_pyro.downstream.schema_guided import training
 from dsi_pyro.downstream.schema_guided.inputs import Pair
-from dsi_pyro.training import trainer
 
 SMALL = {"layers": 1, "language": "en"}
 NEW = Dialogue(
@@ -110,7 +109,7 @@ def test_what_cannot_be_tracked_or_scored_is_refused(barely_trained, few, caplog
 
 
 def test_a_stopped_training_carries_on_after_its_supplementary_training(
-    few, sample_schema, tmp_path, monkeypatch
+    few, sample_schema, tmp_path, monkeypatch, stop_at_third_step
 ):
     pairs = [
         {"premise": "A dog runs", "hypothesis": x, "label": y} for x, y in [("It moves", "entailment")] * 2
@@ -121,16 +120,7 @@ def test_a_stopped_training_carries_on_after_its_supplementary_training(
     whole = downstream.train_schema(few, sample_schema, **options)
     assert not same_weights(whole, downstream.train_schema(few, sample_schema, steps=3, **SMALL))
 
-    loss, calls = training.tracking_loss, []
-
-    def stopping(*arguments):
-        calls.append(None)
-        if len(calls) == 3:
-            raise KeyboardInterrupt
-        return loss(*arguments)
-
-    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(training, "tracking_loss", stopping)
+    calls = stop_at_third_step(training, "tracking_loss")
     with pytest.raises(KeyboardInterrupt):
         downstream.train_schema(few, sample_schema, checkpoints=tmp_path / "kept", **options)
     resumed = downstream.train_schema(few, sample_schema, checkpoints=tmp_path / "kept", **options)
