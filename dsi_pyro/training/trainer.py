@@ -57,6 +57,7 @@ def train(
     *,
     inputs: Iterable[object],
     max_norm: float | None = None,
+    mixed_precision: bool = False,
     checkpoints: PathLike | None = None,
     progress: bool | None = None,
 ) -> None:
@@ -81,6 +82,9 @@ def train(
         decide which checkpoint is this training's.
     max_norm : float, optional
         Clip the gradient to this length.
+    mixed_precision : bool
+        Whether `loss` multiplies matrices in bfloat16, on a CPU that has instructions for it. The weights
+        stay in float32. It speeds up wide networks.
     checkpoints : path-like, optional
         A folder to save the state in, now and then and at the end. Several trainings can share one.
     progress : bool, optional
@@ -106,11 +110,12 @@ def train(
             state.restore(stored[0])
         if state.step:
             _log.info("Carrying on from step %d of %d.", state.step, schedule.steps)
-    saved_at = monotonic()
+    saved_at, device = monotonic(), parameters[0].device
+    autocast = torch.autocast("cpu", enabled=mixed_precision and has_bfloat16(device))
 
     def seeded_loss(batch: B) -> Tensor:
         # A GPU draws dropout from a generator of its own, which neither the seed nor a checkpoint covers.
-        with seeded_on(parameters[0].device, device_seed + state.step):
+        with seeded_on(device, device_seed + state.step), autocast:
             return loss(batch)
 
     def before_update() -> None:
@@ -138,6 +143,12 @@ def train(
         batches = _remaining_batches(epoch, state, schedule.steps)
         descend(seeded_loss, batches, optimizers, before_update=before_update, after_update=after_update)
     network.eval()
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Tell whether this is a CPU with bfloat16 instructions. Without them, bfloat16 is many times slower."""
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch can't tell
+    return device.type == "cpu" and bool(capabilities.get("avx512_bf16"))
 
 
 def _groups(optimizers: Sequence[torch.optim.Optimizer]) -> list[dict[str, Any]]:

@@ -51,8 +51,8 @@ class TiedOutput(nn.Module):
         self.register_buffer("columns", columns, persistent=False)
 
     def logits(self, hidden: Tensor) -> Tensor:
-        """Turn hidden states (..., H) into logits (..., V)."""
-        return functional.linear(self.transform(hidden), self.embeddings(self.pieces), self.bias)
+        """Turn hidden states (..., H) into logits (..., V), which are float32 in mixed precision too."""
+        return functional.linear(self.transform(hidden), self.embeddings(self.pieces)).float() + self.bias
 
     def log_probs(self, hidden: Tensor, targets: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
         """Score the pieces `targets`, shape (B, n), given hidden states (B, n, H), where `real` is true.

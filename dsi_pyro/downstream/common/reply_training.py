@@ -82,6 +82,7 @@ def train_on_turns(
     inputs: Iterable[object],
     lengths: Tensor | None = None,
     max_norm: float | None = None,
+    mixed_precision: bool = False,
     checkpoints: PathLike | None = None,
     progress: bool | None = None,
 ) -> None:
@@ -97,7 +98,7 @@ def train_on_turns(
     settings : Settings
     lengths : Tensor, optional
         As for `epoch_of`.
-    inputs, max_norm, checkpoints, progress
+    inputs, max_norm, mixed_precision, checkpoints, progress
         As for `dsi_pyro.training.train`.
     """
     size = min(settings.batch, max(MIN_BATCH, len(turns) // MIN_BATCHES))
@@ -112,6 +113,7 @@ def train_on_turns(
         Schedule(settings.epochs * math.ceil(len(turns) / size)),
         inputs=[*inputs, turns, settings],
         max_norm=max_norm,
+        mixed_precision=mixed_precision,
         checkpoints=checkpoints,
         progress=progress,
     )

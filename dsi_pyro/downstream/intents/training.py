@@ -173,6 +173,7 @@ def _fine_tuned(
         Schedule(min(MOST_STEPS, settings.epochs * math.ceil(len(labels) / settings.batch))),
         inputs=[contexts, labels, settings],
         max_norm=1.0,
+        mixed_precision=True,
         checkpoints=checkpoints,
         progress=progress,
     )

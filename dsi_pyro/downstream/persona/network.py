@@ -68,7 +68,7 @@ class CopyingOutput(nn.Module):
 
     def attention(self, hidden: Tensor, previous: Tensor, source: Source, memory: Tensor) -> Tensor:
         """Return the log probability of copying each position, shape (B, T, S), after pieces (B, T)."""
-        scores = self.query(hidden) @ self.key(memory).mT / hidden.shape[2] ** 0.5
+        scores = (self.query(hidden) @ self.key(memory).mT).float() / hidden.shape[2] ** 0.5
         # A copy tends to go on where it left off.
         follows = functional.pad(previous[..., None] == source.pieces[:, None, :-1], (1, 0))
         scores = scores + follows * self.continuation(hidden)
@@ -95,7 +95,7 @@ class CopyingOutput(nn.Module):
         return (listed * self.vocabulary(hidden).softmax(2)).scatter_add(2, positions, attention).log()
 
     def _ways(self, hidden: Tensor) -> Tensor:
-        gate = self.gate(hidden)
+        gate = self.gate(hidden).float()
         if not self.copying:
             gate = gate + gate.new_tensor([0, IMPOSSIBLE, 0])
         return gate.log_softmax(2)

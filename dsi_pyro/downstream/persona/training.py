@@ -156,6 +156,7 @@ def _learn(
         Schedule(steps),
         inputs=[repr(data), settings],
         max_norm=10.0,
+        mixed_precision=True,
         checkpoints=checkpoints,
         progress=progress,
     )

@@ -207,6 +207,7 @@ def _learn(
         Schedule(settings.steps or min(most_steps, MOST_EPOCHS * math.ceil(len(examples) / settings.batch))),
         inputs=[*((history[-2:], len(history), reply) for history, reply in examples), settings],
         max_norm=1.0,
+        mixed_precision=True,
         checkpoints=checkpoints,
         progress=progress,
     )

@@ -81,6 +81,7 @@ def train_tone(
             inputs=[*examples.inputs, tones, *(generator.network.parameters() if generator else ())],
             lengths=examples.lengths,
             max_norm=10.0,
+            mixed_precision=generator is None,
             checkpoints=checkpoints,
             progress=progress,
         )
