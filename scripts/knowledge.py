@@ -11,6 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import corpora
 import numpy as np
 
 import dsi_pyro as dsi
@@ -27,9 +28,10 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "separate": {"joint": False},
     "no-document": {"read_document": False},
     "no-questions": {"rehearse": False},
-    "matched": {},
+    "unlabelled": {},
 }
 RANKINGS = {"topic's spelling only": (1, 0, 0), "topic only": (*WEIGHTS[:2], 0), "no topic": (0, 0, 1)}
+NAMING_DIALOGUES = 50
 HIDDEN_EVERY = 4
 """To test the list of unanswered questions, one in this many of the scored turns' topics is removed."""
 
@@ -41,8 +43,14 @@ def without_questions(dialogue: dsi.Dialogue) -> dsi.Dialogue:
 
 
 def unlabelled(dialogue: dsi.Dialogue) -> dsi.Dialogue:
-    """Forget which documents the replies drew on."""
-    return replace(dialogue, turns=tuple(replace(turn, metadata={}) for turn in dialogue.turns))
+    """Forget the states, and which documents the replies drew on."""
+    return dsi.Dialogue(dialogue.id, tuple(dsi.Turn(turn.speaker, turn.text) for turn in dialogue.turns))
+
+
+def named_fit(corpus: dsi.Corpus, folder: Path, seed: int) -> dsi.Fit:
+    """Induce the slots, and name them on a few labelled dialogues, which stand in for a person's review."""
+    naming = dsi.read(folder / "multiwoz/dev.jsonl.gz")[:NAMING_DIALOGUES]
+    return dsi.name_from_gold(corpora.whole_fit(corpus, seed=seed), naming)
 
 
 def training_set(folder: Path, variant: str, further: int | None) -> dsi.Corpus:
@@ -53,7 +61,7 @@ def training_set(folder: Path, variant: str, further: int | None) -> dsi.Corpus:
     if variant == "no-questions":
         # One is kept, or the replies would be matched to the answers.
         return dsi.Corpus([own[0], *map(without_questions, own[1:]), *others])
-    return dsi.Corpus(map(unlabelled, [*own, *others]) if variant == "matched" else [*own, *others])
+    return dsi.Corpus(map(unlabelled, [*own, *others]) if variant == "unlabelled" else [*own, *others])
 
 
 def contexts_of(model: downstream.KnowledgeModel, corpus: dsi.Corpus) -> Iterator[Context]:
@@ -120,6 +128,12 @@ def gaps(model: downstream.KnowledgeModel, corpus: dsi.Corpus) -> dict[str, floa
     return {f"{kind} ({len(own)} turns)": 100 * np.mean(own) for kind, own in listed.items()}
 
 
+def score_states(corpus: dsi.Corpus, tracker: dsi.Fit | downstream.KnowledgeModel) -> dict[str, float]:
+    """Score a tracker on the dialogues less their questions."""
+    plain = dsi.Corpus(map(without_questions, corpus))
+    return {"joint accuracy": score(plain, tracker.predict(plain)).summary()["strict"]["joint_accuracy"]}
+
+
 def show(title: str, figures: Any) -> None:
     """Print a group of figures."""
     print(f"\n{title}", *(f"  {name}: {x:.1f}" for name, x in figures.items()), sep="\n", flush=True)
@@ -143,25 +157,28 @@ def main() -> None:
     folder = arguments.folder
     scored = dsi.read(folder / f"further/knowledge/{arguments.split}.jsonl.gz")
     for variant in arguments.only:
+        corpus = training_set(folder, variant, arguments.further)
+        states = named_fit(corpus, folder, arguments.seed) if variant == "unlabelled" else None
         start = time.monotonic()
         model = downstream.train_knowledge(
-            training_set(folder, variant, arguments.further),
+            corpus,
             folder / "further/knowledge/documents/cambridge.jsonl.gz",
             folder / "multiwoz/db",
+            states=states,
             seed=arguments.seed,
             **VARIANTS[variant] | arguments.settings,
         )
         title = f"{variant} {arguments.settings or ''}, trained in {time.monotonic() - start:.0f} s"
         if variant == "no-questions":
-            plain = dsi.Corpus(map(without_questions, scored))
-            joint = score(plain, model.predict(plain)).summary()["strict"]["joint_accuracy"]
-            show(title, {"joint accuracy": joint})
+            show(title, score_states(scored, model))
             continue
         answers = model.respond(scored)
         show(title, downstream.score_knowledge(model, scored, answers))
         if arguments.answers:
             entries = [[a.to_json() | {"generated": a.generated} for a in own] for own in answers]
             write_entries(scored, entries, arguments.answers / f"{variant}.jsonl.gz")
+        if states:
+            show("The fit's own states", score_states(scored, states))
         if variant == "two":
             show("The right document first", retrieval(model, scored, answers))
             show("Labels from matching replies", matching(model, scored))
