@@ -111,7 +111,7 @@ def train(
         if state.step:
             _log.info("Carrying on from step %d of %d.", state.step, schedule.steps)
     saved_at, device = monotonic(), parameters[0].device
-    autocast = torch.autocast("cpu", enabled=mixed_precision and has_bfloat16(device))
+    autocast = torch.autocast("cpu", enabled=mixed_precision and _has_bfloat16(device))
 
     def seeded_loss(batch: B) -> Tensor:
         # A GPU draws dropout from a generator of its own, which neither the seed nor a checkpoint covers.
@@ -145,7 +145,7 @@ def train(
     network.eval()
 
 
-def has_bfloat16(device: torch.device) -> bool:
+def _has_bfloat16(device: torch.device) -> bool:
     """Tell whether this is a CPU with bfloat16 instructions. Without them, bfloat16 is many times slower."""
     capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch can't tell
     return device.type == "cpu" and bool(capabilities.get("avx512_bf16"))

@@ -119,3 +119,23 @@ def test_muon_evens_out_singular_values():
         left, right = torch.linalg.qr(torch.randn(40, 3)).Q, torch.linalg.qr(torch.randn(8, 3)).Q
     evened = left.T @ orthogonalized(left * torch.tensor([20.0, 3.0, 1.0]) @ right.T) @ right
     assert torch.allclose(evened, torch.eye(3), atol=0.35)
+
+
+@pytest.mark.parametrize(
+    ("asked", "instructions", "products"),
+    [(True, True, torch.bfloat16), (True, False, torch.float32), (False, True, torch.float32)],
+)
+def test_mixed_precision_needs_the_cpu_s_instructions(monkeypatch, asked, instructions, products):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": instructions}, raising=False)
+    x, kinds = torch.linspace(-1, 1, 16)[:, None], set()
+
+    def loss(_):
+        kinds.add((predicted := line(x)).dtype)
+        return (predicted - 2 * x).square().mean()
+
+    with seeded(0):
+        line = nn.Linear(1, 1)
+        optimizers = [torch.optim.AdamW(line.parameters(), 0.2)]
+        train(line, loss, lambda: [None], optimizers, Schedule(100), inputs=[x], mixed_precision=asked)
+    assert kinds == {products} and line(x).dtype == torch.float32
+    assert line.weight.item() == pytest.approx(2, abs=0.1)
