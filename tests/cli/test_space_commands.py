@@ -1,6 +1,7 @@
 """``pretrain``, and the commands that take its run."""
 
 import json
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -18,23 +19,25 @@ def adapted(tmp_path_factory):
 
 
 @pytest.mark.usefixtures("files")
-def test_pretrain_takes_a_fits_states_and_its_run_replies(cli, refusal):
+def test_pretrain_takes_a_fits_states_and_its_run_replies(cli, refusal, monkeypatch):
     bare = [dsi.Dialogue(d.id, tuple(dsi.Turn(t.speaker, t.text) for t in d.turns)) for d in dsi.sample(4)]
     dsi.write(bare, "bare.jsonl")
     dsi.write(dsi.sample(1, seed=7), "one.jsonl")
     said = cli("pretrain bare.jsonl --states-from run --steps 1 --layers 1 --out space").stderr
-    assert "user turns have a tree" in said and "\n0 of" not in said
+    assert re.search(r"^[1-9]\d* of \d+ user turns have a tree", said, re.MULTILINE)
     assert "ranked first among" in cli("respond one.jsonl --responses space --score --out a.jsonl").stdout
     turns = len(dsi.read("one.jsonl")[0].user_turns)
     assert [list(entry) for entry in json.loads(Path("a.jsonl").read_text())["turns"]] == [
         ["response"]
     ] * turns
-    Path("canned.txt").write_text("=Which day?\n\nGoodbye.\n")
+    Path("canned.txt").write_text("=Which day?\n\nGoodbye.\n'=Which day?\n")
     cli("rank-replies space one.jsonl --replies canned.txt --out ranked.csv")
     assert pd.read_csv("ranked.csv").reply.value_counts().to_dict() == {
         "'=Which day?": turns,
         "Goodbye.": turns,
     }
+    monkeypatch.setattr("dsi_pyro.downstream.space.commands.SHEET_ROWS", 3 * turns)
+    assert "write a .csv" in refusal("rank-replies space one.jsonl --replies canned.txt --out ranked.xlsx")
     assert "has no encoder of its own" in refusal("pretrain bare.jsonl --encoder run --out other")
 
 

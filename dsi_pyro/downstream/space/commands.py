@@ -24,6 +24,9 @@ from dsi_pyro.downstream.space.run_format import SPACE
 from dsi_pyro.runs.kinds import load_run
 from dsi_pyro.runs.run import Run
 
+SHEET_ROWS = 2**20
+"""The most that a worksheet holds, with its header."""
+
 Bert = Annotated[
     str | None, typer.Option(metavar="NAME", help="A BERT model or its folder.", show_default="MiniLM")
 ]
@@ -106,14 +109,16 @@ def rank_replies(
     corpus = read(*inputs, **reading)
     from dsi_pyro import downstream
     from dsi_pyro.downstream.common.records import read_texts
-    from dsi_pyro.states.sheet import write_table
+    from dsi_pyro.states.sheet import as_typed, write_table
 
     candidates = read_texts(
         replies, {"reply": ["replies", "response", "answer", "text"]}, reading["encoding"]
     )
     if not candidates:
         raise DSIError(f"{replies} has no replies")
-    table = downstream.load_space(run, device=device).rank(corpus, candidates, top)
+    if out.lower().endswith(".xlsx") and sum(corpus.lengths) * min(top, len(candidates)) >= SHEET_ROWS:
+        raise DSIError(f"a worksheet holds {SHEET_ROWS:,} rows, and {out} would have more: write a .csv")
+    table = downstream.load_space(run, device=device).rank(corpus, list(map(as_typed, candidates)), top)
     write_table(table.round(4), out, "replies")
     say(f"Wrote {out}. It has the user turns as they were typed, with nothing masked.")
 

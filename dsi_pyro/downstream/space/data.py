@@ -9,8 +9,11 @@ from dataclasses import replace
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import pandas as pd
 import torch
 
+from dsi_pyro.core.errors import DSIError
+from dsi_pyro.corpus.content import cell_text, plain
 from dsi_pyro.corpus.dialogue import Corpus, Dialogue, Turn
 from dsi_pyro.downstream.common.identifiers import identifier_spans
 from dsi_pyro.downstream.common.pieces import masked
@@ -23,7 +26,7 @@ from dsi_pyro.downstream.space.backbone import (
     Segment,
 )
 from dsi_pyro.downstream.space.trees import Tree, tree_of
-from dsi_pyro.text.identifiers import UNSPACED, Span, overlaps_any
+from dsi_pyro.text.identifiers import UNSPACED, Span, combining_marks, overlaps_any
 from dsi_pyro.text.private import widely_used
 
 if TYPE_CHECKING:
@@ -34,7 +37,8 @@ LONGEST = 64
 """The pieces of a message that are read. A longer one keeps its first and its last half of these."""
 EARLIER_MESSAGES = 64
 
-_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+|\S")
+# Without its vowel signs a Hindi word falls into single letters, all of which are widely used.
+_WORD = re.compile(rf"[{UNSPACED}]|(?:(?![{UNSPACED}])[\w{combining_marks(0x300)}])+|\S")
 
 
 class Piece(NamedTuple):
@@ -86,6 +90,14 @@ def examples_of(tokenizer: Any, corpus: Iterable[Dialogue], public: Collection[s
 def message_of(tokenizer: Any, text: str, by_system: bool) -> Message:
     """Return a text that has no labels as a message."""
     return Message(_pieces(tokenizer, text, (), []), by_system)
+
+
+def tidy_texts(texts: Iterable[Any]) -> list[str]:
+    """Return a user's texts as `read` would give them. A missing one is empty, and half an emoji a ``?``."""
+    if isinstance(texts, pd.DataFrame):
+        raise DSIError("give one column of texts, not a whole DataFrame")
+    cells = pd.Series(list(texts), dtype=object).fillna("")
+    return [plain(cell_text(cell)).encode(errors="replace").decode() for cell in cells]
 
 
 def public_words(corpus: Corpus) -> frozenset[str]:

@@ -32,6 +32,7 @@ from dsi_pyro.downstream.space.data import (
     context_segment,
     examples_of,
     message_of,
+    tidy_texts,
 )
 from dsi_pyro.downstream.space.network import SpaceNetwork
 from dsi_pyro.downstream.space.run_format import SPACE
@@ -59,7 +60,7 @@ class Space:
     learned : frozenset of str
         The `signatures` of the dialogues that it was trained on.
     knows_replies : bool
-        Whether any of them had a reply.
+        Whether any of them had a reply, and a loss learned from it.
     """
 
     network: SpaceNetwork
@@ -79,7 +80,7 @@ class Space:
     def text_vectors(self, texts: Sequence[str], by_system: bool) -> Tensor:
         """Return the unit vectors (N, H) of N texts that are read alone: r for replies, and else u."""
         tokenizer = self.network.backbone.tokenizer
-        return self._vectors([[message_of(tokenizer, text, by_system)] for text in texts], 1)
+        return self._vectors([[message_of(tokenizer, text, by_system)] for text in tidy_texts(texts)], 1)
 
     def similar_turns(self, dialogues: Corpus, text: str, count: int = 10) -> pd.DataFrame:
         """Return the user turns that are most like a text: ``dialogue``, ``turn``, ``text`` and ``score``.
@@ -98,7 +99,8 @@ class Space:
         ``score``, the cosine of p and r. The texts are as they were typed, with nothing masked.
         """
         check(Natural, top=top)
-        if isinstance(replies, str) or not (distinct := list(dict.fromkeys(replies))):
+        distinct = [reply for reply in dict.fromkeys(tidy_texts(replies)) if reply]
+        if isinstance(replies, str) or not distinct:
             raise DSIError("give a list of one or more replies to rank")
         top, candidates = min(top, len(distinct)), self.text_vectors(distinct, True)
         best = [(p @ candidates.T).topk(top) for p in self.policy(dialogues).split(GPU_BATCH)]

@@ -212,8 +212,8 @@ def _learn(
         progress=progress,
     )
     learned = signatures(corpus) | (start.learned if start else frozenset())
-    writes = "generation" in settings.losses and any(reply for _, reply in examples)
-    return Space(network, settings.context, learned, writes)
+    knows_replies = not set(settings.losses).isdisjoint(OF_REPLIES) and any(reply for _, reply in examples)
+    return Space(network, settings.context, learned, knows_replies)
 
 
 def _epoch(lengths: Tensor, size: int) -> list[Tensor]:

@@ -133,6 +133,16 @@ def test_it_learns_to_write_and_rank_replies_and_recites_no_code(model):
         model.ranking_score(scripted(1, "i want"))
 
 
+def test_a_rare_word_with_vowel_signs_is_not_learned_letter_by_letter():
+    corpus = dsi.Corpus(chat(n, f"मेरा {name}") for n, name in enumerate(["नाम", "मीना", "रानी", "नीरा"]))
+    assert data.public_words(corpus) == {"मेरा"}
+
+
+def test_gaps_and_copies_among_the_replies_are_not_ranked(model):
+    replies = ["we close", None, " ", "we\xa0close ", "bye \ud83d"]
+    assert sorted(model.rank(scripted(100, "i want")[:1], replies, top=5).reply) == ["bye ?", "we close"]
+
+
 def test_a_tie_does_not_count_as_ranked_first():
     same = torch.ones(3, 2)
     assert scores.ranked_first(same, same, ["a", "b", "c"]) == 0
@@ -153,7 +163,7 @@ def test_its_run_gives_the_same_model_and_serves_as_an_encoder(model, tmp_path):
 def test_fine_tuning_for_replies_starts_from_a_copy(model):
     new = scripted(100, "now i want")
     before = model.policy(new)
-    tuned = downstream.train_replies(new, start=model, steps=1, batch=3)
+    tuned = downstream.train_replies(new, start=model, steps=1, batch=3, losses=["ranking"])
     assert torch.equal(model.policy(new), before) and model.learned < tuned.learned
     assert 0.9 < (tuned.policy(new) * before).sum(1).min() < 1
 
