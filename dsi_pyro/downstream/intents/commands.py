@@ -40,7 +40,9 @@ def train_intents(
             metavar="SHARE", help="Of texts that have an intent, give so many none.", show_default="0.05"
         ),
     ] = None,
-    epochs: Annotated[int | None, typer.Option(min=1, metavar="N", help="Passes over the examples.")] = None,
+    epochs: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Passes over the examples, up to 600 steps.")
+    ] = None,
     seed: Seed = 0,
     encoder: Bert = None,
     layers: Layers = None,

@@ -11,7 +11,7 @@ import pandas as pd
 
 from dsi_pyro.core.devices import Device
 from dsi_pyro.core.files import PathLike
-from dsi_pyro.corpus.dialogue import Corpus, Dialogue
+from dsi_pyro.corpus.dialogue import Dialogue
 from dsi_pyro.corpus.seen import require_unseen
 from dsi_pyro.downstream.common.storage import restore_network, stored_data, system_run
 from dsi_pyro.downstream.intents.data import labelled_turns, require_intents, words_of
@@ -19,8 +19,9 @@ from dsi_pyro.downstream.intents.network import IntentNetwork
 from dsi_pyro.downstream.intents.predictions import COLUMNS, DialogueIntents, TurnIntent
 from dsi_pyro.downstream.intents.run_format import INTENT_CLASSIFIER
 from dsi_pyro.downstream.intents.scores import IntentScores
+from dsi_pyro.downstream.intents.sheets import Source, read_intents
 from dsi_pyro.downstream.space.backbone import Backbone
-from dsi_pyro.downstream.space.data import message_of
+from dsi_pyro.downstream.space.data import message_of, tidy_texts
 from dsi_pyro.downstream.space.model import DIALOGUES_PER_CHUNK
 from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.store import read_run, write_run
@@ -59,11 +60,13 @@ class IntentClassifier:
     def classify(self, texts: str | Iterable[str]) -> pd.DataFrame:
         """Return a row for each text: ``text``, and the ``intent``, ``nearest`` and ``similarity``.
 
-        ``intent`` is missing where none fits.
+        ``intent`` is missing where none fits, and for a missing text. A Series keeps its index.
         """
-        texts = [texts] if isinstance(texts, str) else list(texts)
-        rows = [[getattr(turn, name) for name in COLUMNS] for turn in self._intents_of(texts)]
-        return pd.DataFrame(rows, pd.Index(texts, name="text"), list(COLUMNS)).reset_index()
+        index = texts.index if isinstance(texts, pd.Series) else None
+        texts = tidy_texts([texts] if isinstance(texts, str) else texts)
+        turns = zip(texts, self._intents_of(texts), strict=True)
+        rows = [[text, *(getattr(turn, name) for name in COLUMNS)] for text, turn in turns]
+        return pd.DataFrame(rows, index, ["text", *COLUMNS])
 
     def predict(self, dialogues: Iterable[Dialogue]) -> list[DialogueIntents]:
         """Return, for each dialogue, a `TurnIntent` for each user turn."""
@@ -76,19 +79,20 @@ class IntentClassifier:
             turns = iter(self._intents_of([turn.text for dialogue in chunk for turn in dialogue.user_turns]))
             yield from (DialogueIntents(d.id, list(islice(turns, len(d.user_turns))), d) for d in chunk)
 
-    def evaluate(self, gold: Corpus) -> IntentScores:
-        """Score the labelled turns of what `read_intents` gave. One with an unknown intent should get none.
+    def evaluate(self, gold: Source) -> IntentScores:
+        """Score the labelled turns of any input of `read_intents`. An unknown intent should get none.
 
         Raises
         ------
         DSIError
             If no turn has an intent, or these are the training examples.
         """
-        require_intents(gold)
+        require_intents(gold := read_intents(gold))
         require_unseen(self.learned, gold)
         texts, labels = zip(*(pair for pair in labelled_turns(gold) if pair[1]), strict=True)
         names = {words_of(intent): intent for intent in self.intents}
-        return IntentScores(self.classify(texts).assign(gold=[names.get(words_of(x)) for x in labels]))
+        known = [names.get(words_of(label)) for label in labels]
+        return IntentScores(self.classify(texts).assign(label=labels, gold=known))
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write a run, which `load_intent_classifier` reads. The arguments are those of `Fit.save`."""
@@ -110,9 +114,9 @@ class IntentClassifier:
         messages = [message_of(self.network.backbone.tokenizer, text, False) for text in texts]
         cosines, numbers = self.network.cosines(messages).max(1)
         turns = []
-        for cosine, number in zip(cosines.tolist(), numbers.tolist(), strict=True):
+        for message, cosine, number in zip(messages, cosines.tolist(), numbers.tolist(), strict=True):
             nearest = self.intents[number]
-            intent = nearest if cosine >= self.threshold else None
+            intent = nearest if message.pieces and cosine >= self.threshold else None
             turns.append(TurnIntent({}, {}, intent=intent, nearest=nearest, similarity=round(cosine, 4)))
         return turns
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from dsi_pyro.core.errors import DSIError
+from dsi_pyro.corpus.report import listing
 
 CONFUSIONS = 10
 
@@ -18,7 +19,8 @@ class IntentScores:
     Attributes
     ----------
     texts : DataFrame
-        What `IntentClassifier.classify` gave, and ``gold``, which is missing for an unknown intent.
+        What `IntentClassifier.classify` gave, each text's ``label``, and ``gold``, which is the intent of
+        that name, or missing if there is none.
     """
 
     texts: pd.DataFrame
@@ -57,8 +59,10 @@ class IntentScores:
                 f"{x['right']:.1f}% are given it, and {x['rejected']:.1f}% are given none."
             )
         if x["others"]:
+            labels = listing(self.texts.label[self.texts.gold.isna()].value_counts().index, 5)
             lines.append(
-                f"{x['others']:,} texts have another intent. {x['others_rejected']:.1f}% are given none."
+                f"{x['others']:,} texts have another intent: {labels}. "
+                f"{x['others_rejected']:.1f}% are given none."
             )
         if len(confusions := self.confusions()):
             lines += ["", "The commonest confusions:", confusions.head(CONFUSIONS).to_string(index=False)]

@@ -18,9 +18,8 @@ from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.files import PathLike
 from dsi_pyro.core.randomness import seeded
 from dsi_pyro.core.settings import Natural, Positive, Share, Spec
-from dsi_pyro.corpus.dialogue import Corpus
 from dsi_pyro.corpus.seen import signatures
-from dsi_pyro.downstream.intents.data import examples_in, words_of
+from dsi_pyro.downstream.intents.data import examples_in, labelled_turns, words_of
 from dsi_pyro.downstream.intents.model import HeldOut, IntentClassifier
 from dsi_pyro.downstream.intents.network import IntentNetwork
 from dsi_pyro.downstream.intents.sheets import Source, read_intents
@@ -94,8 +93,8 @@ def train_intents(
         If there are too few intents or examples, or a setting is wrong.
     """
     chosen, place = Settings(**settings), choose_device(device)
-    corpus = examples if isinstance(examples, Corpus) else read_intents(examples)
-    intents, texts, numbers, _ = examples_in(corpus)
+    corpus = read_intents(examples)
+    intents, texts, numbers = examples_in(corpus)
     with seeded(seed):
         backbone = starting_backbone(start, corpus, encoder, chosen.layers, prompt=0).to(place)
         # An intent's name is one more example of it.
@@ -115,7 +114,7 @@ def train_intents(
             threshold = conformal_threshold(cosines.amax(1), chosen.reject)
             held_out = HeldOut(int((cosines.argmax(1) == truth).sum()), len(truth))
         network = learn(torch.arange(len(labels)))
-    learned = signatures(d for d in corpus if any(turn.metadata.get("intent") for turn in d.user_turns))
+    learned = signatures(d for d in corpus if any(intent for _, intent in labelled_turns([d])))
     return IntentClassifier(network, tuple(intents), threshold, held_out, learned)
 
 
