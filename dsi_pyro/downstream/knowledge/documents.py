@@ -23,6 +23,7 @@ _COLUMNS = {
     "domain": ("domain",),
     "entity": ("entity",),
 }
+_NO_ENTITY = ("", "all", "any", "general", "na", "none")
 
 
 class Document(NamedTuple):
@@ -54,9 +55,11 @@ def read_documents(path: PathLike, encoding: str = "utf-8") -> list[Document]:
     Raises
     ------
     DSIError
-        If a column, a question or an answer is missing, or two documents share an id.
+        If a column, a question or an answer is missing, two documents share an id, or a question has two
+        answers and there is no column ``entity`` to tell them apart.
     """
     documents: dict[str, Document] = {}
+    answers: dict[tuple[str, str], str] = {}
     for sheet in read_sheets(path, _is_header, encoding):
         names = list(dict.fromkeys(name for row in sheet.rows for name in row.cells))
         columns = _columns(names)
@@ -76,8 +79,14 @@ def read_documents(path: PathLike, encoding: str = "utf-8") -> list[Document]:
             entity = own.get("entity", "")
             own |= {
                 "domain": fold(own.get("domain", "")).rstrip("."),
-                "entity": entity if key_of(entity) else "",
+                "entity": "" if key_of(entity) in _NO_ENTITY else entity,
             }
+            earlier = answers.setdefault((own["domain"], fold(own["question"])), own["answer"])
+            if earlier != own["answer"] and "entity" not in columns:
+                raise DSIError(
+                    f"{place} gives another answer to an earlier question, {own['question']!r:.60}: "
+                    "say what each is about in a column called 'entity' or 'domain', or delete one"
+                )
             documents[own["id"]] = Document(**own)
     if not documents:
         raise DSIError(f"{path} has no documents: it needs rows under the columns 'question' and 'answer'")

@@ -33,7 +33,8 @@ def read_sheets(
 ) -> list[Sheet]:
     """Read the sheets of one file. A file with only one gives it its own name.
 
-    With `whole`, a cell between the columns that has no heading is refused, and not left out.
+    With `whole`, a cell that has no heading is refused, and not left out, if it is between the columns or
+    ends the first row. Either shows that a title was taken for the header.
     """
     with open_file(path, encoding) as source:
         if source.format in ("json", "jsonl"):
@@ -51,12 +52,13 @@ def _rows(table: Table, whole: bool) -> Iterator[Row]:
     if twice := [name for name in header if name and header.count(name) > 1]:
         raise DSIError(f"{table.place} has two columns called {twice[0]!r:.60}")
     gaps = [at for at, name in enumerate(header) if not name and any(header[:at]) and any(header[at:])]
-    for number, row in table.rows:
+    beside = max((at + 1 for at, name in enumerate(header) if name), default=0)
+    for count, (number, row) in enumerate((n, row) for n, row in table.rows if any(map(_text, row))):
         place, texts = f"{table.place}, row {number}", list(map(_text, row))
         if table.delimiter and any(texts[len(header) :]):
             raise DSIError(f"{place} has more cells than the header: are quotes missing?")
         texts += [""] * (len(header) - len(texts))
-        if whole and any(texts[at] for at in gaps):
+        if whole and (any(texts[at] for at in gaps) or (not count and any(texts[beside : beside + 1]))):
             raise DSIError(
                 f"{place} has a cell under no heading. If this row is the header, delete the rows above it, "
                 "and otherwise name the column"
@@ -75,6 +77,8 @@ def _json_sheets(source: Source) -> list[Sheet]:
     if len(values) == 1 and isinstance(values[0], list):
         lists = {source.stem: values[0]}
     elif len(values) == 1 and isinstance(values[0], dict):
+        if values[0] and all(isinstance(x, dict) for x in values[0].values()):
+            raise DSIError(f"{source} is an object of objects: save its rows as a list of objects")
         lists = {name: x for name, x in values[0].items() if _has_records(x)} or lists
     sheets = []
     for name, records in lists.items():

@@ -65,6 +65,7 @@ def tidy_tables(tables: Mapping[str, Sequence[Mapping[str, Any]]]) -> dict[str, 
     for domain, rows in tables.items():
         columns = {column: tidy_name(column) for row in rows for column in row}
         names = [column for column, name in columns.items() if re.search(rf"(^|[ _-]){NAME}$|^entity$", name)]
+        names = [c for c in names if key_of(c) in (NAME, key_of(domain) + NAME)] or names
         if len(names) == 1:
             columns[names[0]] = NAME
         tidy[tidy_name(domain)] = [{columns[c]: cell_text(cell) for c, cell in row.items()} for row in rows]

@@ -66,6 +66,7 @@ def test_one_file_can_hold_several_tables(tmp_path):
         ("question,answer\nWhy?,\n", "row 2 has no answer"),
         ("question,answer\nWhy?,Well, so.\n", "row 2 has more cells"),
         ("id,question,answer\n7,Why?,So.\n7,How?,Thus.\n", "row 3 has the id '7'"),
+        ("inn,question,answer\nMill,Pets?,Yes.\nElm,Pets?,No.\n", "row 3 gives another answer"),
         ("question,answer\n", "has no documents"),
     ],
 )
@@ -73,3 +74,33 @@ def test_a_faulty_faq_is_refused_with_its_place(tmp_path, text, message):
     (tmp_path / "faq.csv").write_text(text)
     with pytest.raises(DSIError, match=message):
         read_documents(tmp_path / "faq.csv")
+
+
+def test_a_title_of_two_cells_is_not_taken_for_the_header_but_a_note_is_left_out(tmp_path):
+    (tmp_path / "inn.csv").write_text("Our inns,May,\n,,\nname,area,stars\nThe Mill,north,4\n")
+    with pytest.raises(DSIError, match="row 3 has a cell under no heading"):
+        read_tables(tmp_path)
+    (tmp_path / "inn.csv").write_text("name,stars,,\nThe Mill,4,,checked\nElm,3,shut,\n")
+    assert [row["stars"] for row in read_tables(tmp_path)["inn"]] == ["4", "3"]
+
+
+def test_rows_under_their_names_in_json_are_not_taken_for_one_row(tmp_path):
+    (tmp_path / "inn.json").write_text(json.dumps({"The Mill": {"stars": 4}, "Elm": {"stars": 3}}))
+    with pytest.raises(DSIError, match="save its rows as a list"):
+        read_tables(tmp_path)
+
+
+def test_of_several_columns_of_names_the_tables_own_names_its_rows(tmp_path):
+    (tmp_path / "inn.csv").write_text("Owner name,Inn name\nJo,The Mill\n")
+    assert read_tables(tmp_path) == {"inn": [{"owner name": "Jo", "name": "The Mill"}]}
+
+
+def test_an_answer_for_all_has_no_entity(tmp_path):
+    rows = "".join(f"{entity},Pets?,Yes.\n" for entity in ("All", "N/A", "*", "All Saints"))
+    (tmp_path / "faq.csv").write_text(f"entity,question,answer\n{rows}")
+    assert [document.entity for document in read_documents(tmp_path / "faq.csv")] == [
+        "",
+        "",
+        "",
+        "All Saints",
+    ]
