@@ -123,7 +123,7 @@ def chat(
             conversation = model.chat()
             continue
         answer = conversation.say(line)
-        print(f"bot: {plain(answer.text or '(No document answers that.)')}")
+        print(f"bot: {plain('(No document answers that.)' if answer.text is None else answer.text)}")
         if details:
             state = ", ".join(f"{slot} = {value}" for slot, value in answer.state.items())
             drawn_on = f"; document: {answer.document.id}" if answer.document else ""

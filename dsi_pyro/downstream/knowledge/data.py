@@ -126,11 +126,14 @@ def example_of(turn: LoggedTurn, base: KnowledgeBase, settings: KnowledgeSetting
 def public_words(corpus: Corpus) -> frozenset[str]:
     """Return the words that enough dialogues have outside identifiers, in their messages or their states."""
 
-    def texts(dialogue: Dialogue) -> set[str]:
-        values = (said[0] for turn in dialogue.user_turns for said in (turn.state or {}).values())
-        return {*values, *(turn.text for turn in dialogue.turns)}
+    def public(dialogue: Dialogue) -> set[str]:
+        messages = [turn.text for turn in dialogue.turns]
+        values = {said[0] for turn in dialogue.user_turns for said in (turn.state or {}).values()}
+        shown, held = (set(words_of(" ".join(map(masked, texts)))) for texts in (messages, values))
+        # A value may be a part of an identifier, such as a card's last digits, which only its message shows.
+        return shown | held.difference(words_of(" ".join(messages)))
 
-    return widely_used(words_of(" ".join(map(masked, texts(dialogue)))) for dialogue in corpus)
+    return widely_used(map(public, corpus))
 
 
 def vocabulary_of(examples: Iterable[Example], public: Collection[str], base: KnowledgeBase) -> Vocabulary:

@@ -120,7 +120,6 @@ class Database:
 
 @lru_cache(2**16)
 def _key(text: str) -> str:
-    """Return `key_of`, but equal for 4 and 4.0, and for 4.5 and 4,50, and not for 4.5 and 45."""
-    return key_of(
-        _DECIMALS.sub(lambda found: f"point{found[1]}".rstrip("0").removesuffix("point"), fold(text))
-    )
+    """Return `key_of`, but equal for 4 and 4.0, and for 4.5 and 4,50, and not for 4.5 and 45, or $ and $$."""
+    spelled = _DECIMALS.sub(lambda found: f"point{found[1]}".rstrip("0").removesuffix("point"), fold(text))
+    return key_of(spelled) or spelled.replace(" ", "")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
@@ -16,6 +17,8 @@ TYPO_LETTERS, TYPO_RATIO = 6, 85
 """A word of this length counts as a word of a name that it resembles this much, out of 100."""
 NAME_RATIO = 75
 """A written name stands for the nearest known one, if they resemble each other this much."""
+
+_NUMBER = re.compile(r"\d+")
 
 
 class Entity(NamedTuple):
@@ -59,7 +62,7 @@ class Entities:
         """Return the entity that a name stands for, if any, and how well the two match, from 0 to 1."""
         if exact := self.named.get(_bare(name)) or self._by_key.get(key_of(name)):
             return exact, 1.0
-        found = process.extractOne(_bare(name), list(self.named), scorer=fuzz.ratio, score_cutoff=NAME_RATIO)
+        found = _closest(_bare(name), self.named.keys(), NAME_RATIO)
         return (self.named[found[0]], found[1] / 100) if found else (None, 0.0)
 
     def short_names_in(self, dialogues: Iterable[Iterable[Words]]) -> dict[str, str]:
@@ -91,8 +94,16 @@ class Entities:
     def _mend(self, word: str) -> str:
         if len(word) < TYPO_LETTERS or key_of(word) in self._letters:
             return word
-        found = process.extractOne(key_of(word), self._words, scorer=fuzz.ratio, score_cutoff=TYPO_RATIO)
+        found = _closest(key_of(word), self._words, TYPO_RATIO)
         return found[0] if found else word
+
+
+def _closest(key: str, known: Collection[str], least: int) -> tuple[str, float] | None:
+    """Return the most similar key, and its score. Another number is no typo: gate 3 is not gate 1."""
+    if numbers := _NUMBER.findall(key):
+        known = [other for other in known if _NUMBER.findall(other) in (numbers, [])]
+    found = process.extractOne(key, known, scorer=fuzz.ratio, score_cutoff=least)
+    return found[:2] if found else None
 
 
 def _name_words(name: str) -> list[str]:

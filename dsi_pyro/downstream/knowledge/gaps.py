@@ -51,7 +51,7 @@ def unanswered_questions(model: KnowledgeModel, corpus: Corpus) -> pd.DataFrame:
     -------
     DataFrame
         A row for each question, as it was typed, with the agent's ``reply``, its dialogue's ``id`` and the
-        number of the user's ``turn``. The ``group`` that most ``dialogues`` ask comes first. The ``sign`` is
+        user's ``turn``, from 0. The ``group`` that most ``dialogues`` ask comes first. The ``sign`` is
         "no document" where the model sought one, with the ``nearest`` document's id and its ``score``. It is
         "other question" for a turn with a question mark that set no slot and drew on no table.
     """
@@ -73,7 +73,7 @@ def unanswered_questions(model: KnowledgeModel, corpus: Corpus) -> pd.DataFrame:
 def _gaps(model: KnowledgeModel, corpus: Corpus) -> Iterator[_Gap]:
     for dialogue, answers in zip(corpus, model.respond(corpus), strict=True):
         turns = zip(dialogue.user_turns, dialogue.replies(), answers, strict=True)
-        for number, (turn, reply, answer) in enumerate(turns, 1):
+        for number, (turn, reply, answer) in enumerate(turns):
             # Training takes a question that no document answers for an ordinary turn, so a common one isn't
             # detected. It shows only in that nothing else explains it.
             explained = answer.update or any(is_placeholder(w) and w != VALUE for w in answer.words)

@@ -35,9 +35,11 @@ class KnowledgeBase:
         self.index = Index(documents, topics, self.entities, encoder)
         self.database = database
         self._cells: defaultdict[str, dict[tuple[str, str], set[int]]] = defaultdict(dict)
+        self._columns: dict[str, tuple[str, str]] = {}
         for domain, rows in database.tables.items():
             for number, row in enumerate(rows):
                 for column, cell in row.items():
+                    self._columns[placeholder(domain, column)] = domain, column
                     if (
                         column not in (NAME, "id")
                         and key_of(cell) != key_of(domain)
@@ -54,8 +56,8 @@ class KnowledgeBase:
     def nearest(self, query: Query, context: Context) -> Match | None:
         """Return a query's best document. If it names no entity, the state may leave only one."""
         if not query.entity and query.domain in self.database.constrained(context.state):
-            rows = self.database.tables[query.domain]
-            names = {rows[number].get(NAME, "") for number in self.database.rows(query.domain, context.state)}
+            numbers = self.database.rows(query.domain, context.state)
+            names = {self.database.tables[query.domain][number].get(NAME, "") for number in numbers}
             query = query._replace(entity=names.pop()) if len(names) == 1 else query
         return self.index.best(query, context.exchange.user)
 
@@ -114,9 +116,10 @@ class KnowledgeBase:
         filled, names = list[str](), Counter[str]()
         for word in words:
             fact = next(iter(facts[word]), None)
-            for domain, own in rows.items():
-                if own and word.startswith(prefix := placeholder(domain, "")[:-1]):
-                    names[domain] += (column := word[len(prefix) : -1]) == NAME
+            if word in self._columns:
+                domain, column = self._columns[word]
+                if own := rows[domain]:
+                    names[domain] += column == NAME
                     fact = own[max(0, names[domain] - 1) % len(own)].get(column)
             if subject and word.endswith(f"-{NAME}]"):
                 fact = subject.name

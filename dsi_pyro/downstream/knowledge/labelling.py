@@ -27,7 +27,9 @@ Labels = list[list[Document | None]]
 
 def given_labels(corpus: Corpus, index: Index) -> Labels | None:
     """Return the documents that the dialogues name, or None if they name none."""
-    by_id = {document.id: document for document in index.documents}
+    # A column of whole numbers with gaps is often saved as 1.0, 2.0 and so on.
+    by_id = {document.id.removesuffix(".0") + x: document for document in index.documents for x in ("", ".0")}
+    by_id |= {document.id: document for document in index.documents}
 
     def named(dialogue: Dialogue) -> Iterator[Document | None]:
         for turns in dialogue.reply_turns():

@@ -26,7 +26,7 @@ from dsi_pyro.downstream.knowledge.retrieval import ANSWERED, Match
 from dsi_pyro.downstream.knowledge.run_format import KNOWLEDGE_MODEL
 from dsi_pyro.downstream.knowledge.state import Context, Query, parse_state
 from dsi_pyro.downstream.knowledge.tables import Tables, tidy_tables
-from dsi_pyro.downstream.knowledge.words import capitalized, joined, usual_forms
+from dsi_pyro.downstream.knowledge.words import capitalized, joined, usual_forms, with_identifiers_as_typed
 from dsi_pyro.runs.run import Run
 from dsi_pyro.runs.store import read_run, write_run
 from dsi_pyro.states.predictions import DialoguePrediction, TurnPrediction, Update
@@ -189,7 +189,7 @@ class KnowledgeModel:
         topics = write(network.topic_decoder, read, TOPIC_WORDS) if network.topic_decoder else None
         answers, after = [], []
         for i, context in enumerate(contexts):
-            update, query = parse_state(states[i], self._forms_in(context))
+            update, query = parse_state(states[i], self._forms_in(context), context.texts)
             query = query._replace(topic=tuple(topics[i])) if query and topics else query
             after.append(context.updated(update))
             nearest = base.nearest(query, after[i]) if query and replying else None
@@ -209,7 +209,8 @@ class KnowledgeModel:
             return answer
         words = [word for word in words if len(word) == 1 or not word.startswith("<")]
         filled = self.base.filled(words, context, answer.document)
-        text = generated = capitalized(joined(filled, self._forms_in(context, answer.document)))
+        generated = capitalized(joined(filled, self._forms_in(context, answer.document)))
+        text = generated = with_identifiers_as_typed(generated, context.texts)
         if answer.document:
             text = quoted(answer.document, generated, load_language(self.language))
         return answer._replace(text=text, generated=generated, words=tuple(words))
@@ -230,7 +231,8 @@ class Chat:
         """Give the user's next message, and return the answer."""
         context = self._context.hearing(Exchange(self._reply, text), self._model.base.entities)
         (answer,) = self._model.answer([context])
-        if answer.text is not None or answer.update:  # otherwise the last reply still awaits its answer
+        # After a question that got no reply and brought nothing new, the last reply still awaits its answer.
+        if answer.text is not None or answer.update or "user" in context.mentions.values():
             self._context, self._reply = context.updated(answer.update), answer.text or ""
         return answer
 

@@ -10,13 +10,13 @@ vocabulary, so it can only be copied, and a name that training never had is as e
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from dsi_pyro.corpus.dialogue import Exchange
 from dsi_pyro.downstream.knowledge.entities import Entities, Entity
-from dsi_pyro.downstream.knowledge.words import Words, joined, words_of
+from dsi_pyro.downstream.knowledge.words import Words, joined, with_identifiers_as_typed, words_of
 from dsi_pyro.states.equality import matches
 from dsi_pyro.states.predictions import Update
 
@@ -78,6 +78,11 @@ class Context:
         shown = {*{entity.domain: entity for entity in every}.values(), *every[-RECENT_ENTITIES:]}
         return [entity for entity in every if entity in shown]
 
+    @property
+    def texts(self) -> list[str]:
+        """What the decoders may copy from, as it was typed."""
+        return [*self.state.values(), self.pending, *self.exchange]
+
     def words(self) -> list[str]:
         """Return what the encoder reads: the state, the recent entities and the exchange."""
         words = [word for slot, value in self.state.items() for word in _setting(slot, words_of(value))]
@@ -109,8 +114,10 @@ def state_words(context: Context, update: Update, query: Query | None, with_topi
     return words
 
 
-def parse_state(words: Words, forms: Mapping[str, str]) -> tuple[Update, Query | None]:
-    """Read what the state decoder wrote. `forms` spaces the words of a value."""
+def parse_state(
+    words: Words, forms: Mapping[str, str], sources: Sequence[str] = ()
+) -> tuple[Update, Query | None]:
+    """Read what the state decoder wrote. `forms`, and the `sources` that it copied from, space a value."""
     parts: dict[tuple[str, str], list[str]] = {}
     part: list[str] = []
     for word in words:
@@ -123,7 +130,8 @@ def parse_state(words: Words, forms: Mapping[str, str]) -> tuple[Update, Query |
     query = None
     for (kind, name), part in parts.items():
         if kind == "slot" and part:
-            update[name] = None if CLEARED in part else joined(part, forms).lower()
+            value = with_identifiers_as_typed(joined(part, forms), sources)
+            update[name] = None if CLEARED in part else value.lower()
         elif kind == "document":
             query = Query(name, joined(part, forms), tuple(parts.get(("topic", ""), ())))
     return update, query

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
-from dsi_pyro.text.identifiers import UNSPACED
+from dsi_pyro.downstream.common.identifiers import identifier_spans
+from dsi_pyro.text.identifiers import UNSPACED, combining_marks
 
 Words = Sequence[str]
 
-_LETTERS = rf"[^\W{UNSPACED}]+"
+_LETTERS = rf"(?:[^\W{UNSPACED}][{combining_marks(0x300)}]*)+"
+_NOT_SPELLING = re.compile(rf"[^\w{combining_marks(0x900)}]|_")
+"""The vowel signs of Hindi or Thai tell words apart. Those of Hebrew and Arabic are seldom typed."""
 _FORM = re.compile(rf" ?(?:[$£€]?\d+(?:[:.,]\d+)+|[$£€]?{_LETTERS}(?:['-]{_LETTERS})*|\S)")
 _BEFORE_ODD_FORMS = frozenset('.!?/(-"')
 
 
 def forms_of(text: str) -> list[str]:
     """Cut a text into words and marks as they were typed, each with any space before it."""
-    return _FORM.findall(" " + " ".join(text.replace("’", "'").split()))
+    return _FORM.findall(" " + " ".join(unicodedata.normalize("NFC", text).replace("’", "'").split()))
 
 
 def words_of(text: str) -> list[str]:
@@ -30,7 +34,7 @@ def words_of(text: str) -> list[str]:
 @lru_cache(2**16)
 def key_of(text: str) -> str:
     """Return a text's letters and digits, so that "Guest-House" and "guesthouse" are equal."""
-    return "".join(filter(str.isalnum, text.casefold().replace("&", "and")))
+    return _NOT_SPELLING.sub("", unicodedata.normalize("NFC", text.casefold()).replace("&", "and"))
 
 
 def has_digit(word: str) -> bool:
@@ -75,7 +79,17 @@ def usual_forms(texts: Iterable[str]) -> dict[str, str]:
 
 def joined(words: Words, forms: Mapping[str, str]) -> str:
     """Write words as text, each in its form if it has one."""
-    return re.sub(r"(?<=[(/]) ", "", "".join(forms.get(word, f" {word}") for word in words)).strip()
+    spaced = ((before, forms.get(word, f" {word}")) for before, word in pairwise(["", *words]))
+    return "".join(form.lstrip() if before in ("(", "/") else form for before, form in spaced).strip()
+
+
+def with_identifiers_as_typed(text: str, sources: Iterable[str]) -> str:
+    """Mend the spacing and case of what was copied word by word from some texts, such as an email address."""
+    for typed in " ".join(x[start:end] for x in sources for start, end in identifier_spans(x)).split():
+        if len(words := words_of(typed)) > 1:
+            loose = " ?".join(map(re.escape, words))
+            text = typed.join(re.split(rf"(?<!\w){loose}(?!\w)", text, flags=re.IGNORECASE))
+    return text
 
 
 def capitalized(text: str) -> str:

@@ -11,6 +11,7 @@ from dsi_pyro.downstream.common.copying import END
 from dsi_pyro.downstream.common.sequences import padded
 from dsi_pyro.downstream.knowledge import network
 from dsi_pyro.downstream.knowledge.labelling import given_labels, matched_labels
+from dsi_pyro.downstream.knowledge.model import Answer
 
 SMALL = {"width": 48, "embedding": 32, "batch": 24, "learning_rate": 0.02, "dropout": 0.0}
 NEW = downstream.knowledge_sample(15, seed=1).corpus
@@ -75,6 +76,8 @@ def test_questions_with_no_document_are_listed_and_get_no_reply(model, sample):
         assert table.question.str.contains(word).sum() == sum(word in text for text in asked) > 0
     assert table.question.str.contains("student|cancel").mean() > 0.6
     assert table.dialogues.is_monotonic_decreasing and table.group.iloc[0] == 1
+    by_id = {dialogue.id: dialogue for dialogue in NEW}
+    assert all(by_id[row.id].user_turns[row.turn].text == row.question for row in table.itertuples())
     assert not any(a.text for a in chain(*reduced.respond(NEW)) if a.query and not a.document)
 
 
@@ -82,6 +85,28 @@ def test_matching_replies_recovers_their_documents(model):
     index = model.base.index
     pairs = list(zip(chain(*matched_labels(NEW, index)), chain(*given_labels(NEW, index)), strict=True))
     assert sum(a != b for a, b in pairs) <= 0.1 * sum(b is not None for _, b in pairs)
+
+
+@pytest.mark.parametrize(("id_", "label"), [("7", "7.0"), ("7.0", "7"), ("7.0", 7.0)])
+def test_a_label_finds_its_document_though_one_was_saved_with_a_point(model, id_, label):
+    document = downstream.Document(id_, "Why?", "So.")
+    turns = dsi.Turn("user", "Why?"), dsi.Turn("system", "So.", metadata={"knowledge": label})
+    index = model.with_knowledge([document]).base.index
+    assert given_labels(dsi.Corpus([dsi.Dialogue("a", turns)]), index) == [[document]]
+
+
+def test_after_a_question_with_no_answer_a_chat_keeps_any_new_name_or_else_its_own_reply(model, monkeypatch):
+    heard, offer = [], "The Grey Heron?"
+
+    def answer(_, contexts):
+        heard.extend(contexts)
+        return [Answer(offer if len(heard) == 1 else None, None, (), {}, {}, None, None)]
+
+    monkeypatch.setattr(type(model), "answer", answer)
+    chat = model.chat()
+    for text in ("A ferry, please.", "Is there wifi?", "Has the Puffin wifi?", "Is there a ramp?"):
+        chat.say(text)
+    assert heard[2].exchange[0] == offer and heard[3].recent[-1].name == "Puffin"
 
 
 def test_a_saved_model_answers_alike(model, tmp_path):
@@ -99,9 +124,8 @@ def test_logs_with_no_labels_get_states_from_a_new_fit(sample):
 
 def test_a_run_has_no_identifier_and_no_rare_word(sample, tmp_path):
     said = "My card is 4111 1111 1111 1111, and I am Zebedee{}"
-    turns = [
-        [dsi.Turn("user", said.format(i), {}), dsi.Turn("system", "Call 07700 900461")] for i in range(6)
-    ]
+    state, reply = {"last digits": ("1111",)}, dsi.Turn("system", "Call 07700 900461")
+    turns = [[dsi.Turn("user", said.format(i), state), reply] for i in range(6)]
     corpus = dsi.Corpus(dsi.Dialogue(str(i), tuple(own)) for i, own in enumerate(turns))
     trained = downstream.train_knowledge(corpus, sample.documents[:2], steps=1, **SMALL)
     assert {"card", "call"} <= set(trained.vocabulary.words)

@@ -10,7 +10,13 @@ from dsi_pyro.downstream.knowledge.entities import Entities, Entity
 from dsi_pyro.downstream.knowledge.knowledge_base import KnowledgeBase
 from dsi_pyro.downstream.knowledge.state import Context, Query, parse_state, state_words
 from dsi_pyro.downstream.knowledge.tables import link_slots
-from dsi_pyro.downstream.knowledge.words import words_of
+from dsi_pyro.downstream.knowledge.words import (
+    capitalized,
+    joined,
+    key_of,
+    with_identifiers_as_typed,
+    words_of,
+)
 
 TABLES = {
     "hotel": [
@@ -111,3 +117,41 @@ def test_a_reply_is_learned_with_placeholders_and_filled_from_the_row_under_disc
     assert told("The Lensfield?", "No, in the north", north)[0] == ACORN.name
     assert told("", "And the Lensfield?", north)[0] == "The Lensfield"
     assert told("", "", {"hotel-area": "west"})[0] == "[hotel-name]"
+
+
+def test_a_cell_of_symbols_selects_only_its_own_rows():
+    rows = [{"price": price} for price in ("$", "$$", "", "$$$")]
+    database = Database({"inn": rows}, {"price": [("inn", "price")]}, {})
+    assert database.rows("inn", {"price": "$$"}) == (1,)
+
+
+def test_a_name_with_another_number_is_another_entity():
+    entities = Entities([Entity("shop", name) for name in ("Terminal 1", "Handset12")], {})
+    assert entities.nearest("terminal 3")[0] is None and not list(entities.find(["handset13"]))
+    assert entities.nearest("terminl 1")[0].name == "Terminal 1" and list(entities.find(["handsett12"]))
+
+
+def test_accents_and_vowel_signs_stay_in_their_words():
+    assert words_of("E\u0301lan दिल्ली") == ["élan", "दिल्ली"]
+    assert key_of("E\u0301lan") == key_of("Élan") and key_of("दाल") != key_of("दिल")
+
+
+def test_a_table_fills_its_placeholders_though_anothers_name_begins_its_own():
+    tables = {"car-hire": [{"name": "Wheels"}], "car": [{"name": "Coupe"}]}
+    base = KnowledgeBase([], [], Database(tables, {}, {}), {}, encoder=None)
+    assert base.filled(["[car-hire-name]", "[car-name]"], Context(), None) == ["Wheels", "Coupe"]
+
+
+def test_a_query_survives_the_removal_of_its_table():
+    base = KnowledgeBase([PETS], [("pets",)], Database({}, LINKS, {}), {}, encoder=None)
+    assert base.nearest(Query("hotel", "", ("pets",)), Context({"hotel-area": "north"})) is None
+
+
+def test_cells_and_copied_addresses_are_written_as_they_were_typed():
+    cells = ["Mon / Tue", "https://example.com/", "(", "or", "call"]
+    assert joined(cells, {}) == "Mon / Tue https://example.com/ (or call"
+    typed = ["It is Jo.smith@example.com, thanks"]
+    words = words_of("jo.smith@example.com")
+    assert parse_state(["<slot mail>", *words], {}, typed)[0] == {"mail": "jo.smith@example.com"}
+    written = capitalized(joined(["sent", "to", *words], {}))
+    assert with_identifiers_as_typed(written, typed) == "Sent to Jo.smith@example.com"
