@@ -12,7 +12,6 @@ from dsi_pyro.corpus.dialogue import Corpus, Dialogue, GoldState
 from dsi_pyro.corpus.options import fold
 from dsi_pyro.downstream.acts.data import StateSource, with_states
 from dsi_pyro.downstream.common.records import read_texts
-from dsi_pyro.fitting.fit import Fit
 
 MAX_SLOTS = 10
 """Of a larger state, the slots that were set last become facts."""
@@ -51,8 +50,6 @@ def examples_of(
     DSIError
         If no turn has any fact.
     """
-    if not (states is None or states == "gold" or isinstance(states, Fit)):
-        raise DSIError(f'states must be a fit, "gold" or None, not {states!r:.60}')
     examples, given = [], stated_facts(corpus, facts)
     tracked = corpus if states == "gold" else with_states(corpus, states, cache)
     for dialogue, stated in zip(tracked, given, strict=True):
