@@ -16,6 +16,8 @@ SMALL = {"width": 64, "embedding": 48, "batch": 32, "learning_rate": 0.015}
 
 def write_sample(folder: Path, dialogues: int) -> None:
     """Write what a help desk would have: logs with no labels, an FAQ sheet, and a table for each service."""
+    if any(folder.glob("*")):
+        raise dsi.DSIError(f"{folder} has other files, which might be overwritten: name a new folder")
     corpus, documents, tables = downstream.knowledge_sample(dialogues)
     (folder / "tables").mkdir(parents=True)
     messages = [(dialogue.id, turn.speaker, turn.text) for dialogue in corpus for turn in dialogue.turns]
@@ -50,7 +52,7 @@ def main() -> None:
         bot = downstream.train_knowledge(logs, faq, tables, states=fit, steps=arguments.steps, **SMALL)
         bot.save(folder / "bot")
     logging.getLogger().handlers.clear()  # the command shows the log itself
-    print('Ask for a ferry, a courier, a vet or a bicycle, as in "I need a ferry to Saltby on Friday".')
+    print('Ask for a ferry, courier, vet or bicycle: "I need a ferry from Ashmere to Saltby on Friday".')
     app(["chat", str(folder / "bot"), "--details"], prog_name="dsi-pyro")
 
 

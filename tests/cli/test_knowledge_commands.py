@@ -3,6 +3,7 @@ import runpy
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from typer.testing import CliRunner
 
 import dsi_pyro as dsi
@@ -39,3 +40,10 @@ def test_what_is_wrong_is_named_before_training(refusal):
     assert "has no tables" in refusal(f"{train} faq.csv --database empty")
     assert "need states" in refusal(f"{train} faq.csv --states none")
     assert not Path("bot").exists()
+
+
+def test_the_sample_overwrites_no_faq(tmp_path):
+    (tmp_path / "faq.csv").write_text("ours")
+    with pytest.raises(dsi.DSIError, match="name a new folder"):
+        BOT["write_sample"](tmp_path, 1)
+    assert (tmp_path / "faq.csv").read_text() == "ours"
