@@ -147,8 +147,8 @@ def train(
 
 def _has_bfloat16(device: torch.device) -> bool:
     """Tell whether this is a CPU with bfloat16 instructions. Without them, bfloat16 is many times slower."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch can't tell
-    return device.type == "cpu" and bool(capabilities.get("avx512_bf16"))
+    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)  # an older torch can't tell
+    return device.type == "cpu" and bool(capabilities().get("avx512_bf16"))
 
 
 def _groups(optimizers: Sequence[torch.optim.Optimizer]) -> list[dict[str, Any]]:
