@@ -55,6 +55,8 @@ class KnowledgeBase:
 
     def nearest(self, query: Query, context: Context) -> Match | None:
         """Return a query's best document. If it names no entity, the state may leave only one."""
+        if query.entity.lower() in context.state.values() and not self.entities.nearest(query.entity)[0]:
+            query = query._replace(entity="")  # with no name to copy, the decoder copies a value
         if not query.entity and query.domain in self.database.constrained(context.state):
             numbers = self.database.rows(query.domain, context.state)
             names = {self.database.tables[query.domain][number].get(NAME, "") for number in numbers}

@@ -87,6 +87,15 @@ def test_only_the_named_entitys_documents_are_candidates(base):
     assert found("hotel", "Avalon Guest House") == found("hotel", "") == found("bus", ACORN.name) == []
 
 
+@pytest.mark.parametrize(
+    ("written", "sought"), [("", "The Lensfield"), ("South", "The Lensfield"), ("Ritz", "Ritz")]
+)
+def test_a_question_with_no_name_is_about_the_one_row_that_is_left(base, monkeypatch, written, sought):
+    monkeypatch.setattr(base.index, "best", lambda query, question: query.entity)
+    context = heard(base, "", "Are pets allowed?", {"hotel-area": "south"})
+    assert base.nearest(Query("hotel", written, ("pets",)), context) == sought
+
+
 def test_a_topic_tells_a_document_from_its_entitys_others():
     rows = [("Is parking offered?", "Parking is offered."), ("Is a sauna offered?", "No sauna is offered.")]
     documents = [Document("", f"Mill: {question}", answer, "hotel", "Mill") for question, answer in rows]
