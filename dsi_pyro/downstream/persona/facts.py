@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from ast import literal_eval
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
-from dsi_pyro.corpus.dialogue import Corpus, Dialogue, GoldState
+from dsi_pyro.corpus.dialogue import Corpus, Dialogue, GoldState, Turn
 from dsi_pyro.corpus.options import fold
 from dsi_pyro.downstream.acts.data import StateSource, with_states
 from dsi_pyro.downstream.common.records import read_texts
@@ -102,8 +104,14 @@ def state_sentence(slot: str, values: Sequence[str]) -> str:
 
 
 def _persona(dialogue: Dialogue) -> tuple[str, ...]:
-    found = [given for key, given in dialogue.metadata.items() if fold(key) == "persona" and given]
-    return as_facts(found[0], f"the persona of dialogue {dialogue.id!r:.80}") if found else ()
+    """Return a dialogue's persona, or else its agent's: a table may give the user's rows another."""
+    owners: list[Dialogue | Turn] = [dialogue, *(turn for turn in dialogue.turns if turn.speaker == "system")]
+    found = (x for owner in owners for key, x in owner.metadata.items() if fold(key) == "persona" and x)
+    persona = next(found, "")
+    if isinstance(persona, str) and persona.lstrip().startswith(('["', "['")):  # a list in a table's cell
+        with suppress(SyntaxError, ValueError):
+            persona = literal_eval(persona)
+    return as_facts(persona, f"the persona of dialogue {dialogue.id!r:.80}")
 
 
 def _queries(dialogue: Dialogue) -> Iterator[str]:

@@ -16,7 +16,7 @@ from dsi_pyro.core.devices import Device, choose_device
 from dsi_pyro.core.errors import DSIError
 from dsi_pyro.core.files import PathLike
 from dsi_pyro.core.randomness import seeded
-from dsi_pyro.corpus.dialogue import Corpus
+from dsi_pyro.corpus.dialogue import Corpus, Dialogue
 from dsi_pyro.corpus.seen import signatures
 from dsi_pyro.downstream.acts.data import StateSource
 from dsi_pyro.downstream.common.inference_pairs import Pair
@@ -81,6 +81,8 @@ def train_persona(
     """
     chosen, place = PersonaSettings(**settings), choose_device(device)
     entailed, contradicting = _hypotheses(list(pairs))
+    if states == "gold" and not any(map(Dialogue.has_states, corpus)):
+        raise DSIError('gold states are needed, but no user turn of these dialogues has a "state"')
     if encoder is None:
         _require_english(corpus)
     facts = None if facts is None else as_facts(facts, "facts")

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
 import dsi_pyro as dsi
@@ -41,6 +42,20 @@ def test_a_file_without_facts_is_refused(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(dsi.DSIError, match=message):
         read_facts(tmp_path / name)
+
+
+@pytest.mark.parametrize("spelled", [json.dumps, repr, "\n".join])
+@pytest.mark.parametrize("of_user", [None, "I am a guest."])
+def test_a_table_gives_the_agents_persona(tmp_path, spelled, of_user):
+    persona = ["I'm Kim.", "I sell tickets."]
+    rows = [
+        ("a", "user", "Who are you?", of_user or spelled(persona)),
+        ("a", "agent", "Kim.", spelled(persona)),
+    ]
+    pd.DataFrame(rows, columns=["dialogue", "speaker", "text", "persona"]).to_csv(
+        tmp_path / "a.csv", index=False
+    )
+    assert examples_of(dsi.read(tmp_path / "a.csv"))[0][0].facts == tuple(persona)
 
 
 def test_a_turn_has_the_persona_and_the_state_so_far():

@@ -87,6 +87,8 @@ def test_what_training_lacks_is_named(train, people, pairs):
         train(pairs=pairs[::2])
     with pytest.raises(dsi.DSIError, match="more than 3 dialogues with a reply, not 3"):
         train(people[:3])
+    with pytest.raises(dsi.DSIError, match="gold states are needed"):
+        train(states="gold")
     with pytest.raises(dsi.DSIError, match="unlikelihood must be a number of 0 or more"):
         train(unlikelihood=-1.0)
     with pytest.raises(dsi.DSIError, match="not English"):
