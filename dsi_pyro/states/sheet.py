@@ -32,6 +32,8 @@ from dsi_pyro.states.value_review import value_table
 
 EDITED = ("name", "keep", "constant", "description")
 EDITED_OF_VALUES = ("same_as", "move_to", "drop")
+SHEET_ROWS = 2**20
+"""The most that a worksheet holds, with its header."""
 
 _WIDTHS = dict.fromkeys(("name", "suggestion", "slot_name", "value", "same_as", "move_to"), 24)
 _WIDTHS |= {"description": 40, "values": 60, "question": 50, "example": 80, "note": 56}
@@ -98,6 +100,8 @@ def write_tabs(tabs: Mapping[str, Sequence[Sequence[Any]]], path: PathLike) -> N
 
 def write_tab(book: Any, title: str, rows: Sequence[Sequence[Any]]) -> None:
     """Add a tab with a header and its rows to an XlsxWriter workbook."""
+    if len(rows) > SHEET_ROWS:  # XlsxWriter would drop the others in silence
+        raise DSIError(f"a worksheet holds {SHEET_ROWS:,} rows, and there are {len(rows):,}: write a .csv")
     header, *body = rows
     sheet, as_text = book.add_worksheet(title), book.add_format({"num_format": "@"})
     bold, marked = book.add_format({"bold": True}), book.add_format({"bold": True, "bg_color": "#FFF2CC"})

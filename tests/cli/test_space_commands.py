@@ -36,7 +36,7 @@ def test_pretrain_takes_a_fits_states_and_its_run_replies(cli, refusal, monkeypa
         "'=Which day?": turns,
         "Goodbye.": turns,
     }
-    monkeypatch.setattr("dsi_pyro.downstream.space.commands.SHEET_ROWS", 3 * turns)
+    monkeypatch.setattr("dsi_pyro.states.sheet.SHEET_ROWS", 2 * turns)
     assert "write a .csv" in refusal("rank-replies space one.jsonl --replies canned.txt --out ranked.xlsx")
     assert "has no encoder of its own" in refusal("pretrain bare.jsonl --encoder run --out other")
 

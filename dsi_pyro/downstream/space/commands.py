@@ -24,9 +24,6 @@ from dsi_pyro.downstream.space.run_format import SPACE
 from dsi_pyro.runs.kinds import load_run
 from dsi_pyro.runs.run import Run
 
-SHEET_ROWS = 2**20
-"""The most that a worksheet holds, with its header."""
-
 Bert = Annotated[
     str | None, typer.Option(metavar="NAME", help="A BERT model or its folder.", show_default="MiniLM")
 ]
@@ -116,8 +113,6 @@ def rank_replies(
     )
     if not candidates:
         raise DSIError(f"{replies} has no replies")
-    if out.lower().endswith(".xlsx") and sum(corpus.lengths) * min(top, len(candidates)) >= SHEET_ROWS:
-        raise DSIError(f"a worksheet holds {SHEET_ROWS:,} rows, and {out} would have more: write a .csv")
     table = downstream.load_space(run, device=device).rank(corpus, list(map(as_typed, candidates)), top)
     write_table(table.round(4), out, "replies")
     say(f"Wrote {out}. It has the user turns as they were typed, with nothing masked.")
