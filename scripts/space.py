@@ -181,7 +181,7 @@ def tracker(run: Path | None) -> Figures:
     training = read("multiwoz", "train")
     for seed in range(given.seeds):
         rows = Random(seed).sample(range(len(training)), min(len(training), TRACKER_DIALOGUES))
-        options = {"encoder": run and str(run), "language": "en", "seed": seed, "steps": given.steps}
+        options = {"encoder": run and str(run), "language": "en", "seed": seed, **given.short}
         trained = downstream.train_tracker(dsi.Corpus(training[row] for row in rows), **options)
         summary = trained.evaluate(read("multiwoz", "held-out")).summary()
         yield f"seed {seed}", summary["strict"]["joint_accuracy"]

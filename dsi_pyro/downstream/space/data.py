@@ -111,7 +111,9 @@ def vocabulary(tokenizer: Any, examples: Iterable[Example]) -> dict[int, int]:
     counts = Counter({tokenizer.sep_token_id: 0, tokenizer.unk_token_id: 0})
     for history, reply in examples:
         counts.update(piece.id for piece in history[-1].pieces if piece.public)
-        counts.update(written(tokenizer, reply)[1:] if reply else ())
+        if reply:
+            counts.update(written(tokenizer, reply)[1:])
+            counts.update({piece.id: 0 for piece in reply.pieces if piece.public})  # for the other losses
     return dict(sorted(counts.items()))
 
 
@@ -130,11 +132,14 @@ def context_of(tokenizer: Any, history: Sequence[Message], limit: int) -> list[P
 
 
 def written(tokenizer: Any, reply: Message) -> list[int]:
-    """Return a reply as it is learned: between ``[CLS]`` and ``[SEP]``, with a blank for what is private."""
-    ids = [tokenizer.cls_token_id]
-    for public, pieces in groupby(reply.pieces, lambda piece: piece.public):
-        ids += [piece.id for piece in pieces] if public else [tokenizer.unk_token_id]
-    return [*ids, tokenizer.sep_token_id]
+    """Return a reply as it is learned: between ``[CLS]`` and ``[SEP]``, with a blank for what is private.
+
+    One that has lost its middle stops there, with no ``[SEP]``. A public word with no piece is left out.
+    """
+    ids, blank, whole = [tokenizer.cls_token_id], tokenizer.unk_token_id, len(reply.pieces) < LONGEST
+    for public, pieces in groupby(reply.pieces[: None if whole else LONGEST // 2], lambda x: x.public):
+        ids += [piece.id for piece in pieces if piece.id != blank] if public else [blank]
+    return [*ids, tokenizer.sep_token_id] if whole else ids
 
 
 def context_segment(contexts: Sequence[Sequence[Piece]], device: torch.device) -> Segment:

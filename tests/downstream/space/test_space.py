@@ -138,6 +138,14 @@ def test_a_rare_word_with_vowel_signs_is_not_learned_letter_by_letter():
     assert data.public_words(corpus) == {"मेरा"}
 
 
+def test_a_reply_is_never_learned_across_its_cut_nor_with_a_blank_for_an_emoji(tokenizer):
+    corpus = [chat(0, "hi", "a " * 32 + "b " * 40), chat(1, "hi", "😀 a rare")]
+    long, short = examples = data.examples_of(tokenizer, corpus, {"a", "b", "😀"})
+    assert tokenizer.decode(data.written(tokenizer, long.reply)) == "[CLS]" + " a" * 32
+    assert tokenizer.decode(data.written(tokenizer, short.reply)) == "[CLS] a [UNK] [SEP]"
+    assert tokenizer.convert_tokens_to_ids("b") in data.vocabulary(tokenizer, examples)
+
+
 def test_gaps_and_copies_among_the_replies_are_not_ranked(model):
     replies = ["we close", None, " ", "we\xa0close ", "bye \ud83d"]
     assert sorted(model.rank(scripted(100, "i want")[:1], replies, top=5).reply) == ["bye ?", "we close"]
