@@ -23,25 +23,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_COMMANDS: list[Callable[..., None]] = [
-    demo.demo,
-    fit.fit,
-    slots.slots,
-    slots.review,
-    ask.ask,
-    results.predict,
-    results.evaluate,
-    results.report,
-    results.export_rasa,
-    prevalence.prevalence,
-    *(command for system in SYSTEMS for command in system.commands),
-    respond.respond,
-    data.convert,
-    data.download,
-    data.cache,
-]
-for command in _COMMANDS:
-    app.command()(reported(command))
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Induction": [
+        demo.demo,
+        fit.fit,
+        slots.slots,
+        slots.review,
+        ask.ask,
+        results.predict,
+        results.evaluate,
+        results.report,
+        results.export_rasa,
+        prevalence.prevalence,
+    ],
+    "Data": [data.convert, data.download, data.cache],
+    "Downstream systems": [*(command for system in SYSTEMS for command in system.commands), respond.respond],
+}
+for panel, commands in _COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(reported(command))
 
 
 def _show_version(wanted: bool) -> None:

@@ -43,7 +43,7 @@ def download(
 
 
 def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete them.")] = False) -> None:
-    """Show or clear the cached features, which hold words from your logs."""
+    """Show or clear the cached features, which can reveal the words of your logs."""
     from dsi_pyro.features.cache import cache_folder
 
     folder = cache_folder()

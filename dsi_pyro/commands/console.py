@@ -80,7 +80,8 @@ def summary(schema: Schema) -> str:
     """Count the slots that enter states."""
     kept = list(filter(schema.keeps, schema.rows))
     names = [name for slot in kept if (name := schema.decision(slot).name)]
-    named = f", {len(names)} of them under {len(set(names))} names" if names else ""
+    distinct = len(set(names))
+    named = f", {len(names)} of them under {distinct} name{'s' * (distinct > 1)}" if names else ""
     return f"{len(kept):,} slots are kept{named}, and {len(schema.rows) - len(kept):,} are left out."
 
 
