@@ -23,7 +23,7 @@ from sklearn.metrics import roc_auc_score
 
 import dsi_pyro as dsi
 from dsi_pyro import downstream
-from dsi_pyro.core.devices import choose_device
+from dsi_pyro.core.devices import choose_device, has_bfloat16
 from dsi_pyro.downstream import Example
 from dsi_pyro.downstream.persona.data import Reader
 from dsi_pyro.downstream.persona.facts import examples_of, stated_facts
@@ -41,6 +41,7 @@ VARIANTS = {
     "states-no-unlikelihood": {"states": "gold", "unlikelihood": 0.0},
     "states-no-copying": {"states": "gold", "copying": False},
 }
+STAGES = ("draft", "revision")
 JUDGE, JUDGED, CONFIRMATIONS = "facebook/bart-large-mnli", 300, 1000
 
 Contest = list[tuple[Example, Example]]
@@ -151,7 +152,7 @@ def measure(generator: downstream.PersonaGenerator, folder: Path, split: str, ou
     logged = logged_replies(folder, split, generator.states)
     threshold = np.quantile(generator.usual_conflicts, 0.95)
     asked = pd.DataFrame(logged[:JUDGED])
-    for stage in "draft", "revision":
+    for stage in STAGES:
         scores = generator.score(logged, stage)
         perplexity = np.exp(-np.average(scores.log_likelihood, weights=scores.pieces))
         asked[stage] = generator.write(logged[:JUDGED], stage=stage)
@@ -171,7 +172,7 @@ def measure(generator: downstream.PersonaGenerator, folder: Path, split: str, ou
         print(pd.DataFrame(rows).T.round(1).to_string(), flush=True)
     print(f"logged replies: {100 * (scores.conflict > threshold).mean():.1f}% of {len(logged)} flagged")
     print(f"logged replies: distinct bigrams {distinct_bigrams(asked.reply):.1f}")
-    for stage in "draft", "revision":
+    for stage in *STAGES, "reply":
         written = [e._replace(reply=text) for e, text in zip(logged, asked[stage], strict=False)]
         asked[f"{stage}_conflict"] = generator.score(written).conflict.round(3)
     print(
@@ -236,6 +237,7 @@ def load_judge() -> Callable[[Sequence[tuple[str, str]]], list[str]]:
     known = {}
 
     @torch.no_grad()
+    @torch.autocast("cpu", enabled=has_bfloat16(model.device))
     def labels(pairs: Sequence[tuple[str, str]]) -> list[str]:
         new = sorted(set(pairs) - set(known), key=lambda pair: (len(tokenizer(*pair).input_ids), pair))
         for start in range(0, len(new), 16):
@@ -248,12 +250,12 @@ def load_judge() -> Callable[[Sequence[tuple[str, str]]], list[str]]:
     return labels
 
 
-def judge(files: Sequence[Path], stages: Sequence[str], most: int) -> None:
-    """Print how often the judge finds that written replies contradict their facts, or follow from them."""
+def judge(files: Sequence[Path], most: int) -> None:
+    """Print how often the judge finds that written and real replies contradict their facts, or follow."""
     labels = load_judge()
     for file in files:
         asked, contradicts = pd.read_json(file, lines=True, dtype=False).head(most), {}
-        for stage in stages:
+        for stage in *STAGES, "reply":
             verdicts = np.array(labels(list(zip(map(" ".join, asked.facts), asked[stage], strict=True))))
             contradicts[stage] = wrong = verdicts == "contradiction"
             conflict = asked[f"{stage}_conflict"]
@@ -263,10 +265,9 @@ def judge(files: Sequence[Path], stages: Sequence[str], most: int) -> None:
                 f"conflict's AUC {auc(conflict[~wrong], conflict[wrong]):.1f}",
                 flush=True,
             )
-        if len(stages) == 2:
-            mended, broken = ((contradicts[a] & ~contradicts[b]).sum() for a, b in (stages, stages[::-1]))
-            p_value = binomtest(mended, max(1, mended + broken)).pvalue
-            print(f"{mended} mended and {broken} broken: p = {p_value:.2g} by the sign test")
+        mended, broken = ((contradicts[a] & ~contradicts[b]).sum() for a, b in (STAGES, STAGES[::-1]))
+        p_value = binomtest(mended, max(1, mended + broken)).pvalue
+        print(f"{mended} mended and {broken} broken: p = {p_value:.2g} by the sign test")
 
 
 def main() -> None:
@@ -282,11 +283,10 @@ def main() -> None:
     training.add_argument("--settings", type=json.loads, default={}, help='such as {"steps": 10}')
     training.add_argument("--out", type=Path, default=Path("runs/persona"))
     judging.add_argument("files", nargs="+", type=Path, help="replies that train wrote")
-    judging.add_argument("--stages", nargs="+", choices=("draft", "revision"), default=["draft", "revision"])
     judging.add_argument("--most", type=int, default=JUDGED, help="how many replies of each file to judge")
     arguments = parser.parse_args()
     if arguments.part == "judge":
-        judge(arguments.files, arguments.stages, arguments.most)
+        judge(arguments.files, arguments.most)
     elif arguments.part == "kinds":
         kinds(arguments.folder, arguments.split)
     elif arguments.part == "baselines":

@@ -10,7 +10,6 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 import corpora
 import numpy as np
@@ -104,19 +103,26 @@ def emotions(arguments: argparse.Namespace) -> None:
             print(f"{time.process_time() - start:.0f} CPU s", flush=True)
 
 
-def with_lengths(corpus: dsi.Corpus, group: Callable[[dsi.Turn], Any]) -> dsi.Corpus:
-    """Label as brief the replies that are shorter than the median of their group, and the others as full."""
-    lengths = defaultdict(list)
-    for turn in (turn for d in corpus for turn in d.turns):
-        lengths[group(turn)].append(len(delexicalize(turn)))
-    medians = {key: median(own) for key, own in lengths.items()}
+def with_lengths(corpus: dsi.Corpus, is_brief: Callable[[dsi.Turn], bool]) -> dsi.Corpus:
+    """Label each of the agent's turns as brief or as full."""
 
     def labelled(turn: dsi.Turn) -> dsi.Turn:
-        return replace(
-            turn, metadata={"length": "brief" if len(delexicalize(turn)) < medians[group(turn)] else "full"}
+        return (
+            turn
+            if turn.speaker == "user"
+            else replace(turn, metadata={"length": "brief" if is_brief(turn) else "full"})
         )
 
     return dsi.Corpus(replace(d, turns=tuple(map(labelled, d.turns))) for d in corpus)
+
+
+def among_the_shortest(corpus: dsi.Corpus, share: float) -> Callable[[dsi.Turn], bool]:
+    """Return a test of whether a reply is in the shortest share of the corpus's that have as many acts."""
+    lengths = defaultdict(list)
+    for turn in (turn for d in corpus for turn in d.turns if turn.speaker == "system"):
+        lengths[len(turn.acts or ())].append(len(delexicalize(turn)))
+    most = {acts: np.quantile(own, share) for acts, own in lengths.items()}
+    return lambda turn: len(delexicalize(turn)) <= most[len(turn.acts or ())]
 
 
 def brevity(arguments: argparse.Namespace) -> None:
@@ -137,18 +143,17 @@ def brevity(arguments: argparse.Namespace) -> None:
         )
 
     print(f"{training} to train on, {scored} to score")
-    groups = {
-        "all replies": lambda turn: turn.speaker,
-        "replies with as many acts": lambda t: len(t.acts or ()),
+    meanings = {
+        "below the median": lambda turn: len(delexicalize(turn)) < typical,
+        "the shortest tenth for as many acts": among_the_shortest(training, 0.1),
     }
     for seed in arguments.seeds:
         generator = downstream.train_responses(training, seed=seed)
         report("no tone", generator.respond(scored))
-        for name, group in groups.items():
-            labelled = with_lengths(training, group)
+        for name, is_brief in meanings.items():
+            labelled = with_lengths(training, is_brief)
             control = downstream.train_tone(labelled, "length", generator, seed=seed, **arguments.settings)
-            for tone in control.tones:
-                report(f"{tone} among {name}", control.respond(scored, tone))
+            report(f"brief, as {name}", control.respond(scored, "brief"))
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -28,6 +29,12 @@ def choose_device(device: Device = None) -> torch.device:
     if int(number or 0) >= (present := torch.cuda.device_count()):
         raise DSIError(f"there is no device {str(device)!r}: torch finds {present or 'no'} CUDA GPU here")
     return torch.device("cuda", int(number or 0))
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Tell whether this is a CPU with bfloat16 instructions. Without them, bfloat16 is many times slower."""
+    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)  # an older torch can't tell
+    return device.type == "cpu" and bool(capabilities().get("avx512_bf16"))
 
 
 @contextmanager

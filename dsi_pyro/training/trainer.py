@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from dsi_pyro.core.descent import descend
-from dsi_pyro.core.devices import gpu_failures_named, seeded_on
+from dsi_pyro.core.devices import gpu_failures_named, has_bfloat16, seeded_on
 from dsi_pyro.core.files import PathLike, real_path
 from dsi_pyro.core.hashing import digest
 from dsi_pyro.core.randomness import draw_seed
@@ -111,7 +111,7 @@ def train(
         if state.step:
             _log.info("Carrying on from step %d of %d.", state.step, schedule.steps)
     saved_at, device = monotonic(), parameters[0].device
-    autocast = torch.autocast("cpu", enabled=mixed_precision and _has_bfloat16(device))
+    autocast = torch.autocast("cpu", enabled=mixed_precision and has_bfloat16(device))
 
     def seeded_loss(batch: B) -> Tensor:
         # A GPU draws dropout from a generator of its own, which neither the seed nor a checkpoint covers.
@@ -143,12 +143,6 @@ def train(
         batches = _remaining_batches(epoch, state, schedule.steps)
         descend(seeded_loss, batches, optimizers, before_update=before_update, after_update=after_update)
     network.eval()
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    """Tell whether this is a CPU with bfloat16 instructions. Without them, bfloat16 is many times slower."""
-    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)  # an older torch can't tell
-    return device.type == "cpu" and bool(capabilities().get("avx512_bf16"))
 
 
 def _groups(optimizers: Sequence[torch.optim.Optimizer]) -> list[dict[str, Any]]:
